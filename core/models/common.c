@@ -104,8 +104,5 @@ void finish_model(graph *g, settings *s) {
       choice_setting(s, *name, "any");
     else
       real_setting(s, *name, **name == 'm', -1e6, 1e6);
-  if (!has_setting(s, "dispersion")) return;
-  choice_setting(s, "dispersion", "d3bj");
-  text_setting(s, "dispersion_functional", "");
-  fixed_list_setting(s, "dispersion_parameters", 4, (double[4]){0}, -100, 100);
+  record_dispersion(s);
 }

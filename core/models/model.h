@@ -35,3 +35,7 @@ double neighbour_gain(settings *s);
 void read_out(graph *g, settings *s, const char *name, view x);
 /* Adds shift[Z] and the repulsion, and reads what is only recorded. */
 void finish_model(graph *g, settings *s);
+
+/* ---- dispersion.c ---- */
+
+void record_dispersion(settings *s);
