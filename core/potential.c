@@ -88,6 +88,7 @@ mlip_status mlip_create(const char *model, const char *settings_json, const int 
   if (FAILED(&p->arena)) return potential_abandon(p, error);
   potential_define(p, model, potential_parse(p, settings_json, strlen(settings_json), "the settings"),
                    atomic_numbers, n_elements);
+  check_dispersion(&p->arena, p->used);
   potential_randomise(p, seed);
   *potential = p;
   return MLIP_OK;

@@ -43,9 +43,11 @@ static void inherit(mlip_potential *p, const mlip_potential *parent, const char 
   json_t *given = inherited_settings(p, parent, kept, n), *value;
   const char *name;
   json_t *changed = potential_parse(p, changes, strlen(changes), "the settings");
+  drop_outdated_dispersion(given, changed);
   json_object_foreach(changed, name, value) json_is_null(value) ? json_object_del(given, name)
                                                                 : json_object_set(given, name, value);
   potential_define(p, parent->model, given, atomic_numbers, n);
+  check_dispersion(&p->arena, p->used);
 
   p->provenance = arena_printf(&p->arena, "%s", parent->provenance);
   for (int k = 0; k < n; k++) p->reference_energies[k] = parent->reference_energies[kept[k]];
@@ -82,10 +84,11 @@ mlip_status mlip_join(mlip_potential *committee, mlip_potential *member, mlip_er
   if (strcmp(committee->element_list, member->element_list))
     fail(a, MLIP_BAD_ARGUMENT, "members of a committee need the same elements, not %.200s and %.200s",
          committee->element_list, member->element_list);
-  if (mlip_has_charges(committee) != mlip_has_charges(member) ||
-      !mlip_text_setting(committee, "dispersion") != !mlip_text_setting(member, "dispersion"))
+  if (mlip_has_charges(committee) != mlip_has_charges(member))
+    fail(a, MLIP_BAD_ARGUMENT, "members of a committee must all have charges, or none");
+  if (!same_dispersion(committee->used, member->used))
     fail(a, MLIP_BAD_ARGUMENT,
-         "members of a committee must all have charges, and a dispersion correction, or none");
+         "members of a committee must all have the same dispersion correction, or none");
   mlip_potential **end = &committee->next;
   while (*end) end = &(*end)->next;
   *end = member;

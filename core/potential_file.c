@@ -144,6 +144,13 @@ static const char *metadata_text(const reader *r, const char *key) {
   return text;
 }
 
+/* PyTorch saves a zip archive, and before version 1.6 saved a pickle, which opens with its protocol. */
+static bool starts_like_pytorch(const unsigned char *bytes) {
+  enum { PICKLE = 0x80, FIRST_PROTOCOL = 2, LAST_PROTOCOL = 5 };
+  return !memcmp(bytes, "PK\3\4", 4) ||
+         (bytes[0] == PICKLE && bytes[1] >= FIRST_PROTOCOL && bytes[1] <= LAST_PROTOCOL);
+}
+
 static void read_header(reader *r) {
   arena *a = &r->p->arena;
   struct __attribute__((packed)) {
@@ -152,7 +159,10 @@ static void read_header(reader *r) {
   } start = {0};
   if (r->file_size >= sizeof start) read_bytes(r, 0, sizeof start, &start);
   if (start.brace != '{' || start.size > MAX_HEADER)
-    fail(a, MLIP_BAD_FILE, "not an mlip potential; make one with mlip-deploy");
+    fail(a, MLIP_BAD_FILE, "not an mlip potential; %s",
+         starts_like_pytorch((const unsigned char *)&start)
+             ? "if it is a PyTorch model, convert it with mlip-import"
+             : "make one with mlip-deploy");
   char *text = NEW(a, char, start.size);
   read_bytes(r, 8, start.size, text);
   r->data_start = 8 + start.size;

@@ -38,4 +38,11 @@ void finish_model(graph *g, settings *s);
 
 /* ---- dispersion.c ---- */
 
+/* Completes the functional's name from its parameters, or the parameters from the name. */
 void record_dispersion(settings *s);
+/* Fails unless the parameters are known, and agree with the name. Loading leaves this to mlip_derive, so that
+ * a file that fails it can be opened and mended. */
+void check_dispersion(arena *a, const json_t *used);
+/* Takes out of a parent's settings what `changes` makes untrue. */
+void drop_outdated_dispersion(json_t *inherited, const json_t *changes);
+bool same_dispersion(const json_t *used, const json_t *other);

@@ -14,7 +14,6 @@ from ..potential import Array, Potential, state_of
 from .common import Conversion, Parameters, Request, Results, array, finished, kind, require
 
 WITHOUT_ENERGY = "AtomicSum", "Dipole", "Quadrupole"
-FUNCTIONALS = {(0.3908, 0.566, 3.128): "wb97m", (1.5, 0.37, 4.1): "b973c"}  # by s8, a1 and a2
 
 
 def load(request: Request) -> Any:
@@ -42,9 +41,7 @@ def dispersion_settings(metadata: Any, outputs: dict[str, Any]) -> dict[str, Any
     d3 = vars(outputs["DFTD3"]) if "DFTD3" in outputs else d3
     if not d3:
         return {}
-    s6, *rest = (round(float(d3.get(name, 1)), 6) for name in ("s6", "s8", "a1", "a2"))
-    name = next((name for values, name in FUNCTIONALS.items() if list(values) == rest), "")
-    return {"dispersion": "d3bj", "dispersion_parameters": [s6, *rest], "dispersion_functional": name}
+    return {"dispersion_parameters": [round(float(d3.get(name, 1)), 6) for name in ("s6", "s8", "a1", "a2")]}
 
 
 def convert(model: Any, request: Request) -> Conversion:

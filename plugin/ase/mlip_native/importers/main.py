@@ -13,6 +13,7 @@ from ase.data import atomic_numbers, chemical_symbols
 
 from ..convert.frames import ENERGY_UNITS
 from ..library import MLIPError
+from ..potential import Potential
 from .common import Request
 from .compare import verified
 
@@ -23,14 +24,6 @@ FAMILIES = {
     "aimnet": (("aimnet",), b"aimnet", "aimnet"),
     "sevennet": (("7net-", "sevennet-"), b"model_state_dict", "sevenn"),
     "nequip": (("nequip.net:",), b"nequip", "nequip nequip-allegro"),
-}
-# s6, s8, a1 and a2 of D3 with Becke-Johnson damping (Grimme, Ehrlich and Goerigk 2011, and later fits).
-D3 = {
-    "pbe": [1, 0.7875, 0.4289, 4.4407],
-    "pbesol": [1, 2.9491, 0.4466, 6.1742],
-    "revpbe": [1, 2.355, 0.5238, 3.5016],
-    "pbe0": [1, 1.2177, 0.4145, 4.8593],
-    "b3lyp": [1, 1.9889, 0.3981, 4.4211],
 }
 EXAMPLES = """examples:
   mlip-import 7net-0 -o sevennet.mlip
@@ -74,6 +67,15 @@ def atomic_number(symbol: str) -> int:
     return int(atomic_numbers[symbol.title()])
 
 
+def functional(name: str) -> str:
+    """Tried on a blank potential, so that a slip shows before the conversion."""
+    try:
+        Potential.create("acenet", {"dispersion_functional": name}, [1])
+    except MLIPError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return name
+
+
 def parse() -> Any:
     parser = argparse.ArgumentParser(
         "mlip-import",
@@ -94,7 +96,7 @@ def parse() -> Any:
         "--energy-unit", choices=ENERGY_UNITS, help="of a SchNetPack model; lengths must be in Å"
     )
     parser.add_argument(
-        "--d3", choices=D3, help="record that it is meant to be used with D3(BJ) for this functional"
+        "--d3", type=functional, metavar="FUNCTIONAL", help="record that it is meant to be used with D3(BJ)"
     )
     parser.add_argument(
         "--coulomb", choices=["all_pairs", "dsf"], help="for AIMNet2; periodic cells and LAMMPS need dsf"
@@ -121,11 +123,7 @@ def run(args: Any) -> None:
         potential, errors = verified(conversion.potential.derive(request.numbers), conversion.original)
     changes: dict[str, Any] = {"coulomb": args.coulomb} if args.coulomb else {}
     if args.d3:
-        changes |= {
-            "dispersion": "d3bj",
-            "dispersion_functional": args.d3,
-            "dispersion_parameters": D3[args.d3],
-        }
+        changes["dispersion_functional"] = args.d3
     potential = potential.derive(**changes)
     potential.provenance = {
         "program": "mlip-import",
