@@ -1,4 +1,4 @@
-/* The options of mlip-train. Each is NULL or negative until the user, a checkpoint or a default sets it. */
+/* The settings of mlip-train. They come from the defaults, a checkpoint, a YAML file and the command line. */
 #pragma once
 #include "data/reader.h"
 
@@ -8,9 +8,13 @@ enum { LINEAR, COSINE, ONE_CYCLE, STEP, PLATEAU };
 enum { NORM, L2, HUBER };
 enum { D3_INCLUDED, D3_EXCLUDED };
 
-extern struct settings {
-  words data;
-  const char *config, *out, *valid, *test;
+/* The range of the default cutoff, in Å. */
+#define SHORTEST_CUTOFF 5.0
+#define LONGEST_CUTOFF 6.0
+
+typedef struct {
+  words data, valid, test;
+  const char *config, *out;
   double valid_fraction;
   int memory;
   json_t *reference_energies, *type_weights;
@@ -21,7 +25,8 @@ extern struct settings {
   double cutoff;
   json_t *model_settings;
 
-  const char *init, *replay, *freeze, *elements;
+  const char *init, *freeze, *elements;
+  words replay;
   int dispersion;
 
   int epochs, batch_atoms, seed, committee, optimiser, schedule, warm_up, period, patience, loss;
@@ -32,14 +37,27 @@ extern struct settings {
   int precision, shard, pass_atoms;
   const char *max_time;
   double checkpoint_seconds;
-} args;
 
-extern const command train_command;
+  /* Of the settings that may be left open: which have been given, inherited or worked out. */
+  struct {
+    bool layers, channels, l_max, cutoff, dispersion, pass_atoms;
+    bool epochs, batch_atoms, warm_up, period, learning_rate, weight_decay;
+  } has;
+} train_settings;
+
+/* Its options point into `settings`. */
+command train_command(train_settings *settings);
+/* The word that stands for the value of a choice, such as "soap" for "optimizer". */
+const char *chosen_word(train_settings settings, const char *name);
+void write_settings(train_settings settings, const char *path);
 
 /* What a checkpoint records. */
-json_t *settings_json(void);
-/* Takes from a checkpoint's what is not given. Dies if something is given otherwise that may not change. */
-void inherit_settings(const json_t *recorded, const char *folder);
+json_t *settings_json(train_settings settings);
+/* Takes from a checkpoint's record the options that are not among those `given`. */
+void inherit_settings(train_settings *settings, const json_t *given, const json_t *recorded,
+                      const char *folder);
+/* Dies if a setting that may not change differs from the record. */
+void require_same_settings(train_settings settings, json_t *recorded, const char *folder);
 
 /* ---- presets.c ---- */
 
@@ -52,6 +70,7 @@ typedef struct {
 } preset;
 
 /* With another --model than its own, its settings are NULL, and its channels do not apply. */
-preset chosen_preset(void);
-void fill_in_defaults(void);
-void fill_in_sizes(long n_atoms, int n_elements); /* those that follow from the amount of data */
+preset chosen_preset(const train_settings *settings);
+/* The defaults that follow from the preset, and those that follow from the amount of data. */
+void fill_in_rates(train_settings *settings);
+void fill_in_sizes(train_settings *settings, long n_atoms, int n_elements);

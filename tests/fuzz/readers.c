@@ -15,8 +15,7 @@ static void survive(const char *line) {
 
 static void read_frames(const char *path) {
   reader r;
-  reader_open(&r, path,
-              &(reading){.energy_unit = -1, .length_unit = -1, .stress_unit = -1, .may_lack_labels = true});
+  reader_open(&r, path, &(reading){.may_lack_labels = true});
   for (r.keeps_extras = true; reader_next(&r);) continue;
 }
 
@@ -26,7 +25,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   const int first_free = dup(0);
   last_words = survive;
   if (!setjmp(refused)) read_frames(path);
-  if (!setjmp(refused)) read_config(&train_command, path, &(words){0});
+  train_settings settings = {0};
+  const command train = train_command(&settings);
+  if (!setjmp(refused)) read_config(&train, path, &(arguments){.given = json_object()});
   for (int file = first_free; file < first_free + 4; file++) close(file);
   return 0;
 }

@@ -38,6 +38,11 @@ static const char *joined(config *c, int index, bool in_brackets) {
 
 static void read_value(config *c, const option *o, int index) {
   const yaml_node_t *node = yaml_document_get_node(&c->document, index);
+  if (o->paths) {
+    const words files = items_of(c, index);
+    for (int k = 0; k < files.count; k++) set_option(o, files.at[k], c->where);
+    return;
+  }
   if (!o->map || node->type != YAML_MAPPING_NODE) {
     set_option(o, joined(c, index, false), c->where);
     return;
@@ -47,7 +52,7 @@ static void read_value(config *c, const option *o, int index) {
     set_option(o, text("%s=%s", scalar_of(c, pair->key), joined(c, pair->value, true)), c->where);
 }
 
-void read_config(const command *cmd, const char *path, words *operands) {
+void read_config(const command *cmd, const char *path, arguments *found) {
   FILE *stream = fopen(path, "rb");
   if (!stream) die("%s: cannot open it: %s; check the path", path, strerror(errno));
   yaml_parser_t parser;
@@ -78,8 +83,9 @@ void read_config(const command *cmd, const char *path, words *operands) {
     if (o)
       read_value(&c, o, pair->value);
     else
-      *operands = items_of(&c, pair->value);
+      found->operands = items_of(&c, pair->value);
   }
+  json_object_update(found->given, seen);
   yaml_document_delete(&c.document);
   yaml_document_delete(&more);
   yaml_parser_delete(&parser);
@@ -96,10 +102,7 @@ static void write_entry(FILE *out, const char *key, json_t *value) {
 
 void write_config(const command *c, words operands, const char *path) {
   FILE *out = open_output(path);
-  json_t *files = json_array();
-  for (int k = 0; k < operands.count; k++)
-    json_array_append_new(files, option_value(&(option){.path = &operands.at[k]}));
-  write_entry(out, c->operands, files);
+  write_entry(out, c->operands, option_value(&(option){.paths = &operands}));
   for (const option *o = c->options; o->help; o++)
     if (o->name && strcmp(o->name, "config") && option_value(o)) write_entry(out, o->name, option_value(o));
   commit_output();

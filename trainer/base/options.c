@@ -12,7 +12,9 @@ static _Noreturn void print_help(const command *c) {
     }
     const char *form =
         text("%s--%s %s", o->letter ? text("-%c, ", o->letter) : "", o->name, o->argument ? o->argument : "");
-    printf(strlen(form) > 24 ? "  %s\n                           %s\n" : "  %-24s %s\n", form, o->help);
+    printf(strlen(form) > 24 ? "  %s\n                           %s" : "  %-24s %s", form, o->help);
+    if (o->initial) printf("%s(default: %s)", *o->help ? " " : "", o->initial);
+    putchar('\n');
   }
   printf("\nExamples:\n%s", c->examples);
   exit(finish());
@@ -83,11 +85,11 @@ static int index_of_choice(const option *o, const char *choices, const char *val
   die("%s--%s is \"%.60s\"; use %s", where, o->name, value, choices);
 }
 
-void set_option(const option *o, const char *value, const char *where) {
-  if (!value || !*value || !strncmp(value, "--", 2))
-    die("%s--%s needs a value: %s", where, o->name, o->argument ? o->argument : "true or false");
+static void assign(const option *o, const char *value, const char *where) {
   if (o->string || o->path)
     *(o->string ? o->string : o->path) = value;
+  else if (o->paths)
+    *APPEND(o->paths->at, o->paths->count) = value;
   else if (o->choice)
     *o->choice = index_of_choice(o, o->argument, value, where);
   else if (o->flag)
@@ -98,24 +100,85 @@ void set_option(const option *o, const char *value, const char *where) {
     set_number(o, value, where);
 }
 
-json_t *option_value(const option *o) {
-  if (o->path && *o->path) return json_string(realpath(*o->path, NULL) ? realpath(*o->path, NULL) : *o->path);
-  if (o->string && *o->string) return json_string(*o->string);
-  if (o->choice) return *o->choice < 0 ? NULL : json_string(nth_choice(o->argument, *o->choice));
-  if (o->integer) return *o->integer < o->low ? NULL : json_integer(*o->integer);
-  if (o->number) return *o->number < o->low ? NULL : json_real(*o->number);
-  return o->flag ? json_boolean(*o->flag) : o->map && *o->map ? json_deep_copy(*o->map) : NULL;
+void set_defaults(const command *c) {
+  for (const option *o = c->options; o->help; o++)
+    if (o->initial) assign(o, o->initial, "");
 }
 
-words parse_options(const command *c, int argc, char **argv) {
-  words operands = {0}, configured = {0};
+void set_option(const option *o, const char *value, const char *where) {
+  if (!value || !*value || !strncmp(value, "--", 2))
+    die("%s--%s needs a value: %s", where, o->name, o->argument ? o->argument : "true or false");
+  assign(o, value, where);
+  if (o->is_set) *o->is_set = true;
+}
+
+static json_t *full_path(const char *path) {
+  const char *full = realpath(path, NULL);
+  return json_string(full ? full : path);
+}
+
+json_t *option_value(const option *o) {
+  if (o->is_set && !*o->is_set) return NULL;
+  if (o->string) return *o->string ? json_string(*o->string) : NULL;
+  if (o->path) return *o->path ? full_path(*o->path) : NULL;
+  if (o->choice) return json_string(nth_choice(o->argument, *o->choice));
+  if (o->integer) return json_integer(*o->integer);
+  if (o->number) return json_real(*o->number);
+  if (o->flag) return json_boolean(*o->flag);
+  if (o->map) return json_deep_copy(*o->map);
+  if (!o->paths->count) return NULL;
+  json_t *list = json_array();
+  for (int k = 0; k < o->paths->count; k++) json_array_append_new(list, full_path(o->paths->at[k]));
+  return list;
+}
+
+void restore_option(const option *o, json_t *value, const char *where) {
+  if (o->map) {
+    *o->map = value;
+  } else if (json_is_array(value)) {
+    for (size_t k = 0; k < json_array_size(value); k++) restore_option(o, json_array_get(value, k), where);
+  } else {
+    set_option(o, json_is_string(value) ? json_string_value(value) : json_dumps(value, JSON_ENCODE_ANY),
+               where);
+  }
+}
+
+static bool is_operand(const char *word) { return word[0] != '-' || !word[1]; }
+
+/* Takes the option at words[0], and returns how many words that used. Files on the command line replace those
+ * of --config. `typed` has the names of the options taken so far. */
+static int take_option(const command *c, char **words_left, bool follows_operands, json_t *typed) {
+  const char *name = words_left[0] + strspn(words_left[0], "-");
+  const char *sign = strchr(name, '=');
+  const option *o = find_option(c, sign ? text("%.*s", (int)(sign - name), name) : name, "");
+  if (o->paths && !json_object_get(typed, o->name)) *o->paths = (words){0};
+  json_object_set_new(typed, o->name, json_true());
+  const char *value = sign ? sign + 1 : o->flag ? "true" : words_left[1];
+  set_option(o, value, "");
+
+  const int n_used = sign || o->flag ? 1 : 2;
+  const char *next = words_left[n_used];
+  if (o->paths && follows_operands && next && is_operand(next)) /* as a shell makes of --test test*.xyz */
+    die("%s would be trained on, though it follows --%s %s; give it a --%s of its own, or put it with the "
+        "other "
+        "training files",
+        next, o->name, value, o->name);
+  return n_used;
+}
+
+arguments parse_options(const command *c, int argc, char **argv) {
+  set_defaults(c);
+  arguments found = {.given = json_object()};
   for (int k = 1; k < argc && c->operands && strcmp(argv[k], "--"); k++)
     if (!strncmp(argv[k], "--config=", 9) || (!strcmp(argv[k], "--config") && argv[k + 1]))
-      read_config(c, argv[k][8] ? argv[k] + 9 : argv[k + 1], &configured);
+      read_config(c, argv[k][8] ? argv[k] + 9 : argv[k + 1], &found);
+
+  words operands = {0};
+  json_t *typed = json_object();
   bool only_operands = false;
   for (int k = 1; k < argc; k++) {
-    char *word = argv[k];
-    if (only_operands || word[0] != '-' || !word[1]) {
+    const char *word = argv[k];
+    if (only_operands || is_operand(word)) {
       *APPEND(operands.at, operands.count) = word;
     } else if (!strcmp(word, "--")) {
       only_operands = true;
@@ -125,10 +188,10 @@ words parse_options(const command *c, int argc, char **argv) {
       puts("mlip " MLIP_VERSION);
       exit(finish());
     } else {
-      const char *sign = strchr(word, '='), *name = word + strspn(word, "-");
-      const option *o = find_option(c, sign ? text("%.*s", (int)(sign - name), name) : name, "");
-      set_option(o, sign ? sign + 1 : o->flag ? "true" : argv[++k], "");
+      k += take_option(c, argv + k, operands.count || found.operands.count, typed) - 1;
     }
   }
-  return operands.count ? operands : configured;
+  if (operands.count) found.operands = operands;
+  json_object_update(found.given, typed);
+  return found;
 }

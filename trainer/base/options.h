@@ -1,17 +1,30 @@
-/* Options, from the command line and from YAML. */
+/* Options, from the command line and from YAML. A program keeps its settings in a struct, and describes them
+ * in a table whose entries point into it. */
 #pragma once
 #include "base/program.h"
 
-/* Exactly one of the targets is set; an option without a name is a heading in the help. */
+typedef struct {
+  int count;
+  const char **at;
+} words;
+
+/* An option without a name is a heading in the help. */
 typedef struct {
   const char *name, *argument, *help;
+  const char *initial; /* the default, as a user would type it; the help shows it */
+
+  /* Exactly one of these targets is set. */
   const char **string;
   const char **path; /* likewise, but recorded in full */
+  words *paths;      /* data files, as often as wanted */
   int *choice;       /* the index of one of the words in `argument`, which | separates */
   int *integer;
   double *number;
   bool *flag;
   json_t **map; /* KEY=VALUE, as often as wanted */
+
+  bool
+      *is_set; /* for a choice or number that may be left open: any value but the initial one makes it true */
   double low, high;
   char letter;
   bool may_change; /* when a run is resumed */
@@ -24,24 +37,28 @@ typedef struct {
 } command;
 
 typedef struct {
-  int count;
-  const char **at;
-} words;
+  words operands;
+  json_t *given; /* its keys are the names of the options that the user gave */
+} arguments;
 
-/* Handles --help, --version and --config. Returns the operands. */
-words parse_options(const command *c, int argc, char **argv);
+/* Gives each target its default, then the value from --config, then that from the command line. Handles
+ * --help and --version. */
+arguments parse_options(const command *c, int argc, char **argv);
+void set_defaults(const command *c);
 
 /* By its name without dashes, in any case and with _ for -. Dies with the nearest, after `where`. */
 const option *find_option(const command *c, const char *name, const char *where);
 void set_option(const option *o, const char *value, const char *where);
-json_t *option_value(const option *o); /* NULL if it is unset */
+json_t *option_value(const option *o);                                  /* NULL if it has none */
+void restore_option(const option *o, json_t *value, const char *where); /* from what option_value gave */
 
 /* config.c */
-void read_config(const command *c, const char *path, words *operands);
+void read_config(const command *c, const char *path, arguments *found);
 void write_config(const command *c, words operands, const char *path);
 
-#define DEVICE_OPTIONS(o)                                                                                    \
-  {"device", "NAME", "auto, cpu or cuda (default: auto)", .string = &(o).device, .may_change = true}, {      \
-    "threads", "N", "CPU threads (default: all cores that it may use)", .integer = &(o).threads,             \
-        .high = 4096, .may_change = true                                                                     \
-  }
+/* clang-format off */
+#define DEVICE_OPTIONS(o) \
+  {"device", "NAME", "auto, cpu or cuda", "auto", .string = &(o).device, .may_change = true}, \
+  {"threads", "N", "CPU threads (default: all cores that it may use)", .integer = &(o).threads, .high = 4096, \
+   .may_change = true}
+/* clang-format on */

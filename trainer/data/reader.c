@@ -9,9 +9,9 @@ static const double length_units[] = {1, 0.529177210903, 10},
                     stress_units[] = {1 / 160.2176634, 1 / 1602.176634, 1 / 1602176.634};
 
 units units_of(const reading *how) {
-  units u = {energy_units[MAX(how->energy_unit, 0)], length_units[MAX(how->length_unit, 0)], 0};
-  u.stress =
-      how->stress_unit < 0 ? u.energy / (u.length * u.length * u.length) : stress_units[how->stress_unit];
+  units u = {energy_units[how->energy_unit], length_units[how->length_unit], 0};
+  u.stress = how->declares_stress_unit ? stress_units[how->stress_unit]
+                                       : u.energy / (u.length * u.length * u.length);
   return u;
 }
 
@@ -41,8 +41,9 @@ bool reader_next(reader *r) {
   if (r->next(r)) {
     require_sane(f);
     if (r->unit_hint >= 0)
-      r->unit_hint =
-          r->how.energy_unit >= 0 || (r->unit_hint && r->unit_hint != likely_unit(f)) ? -1 : likely_unit(f);
+      r->unit_hint = r->how.declares_energy_unit || (r->unit_hint && r->unit_hint != likely_unit(f))
+                         ? -1
+                         : likely_unit(f);
     return true;
   }
   if (f->index == 1) die("%s: it has no frames; give a file that has", r->path);

@@ -8,11 +8,11 @@ typedef enum { ENERGY, FORCES, VIRIAL, STRESS, CHARGES, N_LABELS } label;
 
 typedef struct {
   const char *keys[N_LABELS];                /* "none" ignores a label, and NULL looks for the usual names */
-  int energy_unit, length_unit, stress_unit; /* indices of the choices below; -1 if not declared */
+  int energy_unit, length_unit, stress_unit; /* indices of the choices below */
+  bool declares_energy_unit, declares_stress_unit;
   bool may_lack_labels;
 } reading;
 
-#define DEFAULT_READING {.energy_unit = -1, .length_unit = -1, .stress_unit = -1}
 #define READING_OPTIONS(r)                                                                                   \
   {NULL, NULL, "Labels (found by themselves under the usual names; \"none\" ignores one):", .low = 0},       \
       {"energy-key", "KEY", "the total energy", .string = &(r).keys[ENERGY]},                                \
@@ -20,9 +20,11 @@ typedef struct {
       {"virial-key", "KEY", "the virial, -stress × volume", .string = &(r).keys[VIRIAL]},                    \
       {"stress-key", "KEY", "the stress, with ASE's sign", .string = &(r).keys[STRESS]},                     \
       {"charges-key", "KEY", "the partial charges", .string = &(r).keys[CHARGES]},                           \
-      {"energy-unit", "eV|kcal/mol|kJ/mol|Hartree|Ry", "(default: eV)", .choice = &(r).energy_unit},         \
-      {"length-unit", "angstrom|bohr|nm", "(default: angstrom)", .choice = &(r).length_unit}, {              \
-    "stress-unit", "GPa|kbar|bar", "(default: energy / length³)", .choice = &(r).stress_unit                 \
+      {"energy-unit", "eV|kcal/mol|kJ/mol|Hartree|Ry", "",                                                   \
+       "eV",          .choice = &(r).energy_unit,      .is_set = &(r).declares_energy_unit},                 \
+      {"length-unit", "angstrom|bohr|nm", "", "angstrom", .choice = &(r).length_unit}, {                     \
+    "stress-unit", "GPa|kbar|bar", "(default: energy / length³)", .choice = &(r).stress_unit,                \
+        .is_set = &(r).declares_stress_unit                                                                  \
   }
 
 /* What a declared unit is in eV and Å. */

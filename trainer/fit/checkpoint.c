@@ -2,7 +2,6 @@
 
 #include "base/ranks.h"
 #include "run_folder.h"
-#include "settings.h"
 
 #include <unistd.h>
 
@@ -79,15 +78,15 @@ static void write_json(const hdf5_file *f, const char *name, json_t *value) {
   json_decref(value);
 }
 
-static void write_all_but_parts(const hdf5_file *f, const run_state *s, const mlip_potential *p,
-                                json_t *digests) {
+static void write_all_but_parts(const hdf5_file *f, const train_settings *settings, const run_state *s,
+                                const mlip_potential *p, json_t *digests) {
   const int n = mlip_element_count(p);
   int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER] = {0};
   for (int k = 0; k < n; k++) atomic_numbers[k] = mlip_element_number(p, k);
   write_json(f, "run",
-             json_pack("{s:o, s:O, s:{s:s, s:s, s:s}}", "settings", settings_json(), "digests", digests,
-                       "potential", "model", mlip_model(p), "settings", mlip_settings(p), "provenance",
-                       mlip_provenance(p)));
+             json_pack("{s:o, s:O, s:{s:s, s:s, s:s}}", "settings", settings_json(*settings), "digests",
+                       digests, "potential", "model", mlip_model(p), "settings", mlip_settings(p),
+                       "provenance", mlip_provenance(p)));
   write_json(f, "state", json_pack(STATE_FORM, STATE_FIELDS(s->)));
   hdf5_write(f, "elements", H5T_NATIVE_INT, atomic_numbers, n);
   hdf5_write(f, "reference_energies", H5T_NATIVE_DOUBLE, mlip_reference_energies(p), n);
@@ -95,13 +94,14 @@ static void write_all_but_parts(const hdf5_file *f, const run_state *s, const ml
   hdf5_write(f, "best", H5T_NATIVE_FLOAT, s->best, mlip_weight_count(p));
 }
 
-void checkpoint_write(const char *folder, const run_state *s, const evaluator *trained, json_t *digests) {
+void checkpoint_write(const char *folder, const train_settings *settings, const run_state *s,
+                      const evaluator *trained, json_t *digests) {
   struct outcome *so_far = &s->history[s->n_finished].train;
   SUM_OVER_RANKS(*so_far);
   if (ranks.rank) *so_far = (struct outcome){0};
   char *path = text("%s/" RUN_CHECKPOINT, folder);
   hdf5_file f = ranks.rank ? (hdf5_file){0} : hdf5_create(path, NULL, FORMAT, VERSION);
-  if (!ranks.rank) write_all_but_parts(&f, s, trained->potential, digests);
+  if (!ranks.rank) write_all_but_parts(&f, settings, s, trained->potential, digests);
   for (mlip_part part = 0; part < MLIP_N_PARTS; part++) {
     const size_t size = mlip_part_size(trained->context, part);
     float *values = NEW(float, size);

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/hdf5_file.h"
 #include "fit/state.h"
+#include "settings.h"
 
 typedef struct {
   hdf5_file file;
@@ -16,4 +17,5 @@ mlip_potential *checkpoint_potential(const checkpoint *c);
 /* Collective. Closes the file. */
 void checkpoint_restore(checkpoint *c, run_state *s, mlip_context *context);
 /* Collective. */
-void checkpoint_write(const char *folder, const run_state *s, const evaluator *trained, json_t *digests);
+void checkpoint_write(const char *folder, const train_settings *settings, const run_state *s,
+                      const evaluator *trained, json_t *digests);

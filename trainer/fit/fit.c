@@ -6,7 +6,6 @@
 #include "fit/schedule.h"
 #include "report/progress.h"
 #include "run_folder.h"
-#include "settings.h"
 
 #define PUBLISH_INTERVAL 5 /* seconds between writes of the best potential and the metrics */
 
@@ -57,7 +56,7 @@ static json_int_t count_skipped(const trainer *t) {
 static void adapt_loss_scale(trainer *t) {
   enum { CHECK_EVERY = 4, CALM_STEPS = 200, MOST = 1 << 16 };
   run_state *s = &t->state;
-  if (args.precision != MLIP_FP16 || s->step % CHECK_EVERY) return;
+  if (t->settings->precision != MLIP_FP16 || s->step % CHECK_EVERY) return;
   const json_int_t skipped = count_skipped(t);
   if (skipped == s->skipped && s->step - s->last_rescaled < CALM_STEPS) return;
   s->loss_scale = fmax(1.0 / MOST, fmin(MOST, s->loss_scale * (skipped > s->skipped ? 0.25 : 2)));
@@ -67,11 +66,11 @@ static void adapt_loss_scale(trainer *t) {
 static void take_step(trainer *t, long n_frames) {
   run_state *s = &t->state;
   const double epochs = s->n_finished + (double)s->position / n_frames,
-               scale = args.precision == MLIP_FP16 ? s->loss_scale : 1;
+               scale = t->settings->precision == MLIP_FP16 ? s->loss_scale : 1;
   /* Forces shape the fit first; energies count for more as it settles. */
-  t->loss.energy =
-      args.energy_weight * (t->prepared->stats.needs_forces ? 0.1 + 0.9 * epochs / args.epochs : 1);
-  s->position += deal(&t->dealer, t->order + s->position, n_frames - s->position, args.batch_atoms);
+  t->loss.energy = t->settings->energy_weight *
+                   (t->prepared->stats.needs_forces ? 0.1 + 0.9 * epochs / t->settings->epochs : 1);
+  s->position += deal(&t->dealer, t->order + s->position, n_frames - s->position, t->settings->batch_atoms);
   for (int pass = 0; pass < t->dealer.n_passes; pass++) {
     load_pass(&t->dealer, pass, &t->prepared->data, &t->batch);
     spend(t, READING);
@@ -87,19 +86,22 @@ static void take_step(trainer *t, long n_frames) {
     spend(t, GRADIENT);
   }
   s->step++;
-  current(t)->rate = learning_rate(s, epochs);
-  CHECKED(mlip_descend, t->trained.context, 1 / scale, current(t)->rate, 1 / (1 + args.averaging * s->step));
+  current(t)->rate = learning_rate(t->settings, s, epochs);
+  CHECKED(mlip_descend, t->trained.context, 1 / scale, current(t)->rate,
+          1 / (1 + t->settings->averaging * s->step));
   adapt_loss_scale(t);
   spend(t, GRADIENT);
 }
 
 static void validate(trainer *t, struct outcome *found) {
   const frame_set valid = t->prepared->data.sets[VALID];
-  const loss_weights weights = {args.energy_weight, args.virial_weight, args.charge_weight,
-                                count_atoms(valid), valid.count,        t->loss.by_type};
+  loss_weights weights = t->loss;
+  weights.energy = t->settings->energy_weight;
+  weights.atoms = count_atoms(valid);
+  weights.frames = valid.count;
   list_in_order(valid, GROW(t->order, valid.count));
   for (long k = 0; k < valid.count;) {
-    k += deal(&t->dealer, t->order + k, valid.count - k, MAX(args.batch_atoms, 512L * ranks.count));
+    k += deal(&t->dealer, t->order + k, valid.count - k, MAX(t->settings->batch_atoms, 512L * ranks.count));
     for (int pass = 0; pass < t->dealer.n_passes; pass++) {
       load_pass(&t->dealer, pass, &t->prepared->data, &t->batch);
       batch_evaluate(&t->batch, &t->trained);
@@ -136,14 +138,15 @@ static void finish_epoch(trainer *t) {
   record->wall_time = (double)time(NULL), record->memory = (double)mlip_memory(t->trained.context);
   s->n_finished++, s->position = 0;
   GROW(s->history, s->n_finished + 1)[s->n_finished] = (epoch_record){0};
-  if (judge_epoch(s, t->prepared->data.sets[VALID].count)) s->best_epoch = s->n_finished, keep_average(t);
+  if (judge_epoch(t->settings, s, t->prepared->data.sets[VALID].count))
+    s->best_epoch = s->n_finished, keep_average(t);
   CHECKED(mlip_use_average, t->trained.context, false);
 }
 
 mlip_potential *best_potential(trainer *t) {
   mlip_potential *best;
   mlip_set_weights(t->potential, t->state.best);
-  CHECKED(mlip_derive, t->potential, args.replay ? "{\"replay\": null}" : NULL, NULL, 0, &best);
+  CHECKED(mlip_derive, t->potential, t->settings->replay.count ? "{\"replay\": null}" : NULL, NULL, 0, &best);
   return best;
 }
 
@@ -159,30 +162,30 @@ static void publish(trainer *t) {
 }
 
 static void save(trainer *t) {
-  checkpoint_write(t->folder, &t->state, &t->trained, t->prepared->digests);
-  note_checkpoint();
+  checkpoint_write(t->folder, t->settings, &t->state, &t->trained, t->prepared->digests);
+  note_checkpoint(t->settings->checkpoint_seconds);
 }
 
 bool fit(trainer *t) {
   run_state *s = &t->state;
-  if (is_finished(s)) return publish(t), true;
+  if (is_finished(t->settings, s)) return publish(t), true;
   catch_signals();
   save(t);
-  progress shown = progress_start(t->folder, s);
+  progress shown = progress_start(t->folder, t->settings, s);
   t->last_published = t->last_tick = seconds_now();
   int asked = 0;
-  for (long n_frames = 0; !is_finished(s) && !(asked & STOP);) {
+  for (long n_frames = 0; !is_finished(t->settings, s) && !(asked & STOP);) {
     if (!n_frames || !s->position) n_frames = order_epoch(t);
     take_step(t, n_frames);
     if (s->position >= n_frames) finish_epoch(t);
     progress_show(&shown, s, (double)s->position / n_frames);
     asked = poll_interrupts();
-    if (asked & SAVE || is_finished(s)) save(t);
-    if (asked & STOP || is_finished(s) ||
+    if (asked & SAVE || is_finished(t->settings, s)) save(t);
+    if (asked & STOP || is_finished(t->settings, s) ||
         (!s->position && seconds_now() - t->last_published > PUBLISH_INTERVAL))
       publish(t);
     spend(t, SAVING);
   }
   progress_end(&shown);
-  return is_finished(s);
+  return is_finished(t->settings, s);
 }

@@ -8,6 +8,7 @@
 typedef struct {
   const char *folder;
   int seed;
+  const train_settings *settings;
   const preparation *prepared;
   mlip_potential *potential;
 
@@ -20,7 +21,7 @@ typedef struct {
   double last_tick, last_list_seconds, last_published;
 } trainer;
 
-/* Given the first four fields. */
+/* Given the first five fields. */
 void trainer_start(trainer *t);
 /* Returns whether it finished; otherwise it was told to stop. Either way there is a checkpoint. */
 bool fit(trainer *t);

@@ -1,7 +1,6 @@
 #include "fit/interrupts.h"
 
 #include "base/ranks.h"
-#include "settings.h"
 
 #include <signal.h>
 
@@ -29,11 +28,11 @@ static double parse_time(const char *given) {
   die("--max-time is \"%.60s\"; give seconds, H:MM:SS or D-HH:MM:SS", given);
 }
 
-void start_clock(void) {
+void start_clock(const char *max_time) {
   catch_signal(SIGUSR1);
   const char *job_end = getenv("SLURM_JOB_END_TIME");
   const double left = job_end && atof(job_end) > 0 ? atof(job_end) - (double)time(NULL) : INFINITY;
-  deadline = seconds_now() + (args.max_time ? parse_time(args.max_time) : left - fmin(60, left / 10));
+  deadline = seconds_now() + (max_time ? parse_time(max_time) : left - fmin(60, left / 10));
 }
 
 void catch_signals(void) { catch_signal(SIGTERM), catch_signal(SIGINT); }
@@ -45,4 +44,4 @@ int poll_interrupts(void) {
   return ranks_vote(is_signalled || now >= deadline ? SAVE | STOP : is_due && !ranks.rank ? SAVE : 0);
 }
 
-void note_checkpoint(void) { next_checkpoint = seconds_now() + args.checkpoint_seconds; }
+void note_checkpoint(double interval) { next_checkpoint = seconds_now() + interval; }

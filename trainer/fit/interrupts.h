@@ -4,9 +4,9 @@
 enum { SAVE = 1, STOP = 2 };
 
 /* At the start. SIGUSR1 then waits for the first step, while other signals still end the process at once. */
-void start_clock(void);
+void start_clock(const char *max_time);
 void catch_signals(void);
 /* Collective, once a step: what some rank asked for a step ago. */
 int poll_interrupts(void);
-/* Starts the time to the next checkpoint. */
-void note_checkpoint(void);
+/* The next checkpoint is due in `interval` seconds. */
+void note_checkpoint(double interval);

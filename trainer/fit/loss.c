@@ -7,28 +7,30 @@
 #define PRESSURE_SHARE 0.1
 
 /* weight × ρ(|unit × (x - label)|); x becomes its derivative. ε rounds off the norm's corner at zero. */
-static double term(double *x, const double *target, int n, double unit, double epsilon, double weight) {
+static double term(const loss_weights *w, double *x, const double *target, int n, double unit, double epsilon,
+                   double weight) {
   if (isnan(*target)) return memset(x, 0, n * sizeof *x), 0;
   double square = 0;
   for (int k = 0; k < n; k++) x[k] = unit * (x[k] - target[k]), square += x[k] * x[k];
-  const double delta = args.huber_delta, norm = sqrt(square + (args.loss == NORM ? epsilon * epsilon : 0));
+  const double delta = w->huber_delta, norm = sqrt(square + (w->function == NORM ? epsilon * epsilon : 0));
   const double slope =
-      args.loss == L2 ? 2 : 1 / (args.loss == HUBER ? fmax(norm, delta) : norm); /* ρ'(x) / x */
+      w->function == L2 ? 2 : 1 / (w->function == HUBER ? fmax(norm, delta) : norm); /* ρ'(x) / x */
   for (int k = 0; k < n; k++) x[k] *= weight * unit * slope;
-  return weight * (args.loss == L2     ? square
-                   : args.loss == NORM ? norm
-                   : norm < delta      ? square / (2 * delta)
-                                       : norm - delta / 2);
+  return weight * (w->function == L2     ? square
+                   : w->function == NORM ? norm
+                   : norm < delta        ? square / (2 * delta)
+                                         : norm - delta / 2);
 }
 
-static double virial_term(double *virial, const double *target, double unit, double weight) {
+static double virial_term(const loss_weights *w, double *virial, const double *target, double unit,
+                          double weight) {
   static const double zeros[6];
-  if (isnan(*target)) return term(virial, target, 6, 0, 0, 0);
+  if (isnan(*target)) return term(w, virial, target, 6, 0, 0, 0);
   for (int k = 0; k < 6; k++) virial[k] -= target[k];
   double pressure = (virial[0] + virial[1] + virial[2]) / 3;
   for (int k = 0; k < 3; k++) virial[k] -= pressure;
-  const double loss = term(virial, zeros, 6, unit, 1e-3, weight) +
-                      term(&pressure, zeros, 1, unit, 1e-3, PRESSURE_SHARE * weight);
+  const double loss = term(w, virial, zeros, 6, unit, 1e-3, weight) +
+                      term(w, &pressure, zeros, 1, unit, 1e-3, PRESSURE_SHARE * weight);
   for (int k = 0; k < 3; k++) virial[k] += pressure / 3; /* the other slopes have no trace to take out */
   return loss;
 }
@@ -41,12 +43,12 @@ double loss_and_slopes(const loss_weights *w, double scale, batch *b) {
     const mlip_results r = results_at(b, k, first_atom);
     const double per_atom = 1.0 / f->about.n_atoms,
                  weight = scale * f->about.weight * (f->replay ? 1 : w->by_type[f->about.type]);
-    loss += term(r.energy, &f->about.energy, 1, per_atom, 3e-4, weight * w->energy / w->frames);
-    if (r.virial) loss += virial_term(r.virial, f->about.virial, per_atom, weight * w->virial / w->frames);
+    loss += term(w, r.energy, &f->about.energy, 1, per_atom, 3e-4, weight * w->energy / w->frames);
+    if (r.virial) loss += virial_term(w, r.virial, f->about.virial, per_atom, weight * w->virial / w->frames);
     for (size_t atom = 0; atom < (size_t)f->about.n_atoms; atom++) {
-      if (r.forces) loss += term(r.forces + 3 * atom, f->atoms[atom].force, 3, 1, 1e-3, weight / w->atoms);
+      if (r.forces) loss += term(w, r.forces + 3 * atom, f->atoms[atom].force, 3, 1, 1e-3, weight / w->atoms);
       if (r.charges)
-        loss += term(r.charges + atom, &(double){f->atoms[atom].charge}, 1, 1, 1e-3,
+        loss += term(w, r.charges + atom, &(double){f->atoms[atom].charge}, 1, 1, 1e-3,
                      weight * w->charge / w->atoms);
     }
   }

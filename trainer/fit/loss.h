@@ -8,6 +8,8 @@ typedef struct {
   double energy, virial, charge;
   double atoms, frames;
   const double *by_type;
+  int function; /* ρ: NORM, L2 or HUBER */
+  double huber_delta;
 } loss_weights;
 
 /* Returns the batch's loss, and replaces its results by `scale` times the loss's derivatives. */

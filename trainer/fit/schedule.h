@@ -1,8 +1,9 @@
 #pragma once
 #include "fit/state.h"
+#include "settings.h"
 
 /* After `epochs` of training, of which the last may be a fraction. */
-double learning_rate(const run_state *s, double epochs);
+double learning_rate(const train_settings *settings, const run_state *s, double epochs);
 /* Notes the loss of the epoch just finished. Returns whether its weights are the ones to keep. */
-bool judge_epoch(run_state *s, long n_valid);
-bool is_finished(const run_state *s);
+bool judge_epoch(const train_settings *settings, run_state *s, long n_valid);
+bool is_finished(const train_settings *settings, const run_state *s);

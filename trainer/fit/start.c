@@ -1,17 +1,15 @@
 /* Sets a trainer up for its first step. */
 #include "base/ranks.h"
 #include "fit/fit.h"
-#include "settings.h"
 
 #include <float.h>
 #include <fnmatch.h>
 
 /* A pattern names a parameter, or all whose names it begins, up to a dot. */
-static const bool *frozen_parameters(const mlip_potential *p) {
+static const bool *frozen_parameters(const mlip_potential *p, const char *patterns) {
   const int n = mlip_parameter_count(p);
   bool *frozen = NEW(bool, n);
-  for (char *rest = args.freeze ? text("%s", args.freeze) : NULL, *pattern;
-       (pattern = strsep(&rest, ", "));) {
+  for (char *rest = patterns ? text("%s", patterns) : NULL, *pattern; (pattern = strsep(&rest, ", "));) {
     const char *parts = text("%s.*", pattern), *groups = "";
     bool is_used = !*pattern;
     for (int k = 0; k < n; k++) {
@@ -27,15 +25,16 @@ static const bool *frozen_parameters(const mlip_potential *p) {
 }
 
 void trainer_start(trainer *t) {
+  const train_settings *settings = t->settings;
   const statistics *stats = &t->prepared->stats;
-  mlip_optimiser optimiser = {.adam = args.optimiser == ADAMW,
-                              .weight_decay = args.weight_decay,
-                              .clip = args.clip,
-                              .frozen = frozen_parameters(t->potential),
-                              .sharding = args.shard};
+  mlip_optimiser optimiser = {.adam = settings->optimiser == ADAMW,
+                              .weight_decay = settings->weight_decay,
+                              .clip = settings->clip,
+                              .frozen = frozen_parameters(t->potential, settings->freeze),
+                              .sharding = settings->shard};
   ranks_connect(&optimiser);
-  mlip_options options = args.device;
-  options.training = true, options.optimiser = &optimiser, options.precision = args.precision,
+  mlip_options options = settings->device;
+  options.training = true, options.optimiser = &optimiser, options.precision = settings->precision,
   options.no_forces = !stats->needs_forces;
   t->trained = evaluator_new(t->potential, &options);
   for (int k = 0; k < stats->n_elements; k++)
@@ -44,15 +43,21 @@ void trainer_start(trainer *t) {
   const mlip_costs costs = mlip_cost(t->trained.context);
   const double room = mlip_on_gpu(t->trained.context) ? 4e9 : 5e8;
   t->dealer.edges_per_atom = costs.multiply_adds[0] / fmax(costs.multiply_adds[1], 1);
-  t->dealer.pass_atoms =
-      args.pass_atoms > 0 ? args.pass_atoms : 1 + (long)(room / (costs.kept_bytes + 100 * stats->neighbours));
+  t->dealer.pass_atoms = settings->has.pass_atoms
+                             ? settings->pass_atoms
+                             : 1 + (long)(room / (costs.kept_bytes + 100 * stats->neighbours));
 
   /* Fixed divisors, so that an atom or frame counts the same in whichever batch it falls. */
   const frame_set train = t->prepared->data.sets[TRAIN];
   const double mean_size = (double)count_atoms(train) / train.count,
-               atoms = fmax(args.batch_atoms, mean_size);
-  t->loss = (loss_weights){0,     args.virial_weight, args.charge_weight,
-                           atoms, atoms / mean_size,  t->prepared->data.type_weights};
+               atoms = fmax(settings->batch_atoms, mean_size);
+  t->loss = (loss_weights){.virial = settings->virial_weight,
+                           .charge = settings->charge_weight,
+                           .atoms = atoms,
+                           .frames = atoms / mean_size,
+                           .by_type = t->prepared->data.type_weights,
+                           .function = settings->loss,
+                           .huber_delta = settings->huber_delta};
 
   const size_t n = mlip_weight_count(t->potential);
   t->state = (run_state){.loss_scale = 1024,

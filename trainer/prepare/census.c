@@ -1,7 +1,6 @@
 #include "base/hash.h"
 #include "base/ranks.h"
 #include "prepare/prepare.h"
-#include "settings.h"
 
 typedef struct {
   double atoms, energies, with_forces, virials, with_charges, placeholders, fixed_atoms, periodic;
@@ -57,10 +56,10 @@ static void print_tally(const source *s, const tally *t) {
   if (t->fixed_atoms) printf("%11signoring the zeroed forces of %.0f fixed atoms\n", "", t->fixed_atoms);
 }
 
-static void take_given_references(statistics *s) {
+static void take_given_references(statistics *s, json_t *given) {
   const char *symbol;
   json_t *energy;
-  json_object_foreach(args.reference_energies, symbol, energy) {
+  json_object_foreach(given, symbol, energy) {
     const int z = mlip_atomic_number(symbol);
     if (!z || !json_is_number(energy)) die("--reference-energy has %s; write it like H=-13.6", symbol);
     s->is_given[z] = true, s->reference[z] = json_number_value(energy);
@@ -85,10 +84,10 @@ static void take_isolated_atoms(dataset *data, statistics *s) {
     s->is_given[z] = true, s->reference[z] = f->about.energy;
   }
   if (!(train->count = kept))
-    die("%s: it has only isolated atoms; add a file of structures to the command", args.data.at[0]);
+    die("%s: it has only isolated atoms; add a file of structures to the command", dataset_name(data));
 }
 
-void take_census(dataset *data, statistics *s) {
+void take_census(dataset *data, const train_settings *settings, statistics *s) {
   tally *tallies = NEW(tally, data->n_sources);
   state_range range = {{INFINITY, INFINITY}, {INFINITY, INFINITY}};
   for (purpose use = TRAIN; use < N_PURPOSES; use++) {
@@ -114,8 +113,8 @@ void take_census(dataset *data, statistics *s) {
     s->needs_forces |= t->force_count || t->virials, s->is_periodic |= t->periodic > 0;
   }
   s->force_scale = count ? sqrt(squares / count) : 0;
-  s->needs_forces |= args.replay != NULL;
-  take_given_references(s);
+  s->needs_forces |= settings->replay.count > 0;
+  take_given_references(s, settings->reference_energies);
   take_isolated_atoms(data, s);
   free(tallies);
 }

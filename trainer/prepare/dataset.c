@@ -3,30 +3,31 @@
 #include "base/hash.h"
 #include "base/ranks.h"
 #include "run_folder.h"
-#include "settings.h"
 
 #include <sys/stat.h>
 
 /* Changes when the file or the way to read it does. */
-static const char *origin_of(const char *path, const struct stat *status) {
-  const reading *how = &args.how;
+static const char *origin_of(const char *path, const struct stat *status, const reading *how) {
+  const units u = units_of(how);
   const char *origin =
-      text("%s %ld %ld.%ld %d %d %d", path, (long)status->st_size, (long)status->st_mtim.tv_sec,
-           status->st_mtim.tv_nsec, how->energy_unit, how->length_unit, how->stress_unit);
+      text("%s %ld %ld.%ld %g %g %g", path, (long)status->st_size, (long)status->st_mtim.tv_sec,
+           status->st_mtim.tv_nsec, u.energy, u.length, u.stress);
   for (label which = 0; which < N_LABELS; which++)
     origin = text("%s %s", origin, how->keys[which] ? how->keys[which] : "");
   return printable(origin);
 }
 
 /* Rank 0 packs it into the run folder, unless an earlier job has. */
-static void open_packed_copy(store *s, const char *path, const struct stat *status, int number) {
-  const char *copy = text("%s/packed%d.h5", args.out, number), *origin = origin_of(path, status);
+static void open_packed_copy(store *s, const train_settings *settings, const char *path,
+                             const struct stat *status, int number) {
+  const char *copy = text("%s/packed%d.h5", settings->out, number),
+             *origin = origin_of(path, status, &settings->how);
   if (!ranks.rank) {
-    claim_folder(args.out);
+    claim_folder(settings->out);
     const bool exists = store_open(s, copy), is_fresh = exists && !strcmp(s->origin, origin);
     if (exists && !*s->origin) die("%s: it would be overwritten; choose another folder with --out", copy);
     if (exists) store_close(s);
-    if (!is_fresh) store_pack((words){1, &path}, &args.how, copy, origin);
+    if (!is_fresh) store_pack((words){1, &path}, &settings->how, copy, origin);
   }
   ranks_wait();
   if (!store_open(s, copy))
@@ -35,19 +36,22 @@ static void open_packed_copy(store *s, const char *path, const struct stat *stat
 }
 
 /* `room` is the memory that is left for data. In memory, frames take about as much as their text. */
-static void open_source(dataset *data, const char *path, purpose use, double *room) {
+static void open_source(dataset *data, const train_settings *settings, const char *path, purpose use,
+                        double *room) {
   source *s = APPEND(data->sources, data->n_sources);
   struct stat status;
   const char *suffix = strrchr(path, '.');
   const double size =
       stat(path, &status) ? 0 : (double)status.st_size * (suffix && !strcasecmp(suffix, ".gz") ? 4 : 1);
-  reading how = args.how;
-  if (use == REPLAY) how = (reading){{"none", "none", "none", "none", "none"}, -1, how.length_unit, -1, true};
+  reading how = settings->how;
+  if (use == REPLAY)
+    how = (reading){
+        {"none", "none", "none", "none", "none"}, .length_unit = how.length_unit, .may_lack_labels = true};
   if (size <= *room || use == REPLAY || !S_ISREG(status.st_mode)) {
     store_read(&s->store, path, &how);
     *room = fmax(0, *room - size);
   } else if (!store_open(&s->store, path)) {
-    open_packed_copy(&s->store, path, &status, data->n_sources);
+    open_packed_copy(&s->store, settings, path, &status, data->n_sources);
   }
 
   s->purpose = use;
@@ -62,12 +66,12 @@ static void open_source(dataset *data, const char *path, purpose use, double *ro
     set->at[set->count++] = (entry){.source = data->n_sources - 1, .index = k};
 }
 
-static void find_type_weights(dataset *data) {
+static void find_type_weights(dataset *data, json_t *given) {
   data->type_weights = NEW(double, data->types.count);
   for (int k = 0; k < data->types.count; k++) data->type_weights[k] = 1;
   const char *name;
   json_t *weight;
-  json_object_foreach(args.type_weights, name, weight) {
+  json_object_foreach(given, name, weight) {
     const json_t *index = json_object_get(data->types.index, name);
     if (!index)
       die("--type-weight: no frame has the config_type %s; they are such as %s", name, data->types.at[0]);
@@ -77,20 +81,21 @@ static void find_type_weights(dataset *data) {
   }
 }
 
-void dataset_open(dataset *data) {
-  double room = 1e6 * args.memory;
-  for (int k = 0; k < args.data.count; k++) open_source(data, args.data.at[k], TRAIN, &room);
-  for (purpose use = VALID; use <= REPLAY; use++) {
-    const char *path = use == VALID ? args.valid : use == TEST ? args.test : args.replay;
-    if (path) open_source(data, path, use, &room);
-  }
-  find_type_weights(data);
+void dataset_open(dataset *data, const train_settings *settings) {
+  const words files[N_PURPOSES] = {settings->data, settings->valid, settings->test, settings->replay};
+  double room = 1e6 * settings->memory;
+  data->how = settings->how;
+  for (purpose use = TRAIN; use < N_PURPOSES; use++)
+    for (int k = 0; k < files[use].count; k++) open_source(data, settings, files[use].at[k], use, &room);
+  find_type_weights(data, settings->type_weights);
 }
+
+const char *dataset_name(const dataset *data) { return data->sources[0].store.path; }
 
 void dataset_get(const dataset *data, const entry *e, frame *f) {
   const source *s = &data->sources[e->source];
   store_get(&s->store, e->index, f);
-  if (!(f->replay = s->purpose == REPLAY)) ignore_labels(&args.how, f);
+  if (!(f->replay = s->purpose == REPLAY)) ignore_labels(&data->how, f);
   f->about.type = s->type_of[f->about.type];
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 #include "batch.h"
 #include "data/store.h"
+#include "settings.h"
 
 typedef enum { TRAIN, VALID, TEST, REPLAY, N_PURPOSES } purpose;
 #define PURPOSE_NAMES ((const char *const[]){"Training", "Validation", "Test", "Replay"})
@@ -27,6 +28,7 @@ typedef struct {
 } source;
 
 typedef struct {
+  reading how;
   source *sources;
   int n_sources;
   name_table types;
@@ -35,7 +37,8 @@ typedef struct {
 } dataset;
 
 /* Opens the files that the settings name. Entries get their source and index; a census does the rest. */
-void dataset_open(dataset *data);
+void dataset_open(dataset *data, const train_settings *settings);
+const char *dataset_name(const dataset *data); /* for messages: its first file */
 void dataset_get(const dataset *data, const entry *e, frame *f);
 /* The frame holds until the next call. */
 const frame *dataset_peek(const dataset *data, const entry *e);

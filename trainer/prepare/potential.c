@@ -1,18 +1,18 @@
 /* The potential that training starts from: a new one, or its parent. */
 #include "prepare/prepare.h"
-#include "settings.h"
 
 static json_t *state_setting(const double range[2]) {
   return range[1] - range[0] > 0.01 ? json_string("any") : json_real(range[0]);
 }
 
-static void require_one_state(const statistics *s, bool takes_charge, bool takes_spin) {
+static void require_one_state(const preparation *p, bool takes_charge, bool takes_spin) {
+  const statistics *s = &p->stats;
   for (int k = 0; k < 2; k++) {
     const double *range = k ? s->multiplicity : s->charge;
     if (range[1] - range[0] > 0.01 && !(k ? takes_spin : takes_charge))
       die("%s: the %s varies from %g to %g, which this model cannot take; use --model aimnet2, or frames of "
           "one charge and spin",
-          args.data.at[0], k ? "multiplicity" : "total charge", range[0], range[1]);
+          p->settings.data.at[0], k ? "multiplicity" : "total charge", range[0], range[1]);
   }
 }
 
@@ -30,8 +30,7 @@ size_t shift_offset(const mlip_potential *potential) {
 
 /* Sets `shortest` and `pairs_seen`, from the data and from what the parent, if any, had met. A pair that
  * never met is kept as far apart as the most distant pair that did. */
-static void add_distances(json_t *settings, const statistics *s, double cutoff,
-                          const mlip_potential *parent) {
+static void add_distances(json_t *model, const statistics *s, double cutoff, const mlip_potential *parent) {
   const int n_pairs = s->n_elements * s->n_elements;
   double *least = NEW(double, n_pairs), widest = 0;
   for (int pair = 0; pair < n_pairs; pair++) {
@@ -44,16 +43,17 @@ static void add_distances(json_t *settings, const statistics *s, double cutoff,
   for (int pair = 0; pair < n_pairs; pair++)
     json_array_append_new(shortest, json_real(fmin(least[pair], widest))),
         json_array_append_new(seen, json_integer(least[pair] < cutoff));
-  json_object_set_new(settings, "shortest", shortest);
-  json_object_set_new(settings, "pairs_seen", seen);
+  json_object_set_new(model, "shortest", shortest);
+  json_object_set_new(model, "pairs_seen", seen);
   free(least);
 }
 
 /* ---- Fine-tuning ---- */
 
-static void choose_parent_elements(statistics *s, const mlip_potential *whole) {
-  bool is_kept[N_NUMBERS] = {0}, keeps_all = args.elements && !strcasecmp(args.elements, "all");
-  for (char *rest = args.elements && !keeps_all ? text("%s", args.elements) : NULL, *symbol;
+static void choose_parent_elements(preparation *p, const mlip_potential *whole) {
+  statistics *s = &p->stats;
+  bool is_kept[N_NUMBERS] = {0}, keeps_all = p->settings.elements && !strcasecmp(p->settings.elements, "all");
+  for (char *rest = p->settings.elements && !keeps_all ? text("%s", p->settings.elements) : NULL, *symbol;
        (symbol = strsep(&rest, ", "));) {
     if (*symbol && !mlip_atomic_number(symbol))
       die("--elements has \"%s\", which is no element; write it like Sr,Ti,O", symbol);
@@ -63,37 +63,39 @@ static void choose_parent_elements(statistics *s, const mlip_potential *whole) {
     const int element = mlip_element_index(whole, z);
     if (!is_kept[z] && !s->atoms[z] && !s->replayed_atoms[z] && !(keeps_all && element >= 0)) continue;
     if (element < 0)
-      die("%s: it has no %s; start from a potential that has, or leave out --init", args.init,
+      die("%s: it has no %s; start from a potential that has, or leave out --init", p->settings.init,
           mlip_symbol(z));
     s->atomic_numbers[s->n_elements++] = z;
     if (!s->is_given[z]) s->reference[z] = mlip_reference_energies(whole)[element];
   }
 }
 
-static mlip_potential *derived(mlip_potential *parent, const json_t *changes, const statistics *s) {
+static mlip_potential *derived(mlip_potential *parent, const json_t *changes, const preparation *p) {
+  const statistics *s = &p->stats;
   mlip_potential *child;
   mlip_error error;
   if (mlip_derive(parent, changes ? json_dumps(changes, 0) : NULL, s->atomic_numbers, s->n_elements, &child,
                   &error))
-    die("%s: %s", args.init, error.message);
+    die("%s: %s", p->settings.init, error.message);
   mlip_potential_free(parent);
   return child;
 }
 
 /* A model that does not see the charge or the spin takes on that of the new data. */
-static json_t *fine_tuning_changes(const mlip_potential *parent, const statistics *s) {
-  json_t *changes = args.model_settings ? json_deep_copy(args.model_settings) : json_object();
-  require_one_state(s, mlip_has_charges(parent), mlip_number_setting(parent, "spins", 0) == 2);
+static json_t *fine_tuning_changes(const mlip_potential *parent, const preparation *p) {
+  const statistics *s = &p->stats;
+  json_t *changes = p->settings.model_settings ? json_deep_copy(p->settings.model_settings) : json_object();
+  require_one_state(p, mlip_has_charges(parent), mlip_number_setting(parent, "spins", 0) == 2);
   if (!mlip_text_setting(parent, "charge")) json_object_set_new(changes, "charge", state_setting(s->charge));
   if (!mlip_text_setting(parent, "multiplicity"))
     json_object_set_new(changes, "multiplicity", state_setting(s->multiplicity));
-  if (args.replay) json_object_set_new(changes, "replay", json_true());
+  if (p->settings.replay.count) json_object_set_new(changes, "replay", json_true());
   if (!mlip_text_setting(parent, "dispersion")) return changes;
-  if (args.dispersion < 0)
+  if (!p->settings.has.dispersion)
     die("%s: it is meant to be used with D3 added; say whether the new labels have dispersion in them, with "
         "--dispersion included or --dispersion excluded",
-        args.init);
-  if (args.dispersion == D3_INCLUDED)
+        p->settings.init);
+  if (p->settings.dispersion == D3_INCLUDED)
     json_object_update(changes, json_pack("{s:n, s:n, s:n}", "dispersion", "dispersion_functional",
                                           "dispersion_parameters"));
   return changes;
@@ -106,9 +108,10 @@ static void label_replay_frames(dataset *data, const evaluator *parent) {
   for (long first = 0; first < set.count; first += b.n_frames) {
     dataset_load(data, set.at + first, set.count - first, EVALUATION_ATOMS, &b);
     batch_evaluate(&b, parent);
-    const store *s = &data->sources[set.at->source].store;
     for (size_t k = 0, atom = 0; k < (size_t)b.n_frames; k++) {
-      frame_record *about = &s->frames[first + k];
+      const entry *e = &set.at[first + k];
+      const store *s = &data->sources[e->source].store;
+      frame_record *about = &s->frames[e->index];
       about->energy = b.results.energy[k];
       if (volume_of(about) > 0) memcpy(about->virial, b.results.virial + 6 * k, sizeof about->virial);
       for (int i = 0; i < about->n_atoms; i++, atom++)
@@ -120,19 +123,19 @@ static void label_replay_frames(dataset *data, const evaluator *parent) {
 static void prepare_parent(preparation *p) {
   statistics *s = &p->stats;
   mlip_potential *whole;
-  CHECKED(mlip_load, args.init, &whole);
+  CHECKED(mlip_load, p->settings.init, &whole);
   if (mlip_member_count(whole) > 1)
-    die("%s: it is a committee; start from one of its members, and add --committee", args.init);
+    die("%s: it is a committee; start from one of its members, and add --committee", p->settings.init);
   json_object_set_new(
       p->digests, "potential of --init",
       json_sprintf("%016lx", digest_of(0, mlip_weights(whole), mlip_weight_count(whole) * sizeof(float))));
-  choose_parent_elements(s, whole);
-  p->parent = derived(whole, fine_tuning_changes(whole, s), s);
+  choose_parent_elements(p, whole);
+  p->parent = derived(whole, fine_tuning_changes(whole, p), p);
   const double cutoff = mlip_number_setting(p->parent, "r_max", 0);
   survey_distances(&p->data, s, cutoff);
 
-  mlip_options options = args.device;
-  options.no_forces = !args.replay;
+  mlip_options options = p->settings.device;
+  options.no_forces = !p->settings.replay.count;
   const evaluator parent = evaluator_new(p->parent, &options);
   fit_references(&p->data, s, &parent);
   set_references(p->parent, s);
@@ -141,7 +144,7 @@ static void prepare_parent(preparation *p) {
   if (isnan(mlip_number_setting(p->parent, "shortest", 0))) return;
   json_t *changes = json_pack("{s:n}", "table_start");
   add_distances(changes, s, cutoff, p->parent);
-  p->parent = derived(p->parent, changes, s);
+  p->parent = derived(p->parent, changes, p);
 }
 
 /* ---- From scratch ---- */
@@ -152,9 +155,10 @@ static void prepare_parent(preparation *p) {
 static void assume_cohesion(mlip_potential *potential, const preparation *p) {
   const statistics *s = &p->stats;
   const frame_set train = p->data.sets[TRAIN];
-  const double steps = args.epochs * fmin(train.count, (double)count_atoms(train) / args.batch_atoms),
-               progress = fmin(1, steps * args.learning_rate / 4),
-               length = 5 * progress * progress * fmin(1, args.energy_weight);
+  const double steps = p->settings.epochs *
+                       fmin(train.count, (double)count_atoms(train) / p->settings.batch_atoms),
+               progress = fmin(1, steps * p->settings.learning_rate / 4),
+               length = 5 * progress * progress * fmin(1, p->settings.energy_weight);
   const size_t n = mlip_weight_count(potential);
   float *weights = memcpy(NEW(float, n), mlip_weights(potential), n * sizeof(float));
   for (int k = 0; k < s->n_elements; k++)
@@ -165,29 +169,27 @@ static void assume_cohesion(mlip_potential *potential, const preparation *p) {
 
 static mlip_potential *new_potential(const preparation *p, int seed) {
   const statistics *s = &p->stats;
-  const preset chosen = chosen_preset();
+  const preset chosen = chosen_preset(&p->settings);
   const double scale = s->force_scale ? s->force_scale : 4 * energy_spread(&p->data);
-  json_t *settings = chosen.settings ? json_loads(chosen.settings, 0, NULL) : json_object();
+  json_t *model = chosen.settings ? json_loads(chosen.settings, 0, NULL) : json_object();
   if (chosen.settings)
-    json_object_set_new(settings, "channels", json_integer(chosen.channels[s->n_elements > 1]));
-  json_object_update(settings, json_pack("{s:f, s:f, s:o, s:o}", "r_max", args.cutoff, "energy_scale",
-                                         fmin(fmax(scale, 0.01), 1e6), "charge", state_setting(s->charge),
-                                         "multiplicity", state_setting(s->multiplicity)));
+    json_object_set_new(model, "channels", json_integer(chosen.channels[s->n_elements > 1]));
+  json_object_update(model, json_pack("{s:f, s:f, s:o, s:o}", "r_max", p->settings.cutoff, "energy_scale",
+                                      fmin(fmax(scale, 0.01), 1e6), "charge", state_setting(s->charge),
+                                      "multiplicity", state_setting(s->multiplicity)));
   if (strcmp(chosen.model, "aimnet2"))
-    json_object_set_new(settings, "neighbours", json_real(s->neighbours));
+    json_object_set_new(model, "neighbours", json_real(s->neighbours));
   else
-    json_object_update(settings,
+    json_object_update(model,
                        json_pack("{s:i, s:s}", "spins", 1 + (s->multiplicity[1] - s->multiplicity[0] > 0.01),
                                  "coulomb", s->is_periodic ? "dsf" : "all_pairs"));
-  add_distances(settings, s, args.cutoff, NULL);
-  const int shape[] = {args.layers, args.channels, args.l_max};
-  for (int k = 0; k < COUNT(shape); k++)
-    if (shape[k] >= 0)
-      json_object_set_new(settings, (const char *[]){"layers", "channels", "l_max"}[k],
-                          json_integer(shape[k]));
-  json_object_update(settings, args.model_settings);
+  add_distances(model, s, p->settings.cutoff, NULL);
+  if (p->settings.has.layers) json_object_set_new(model, "layers", json_integer(p->settings.layers));
+  if (p->settings.has.channels) json_object_set_new(model, "channels", json_integer(p->settings.channels));
+  if (p->settings.has.l_max) json_object_set_new(model, "l_max", json_integer(p->settings.l_max));
+  json_object_update(model, p->settings.model_settings);
   mlip_potential *potential;
-  CHECKED(mlip_create, chosen.model, json_dumps(settings, 0), s->atomic_numbers, s->n_elements, seed,
+  CHECKED(mlip_create, chosen.model, json_dumps(model, 0), s->atomic_numbers, s->n_elements, seed,
           &potential);
   set_references(potential, s);
   if (s->is_periodic) assume_cohesion(potential, p);
@@ -196,24 +198,26 @@ static mlip_potential *new_potential(const preparation *p, int seed) {
 
 static void prepare_new(preparation *p) {
   statistics *s = &p->stats;
-  const preset chosen = chosen_preset();
-  require_one_state(s, !strcmp(chosen.model, "aimnet2"), !strcmp(chosen.model, "aimnet2"));
-  if (json_object_get(args.model_settings, "r_max")) die("--set has r_max; give it as --cutoff");
+  const preset chosen = chosen_preset(&p->settings);
+  require_one_state(p, !strcmp(chosen.model, "aimnet2"), !strcmp(chosen.model, "aimnet2"));
+  if (json_object_get(p->settings.model_settings, "r_max")) die("--set has r_max; give it as --cutoff");
   for (int z = 1; z < N_NUMBERS; z++)
     if (s->atoms[z]) s->atomic_numbers[s->n_elements++] = z;
-  if (args.cutoff < 0) args.cutoff = choose_cutoff(&p->data, s, chosen.neighbours);
-  survey_distances(&p->data, s, args.cutoff);
+  if (!p->settings.has.cutoff) p->settings.cutoff = choose_cutoff(&p->data, s, chosen.neighbours);
+  p->settings.has.cutoff = true;
+  survey_distances(&p->data, s, p->settings.cutoff);
   fit_references(&p->data, s, NULL);
 }
 
-void prepare(preparation *p) {
-  dataset_open(&p->data);
+void prepare(preparation *p, const train_settings *settings) {
+  *p = (preparation){.settings = *settings};
+  dataset_open(&p->data, settings);
   p->digests = dataset_digests(&p->data);
-  take_census(&p->data, &p->stats);
+  take_census(&p->data, settings, &p->stats);
   report_duplicates(&p->data);
-  if (!args.valid) hold_out(&p->data, &p->stats);
-  (args.init ? prepare_parent : prepare_new)(p);
-  fill_in_sizes(count_atoms(p->data.sets[TRAIN]), p->stats.n_elements);
+  if (!settings->valid.count) hold_out(&p->data, settings, &p->stats);
+  (p->settings.init ? prepare_parent : prepare_new)(p);
+  fill_in_sizes(&p->settings, count_atoms(p->data.sets[TRAIN]), p->stats.n_elements);
 }
 
 mlip_potential *starting_potential(const preparation *p, int seed) {

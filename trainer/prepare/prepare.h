@@ -21,11 +21,11 @@ typedef struct {
 } statistics;
 
 /* census.c: completes the entries, says what the files hold, and takes the isolated atoms out. */
-void take_census(dataset *data, statistics *s);
+void take_census(dataset *data, const train_settings *settings, statistics *s);
 
 /* split.c */
 void report_duplicates(dataset *data);
-void hold_out(dataset *data, const statistics *s);
+void hold_out(dataset *data, const train_settings *settings, const statistics *s);
 
 /* survey.c */
 double choose_cutoff(const dataset *data, const statistics *s, double neighbours);
@@ -37,13 +37,14 @@ double energy_spread(const dataset *data); /* the root mean square of the residu
 
 /* potential.c */
 typedef struct {
+  train_settings settings; /* with the defaults that follow from the data */
   dataset data;
   statistics stats;
   mlip_potential *parent; /* with --init: with the settings, elements and references to start from */
   json_t *digests;        /* of all inputs, by their name in a message */
 } preparation;
 
-void prepare(preparation *p);
+void prepare(preparation *p, const train_settings *settings);
 mlip_potential *starting_potential(const preparation *p, int seed);
 /* Where the weights have the parameter `shift`, which every model adds to the atoms of each element. */
 size_t shift_offset(const mlip_potential *potential);

@@ -1,7 +1,6 @@
 /* Reference energies: the least change to them that best explains the energies per atom. */
 #include "base/ranks.h"
 #include "prepare/prepare.h"
-#include "settings.h"
 
 #include <lapacke.h>
 
@@ -44,11 +43,12 @@ static void add_equation(const frame *f, double energy, const statistics *s, dou
   }
 }
 
-static void solve_and_print(statistics *s, double *normal, const double *right, bool has_parent) {
+static void solve_and_print(const dataset *data, statistics *s, double *normal, const double *right,
+                            bool has_parent) {
   const int n = s->n_elements;
   double values[MLIP_MAX_ATOMIC_NUMBER], freedom[MLIP_MAX_ATOMIC_NUMBER] = {0};
   if (LAPACKE_dsyev(LAPACK_COL_MAJOR, 'V', 'U', n, normal, n, values))
-    die("%s: no reference energies fit these energies; check them", args.data.at[0]);
+    die("%s: no reference energies fit these energies; check them", dataset_name(data));
   for (int k = 0; k < n; k++) {
     const double *vector = normal + k * n;
     double along = 0;
@@ -97,7 +97,7 @@ static void report_outliers(const dataset *data, const statistics *s, bool has_p
   if (any_given && (energy[5] < -MOST_BOUND || energy[5] > MOST_UNBOUND))
     die("%s: the given reference energies contradict the data, whose frames lie %.4g eV/atom %s; take them "
         "from the same method and unit, or leave out --reference-energy and the isolated atoms",
-        args.data.at[0], fabs(energy[5]),
+        dataset_name(data), fabs(energy[5]),
         has_parent      ? "off the potential with them"
         : energy[5] < 0 ? "below them"
                         : "above them");
@@ -121,7 +121,7 @@ void fit_references(dataset *data, statistics *s, const evaluator *parent) {
     if (!isnan(energies[k]))
       add_equation(dataset_peek(data, &own.at[k]), energies[k], s, normal, normal + n * n);
   ranks_sum(normal, n * n + n);
-  solve_and_print(s, normal, normal + n * n, parent);
+  solve_and_print(data, s, normal, normal + n * n, parent);
   for (long k = 0; k < own.count; k++)
     own.at[k].residual = (float)((energies[k] - reference_of(dataset_peek(data, &own.at[k]), s->reference)) /
                                  own.at[k].n_atoms);

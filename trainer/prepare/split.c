@@ -1,7 +1,6 @@
 /* Validation frames that tell the truth: in blocks, of every type, and with no twin in training. */
 #include "base/random.h"
 #include "prepare/prepare.h"
-#include "settings.h"
 
 typedef struct {
   uint64_t key;
@@ -48,7 +47,7 @@ static bool can_spare(const frame *f, double *counts) {
   return spare;
 }
 
-void hold_out(dataset *data, const statistics *s) {
+void hold_out(dataset *data, const train_settings *settings, const statistics *s) {
   frame_set *train = &data->sets[TRAIN], *valid = &data->sets[VALID];
   double counts[N_NUMBERS];
   memcpy(counts, s->atoms, sizeof counts);
@@ -61,8 +60,9 @@ void hold_out(dataset *data, const statistics *s) {
 
   /* One run at a random place in each of equal stretches, so that every type gives its share. Neighbouring
    * frames of a trajectory are alike, so the longer the runs, the more honest the error. */
-  uint64_t seed = args.seed;
-  const long wanted = args.valid_fraction > 0 && n >= 5 ? MAX(1, lround(args.valid_fraction * n)) : 0,
+  uint64_t seed = settings->seed;
+  const long wanted =
+                 settings->valid_fraction > 0 && n >= 5 ? MAX(1, lround(settings->valid_fraction * n)) : 0,
              runs = MIN(wanted, MAX(10, (long)sqrt(wanted)));
   for (long run = 0; run < runs; run++) {
     long first = n * run / runs, end = n * (run + 1) / runs,

@@ -1,7 +1,6 @@
 /* Neighbours and least distances. A frame that cannot be evaluated is found here, before training. */
 #include "base/ranks.h"
 #include "prepare/prepare.h"
-#include "settings.h"
 
 static double count_edges(const dataset *data, const entry *e, const statistics *s, double cutoff,
                           double *shortest) {
@@ -22,14 +21,15 @@ static double count_edges(const dataset *data, const entry *e, const statistics 
 /* Molecules gain no neighbours from a longer cutoff, only a harder fit. */
 double choose_cutoff(const dataset *data, const statistics *s, double neighbours) {
   enum { MOST_FRAMES = 500 };
-  const double middle = 5.5;
+  const double middle = (SHORTEST_CUTOFF + LONGEST_CUTOFF) / 2;
   const frame_set train = data->sets[TRAIN];
-  if (!s->is_periodic) return 5;
+  if (!s->is_periodic) return SHORTEST_CUTOFF;
   double *shortest = NEW(double, s->n_elements * s->n_elements), edges = 1, atoms = 0;
   for (long k = 0; k < train.count; k += 1 + train.count / MOST_FRAMES)
     edges += count_edges(data, &train.at[k], s, middle, shortest), atoms += train.at[k].n_atoms;
   free(shortest);
-  return fmin(6, fmax(5, round(10 * middle * cbrt(neighbours * atoms / edges)) / 10));
+  return fmin(LONGEST_CUTOFF,
+              fmax(SHORTEST_CUTOFF, round(10 * middle * cbrt(neighbours * atoms / edges)) / 10));
 }
 
 void survey_distances(dataset *data, statistics *s, double cutoff) {
@@ -47,7 +47,7 @@ void survey_distances(dataset *data, statistics *s, double cutoff) {
   for (long k = 0; k < data->sets[TRAIN].count; k++) edges += data->sets[TRAIN].at[k].edges;
   if (edges == 0)
     die("%s: no two atoms are within the cutoff of %g Å; check that positions are in Å, or raise --cutoff",
-        args.data.at[0], cutoff);
+        dataset_name(data), cutoff);
   s->neighbours = fmax(1, edges / count_atoms(data->sets[TRAIN]));
   free(ignored);
 }

@@ -6,28 +6,34 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct {
+typedef struct {
+  words inputs;
   const char *output, *elements;
   json_t *changes;
   bool info;
-} args;
+} deploy_settings;
 
-static const option options[] = {
-    {NULL, NULL, "Options:", .low = 0},
-    {"output", "FILE", "the potential to write", .string = &args.output, .letter = 'o'},
-    {"elements", "A,B,...", "keep only these", .string = &args.elements},
-    {"set", "KEY=VALUE", "change a setting that leaves the weights' shapes, such as coulomb=dsf",
-     .map = &args.changes},
-    {"info", NULL, "only describe a potential or a run", .flag = &args.info},
-    {0}};
+static deploy_settings read_settings(int argc, char **argv) {
+  deploy_settings settings = {0};
+  const option options[] = {
+      {NULL, NULL, "Options:", .low = 0},
+      {"output", "FILE", "the potential to write", .string = &settings.output, .letter = 'o'},
+      {"elements", "A,B,...", "keep only these", .string = &settings.elements},
+      {"set", "KEY=VALUE", "change a setting that leaves the weights' shapes, such as coulomb=dsf",
+       .map = &settings.changes},
+      {"info", NULL, "only describe a potential or a run", .flag = &settings.info},
+      {0}};
 
-static const command deploy_command = {
-    "Usage: mlip-deploy RUN_FOLDER... -o FILE.mlip\n       mlip-deploy --info FILE.mlip\n\n"
-    "Freezes the best model of a training run into one file, for LAMMPS, ASE and mlip-eval.\n"
-    "Several runs or potentials make a committee.",
-    "  mlip-deploy si -o Si.mlip\n  mlip-deploy si1 si2 si3 -o committee.mlip\n"
-    "  mlip-deploy universal.mlip --elements Sr,Ti,O -o SrTiO3.mlip\n  mlip-deploy --info Si.mlip\n",
-    options, NULL};
+  const command deploy_command = {
+      "Usage: mlip-deploy RUN_FOLDER... -o FILE.mlip\n       mlip-deploy --info FILE.mlip\n\n"
+      "Freezes the best model of a training run into one file, for LAMMPS, ASE and mlip-eval.\n"
+      "Several runs or potentials make a committee.",
+      "  mlip-deploy si -o Si.mlip\n  mlip-deploy si1 si2 si3 -o committee.mlip\n"
+      "  mlip-deploy universal.mlip --elements Sr,Ti,O -o SrTiO3.mlip\n  mlip-deploy --info Si.mlip\n",
+      options, NULL};
+  settings.inputs = parse_options(&deploy_command, argc, argv).operands;
+  return settings;
+}
 
 /* `key value` pairs, without long lists. They are shown as JSON, so that a file's text cannot steer a
  * terminal. */
@@ -76,17 +82,18 @@ static void describe(const mlip_potential *p, const char *path) {
 }
 
 /* A slip such as -o train.xyz must not cost the data, nor trimming a potential its other elements. */
-static void protect_other_files(words inputs) {
+static void protect_other_files(const deploy_settings *settings) {
+  const words inputs = settings->inputs;
   struct stat status;
   mlip_potential *old;
-  const char *suffix = strrchr(args.output, '.');
-  for (int k = 0; k < inputs.count && (args.elements || inputs.count > 1); k++)
-    protect_input(args.output, inputs.at[k]);
-  if (stat(args.output, &status) || !S_ISREG(status.st_mode) || !status.st_size ||
+  const char *suffix = strrchr(settings->output, '.');
+  for (int k = 0; k < inputs.count && (settings->elements || inputs.count > 1); k++)
+    protect_input(settings->output, inputs.at[k]);
+  if (stat(settings->output, &status) || !S_ISREG(status.st_mode) || !status.st_size ||
       (suffix && !strcmp(suffix, ".mlip")))
     return;
-  if (mlip_load(args.output, &old, NULL))
-    die("%s: it exists and is no potential; remove it, or give -o another name", args.output);
+  if (mlip_load(settings->output, &old, NULL))
+    die("%s: it exists and is no potential; remove it, or give -o another name", settings->output);
 }
 
 static bool is_folder(const char *path) {
@@ -94,9 +101,10 @@ static bool is_folder(const char *path) {
   return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
-static void add_potentials(mlip_potential **committee, const char *path) {
+static void add_potentials(mlip_potential **committee, const char *path, const deploy_settings *settings) {
   if (is_folder(text("%s/1", path)) && access(text("%s/" RUN_MODEL, path), F_OK)) {
-    for (int k = 1; is_folder(text("%s/%d", path, k)); k++) add_potentials(committee, text("%s/%d", path, k));
+    for (int k = 1; is_folder(text("%s/%d", path, k)); k++)
+      add_potentials(committee, text("%s/%d", path, k), settings);
     return;
   }
   const char *file = is_folder(path) ? text("%s/" RUN_MODEL, path) : path;
@@ -105,15 +113,15 @@ static void add_potentials(mlip_potential **committee, const char *path) {
         " in this folder; give the --out folder of mlip-train, once it has finished an epoch",
         path);
   int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER], n = 0;
-  for (char *rest = args.elements ? text("%s", args.elements) : NULL, *symbol;
+  for (char *rest = settings->elements ? text("%s", settings->elements) : NULL, *symbol;
        (symbol = strsep(&rest, ", ")) && n < COUNT(atomic_numbers);)
     if (*symbol && !(atomic_numbers[n++] = mlip_atomic_number(symbol)))
       die("--elements has \"%s\", which is no element; write it like Sr,Ti,O", symbol);
   mlip_potential *loaded, *member;
   mlip_error error;
   CHECKED(mlip_load, file, &loaded);
-  if (mlip_derive(loaded, args.changes ? json_dumps(args.changes, 0) : NULL, atomic_numbers, n, &member,
-                  &error) ||
+  if (mlip_derive(loaded, settings->changes ? json_dumps(settings->changes, 0) : NULL, atomic_numbers, n,
+                  &member, &error) ||
       (*committee && mlip_join(*committee, member, &error)))
     die("%s: %s", file, error.message);
   mlip_potential_free(loaded);
@@ -121,13 +129,17 @@ static void add_potentials(mlip_potential **committee, const char *path) {
 }
 
 int main(int argc, char **argv) {
-  const words inputs = parse_options(&deploy_command, argc, argv);
+  const deploy_settings settings = read_settings(argc, argv);
+  const words inputs = settings.inputs;
   if (!inputs.count) die("give a run folder or a potential; try mlip-deploy si -o Si.mlip, or see --help");
-  if (args.info == (args.output != NULL)) die("give either -o FILE.mlip, to write a potential, or --info");
-  if (args.output) protect_other_files(inputs);
+  if (settings.info == (settings.output != NULL))
+    die("give either -o FILE.mlip, to write a potential, or --info");
+  if (settings.output) protect_other_files(&settings);
   mlip_potential *potential = NULL;
-  for (int k = 0; k < inputs.count; k++) add_potentials(&potential, inputs.at[k]);
-  if (args.output) CHECKED(mlip_save, potential, args.output);
-  describe(potential, args.output ? args.output : is_folder(inputs.at[0]) ? "FILE.mlip" : inputs.at[0]);
+  for (int k = 0; k < inputs.count; k++) add_potentials(&potential, inputs.at[k], &settings);
+  if (settings.output) CHECKED(mlip_save, potential, settings.output);
+  describe(potential, settings.output           ? settings.output
+                      : is_folder(inputs.at[0]) ? "FILE.mlip"
+                                                : inputs.at[0]);
   return finish();
 }

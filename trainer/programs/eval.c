@@ -2,34 +2,44 @@
 #include "errors.h"
 #include "selection.h"
 
-static struct {
+typedef struct {
+  words paths;
   const char *output;
   bool json;
-  selection selection;
+  int n_selected;
   mlip_options device;
   reading how;
-} args = {.how = DEFAULT_READING};
+} eval_settings;
 
-static const option options[] = {
-    {NULL, NULL, "Options:", .low = 0},
-    {"output", "FILE", "write the frames with their predictions; labels become REF_*", .string = &args.output,
-     .letter = 'o'},
-    {"json", NULL, "print the errors as JSON, in eV and Å", .flag = &args.json},
-    {"select", "K", "write only K frames that a committee is unsure of, and that differ",
-     .integer = &args.selection.wanted, .low = 1, .high = 20000},
-    DEVICE_OPTIONS(args.device),
-    READING_OPTIONS(args.how),
-    {0}};
+static eval_settings read_settings(int argc, char **argv) {
+  eval_settings settings = {0};
+  const option options[] = {{NULL, NULL, "Options:", .low = 0},
+                            {"output", "FILE", "write the frames with their predictions; labels become REF_*",
+                             .string = &settings.output, .letter = 'o'},
+                            {"json", NULL, "print the errors as JSON, in eV and Å", .flag = &settings.json},
+                            {"select", "K",
+                             "write only K frames that a committee is unsure of, and that differ",
+                             .integer = &settings.n_selected, .low = 1, .high = 20000},
+                            DEVICE_OPTIONS(settings.device),
+                            READING_OPTIONS(settings.how),
+                            {0}};
 
-static const command eval_command = {
-    "Usage: mlip-eval POTENTIAL.mlip FILE... [options]\n\n"
-    "Reports a potential's errors on labelled frames, and writes its predictions.",
-    "  mlip-eval Si.mlip test.xyz\n  mlip-eval Si.mlip test.xyz --json\n"
-    "  mlip-eval Si.mlip unlabelled.xyz -o predicted.xyz\n"
-    "  mlip-eval committee.mlip trajectory.xyz --select 50 -o to_label.xyz\n",
-    options, NULL};
+  const command eval_command = {
+      "Usage: mlip-eval POTENTIAL.mlip FILE... [options]\n\n"
+      "Reports a potential's errors on labelled frames, and writes its predictions.",
+      "  mlip-eval Si.mlip test.xyz\n  mlip-eval Si.mlip test.xyz --json\n"
+      "  mlip-eval Si.mlip unlabelled.xyz -o predicted.xyz\n"
+      "  mlip-eval committee.mlip trajectory.xyz --select 50 -o to_label.xyz\n",
+      options, NULL};
+  settings.paths = parse_options(&eval_command, argc, argv).operands;
+  settings.how.may_lack_labels = settings.output != NULL;
+  return settings;
+}
 
 typedef struct {
+  const eval_settings *settings;
+  selection selection;
+  bool has_warned;
   mlip_potential *whole, *trimmed;
   evaluator evaluator;
   bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1];
@@ -61,15 +71,15 @@ static void fit_evaluator(job *j) {
   mlip_context_free(j->evaluator.context);
   mlip_potential_free(j->trimmed);
   CHECKED(mlip_derive, j->whole, NULL, atomic_numbers, n, &j->trimmed);
-  args.device.no_forces = !needs_forces;
-  args.device.overlaps = true;
-  j->evaluator = evaluator_new(j->trimmed, &args.device);
+  mlip_options options = j->settings->device;
+  options.no_forces = !needs_forces;
+  options.overlaps = true;
+  j->evaluator = evaluator_new(j->trimmed, &options);
 }
 
-static void warn_of_overlaps(const frame *f, const double *overlaps) {
-  static bool has_warned;
-  for (int atom = 0; atom < f->about.n_atoms && !has_warned; atom++)
-    if ((has_warned = overlaps[atom] > 0))
+static void warn_of_overlaps(job *j, const frame *f, const double *overlaps) {
+  for (int atom = 0; atom < f->about.n_atoms && !j->has_warned; atom++)
+    if ((j->has_warned = overlaps[atom] > 0))
       fprintf(stderr,
               "mlip-eval: warning: %s: atom %d has a neighbour closer than any in the training data\n",
               place_of(f), atom + 1);
@@ -85,9 +95,9 @@ static void run_batch(job *j) {
   size_t atom = 0;
   for (int k = 0; k < b->n_frames; atom += b->frames[k++].about.n_atoms) {
     const mlip_results predicted = results_at(b, k, atom);
-    warn_of_overlaps(&b->frames[k], b->results.overlaps + atom);
-    if (args.selection.wanted)
-      consider_frame(&args.selection, &b->frames[k], &j->extras[k], &predicted);
+    warn_of_overlaps(j, &b->frames[k], b->results.overlaps + atom);
+    if (j->selection.wanted)
+      consider_frame(&j->selection, &b->frames[k], &j->extras[k], &predicted);
     else if (j->out)
       write_frame(j->out, &b->frames[k], &j->extras[k], &predicted);
     free(j->extras[k].columns), free(j->extras[k].entries), free(j->extras[k].fields);
@@ -97,7 +107,7 @@ static void run_batch(job *j) {
 
 static void run_file(job *j, const char *path) {
   reader r;
-  reader_open(&r, path, &args.how);
+  reader_open(&r, path, &j->settings->how);
   r.keeps_extras = j->out;
   while (reader_next(&r)) {
     frame *f = batch_next(&j->batch);
@@ -113,29 +123,29 @@ static void run_file(job *j, const char *path) {
 }
 
 int main(int argc, char **argv) {
-  const words paths = parse_options(&eval_command, argc, argv);
+  const eval_settings settings = read_settings(argc, argv);
+  const words paths = settings.paths;
   if (paths.count < 2) die("give a potential and a data file; try mlip-eval Si.mlip test.xyz, or see --help");
-  static job j = {.table.types = &j.types};
+  job j = {.settings = &settings, .selection.wanted = settings.n_selected, .table.types = &j.types};
   CHECKED(mlip_load, paths.at[0], &j.whole);
-  if (args.selection.wanted && !args.output) die("--select needs a file for its frames; add -o FILE");
-  if (args.selection.wanted && mlip_member_count(j.whole) < 2)
+  if (j.selection.wanted && !settings.output) die("--select needs a file for its frames; add -o FILE");
+  if (j.selection.wanted && mlip_member_count(j.whole) < 2)
     die("%s: --select needs a committee; train one with mlip-train --committee 4", paths.at[0]);
   if (mlip_text_setting(j.whole, "dispersion"))
     fputs("mlip-eval: warning: this potential is meant to be used with D3, which is not added here\n",
           stderr);
-  for (int k = 0; k < paths.count && args.output; k++) protect_input(args.output, paths.at[k]);
-  if ((args.how.may_lack_labels = args.output)) j.out = open_output(args.output);
+  for (int k = 0; k < paths.count && settings.output; k++) protect_input(settings.output, paths.at[k]);
+  if (settings.output) j.out = open_output(settings.output);
   for (int k = 1; k < paths.count; k++) run_file(&j, paths.at[k]);
   run_batch(&j);
   const errors *all = &j.table.all;
-  const long n_written =
-      args.selection.wanted ? write_selection(&args.selection, j.out) : (long)all->n_frames;
+  const long n_written = j.selection.wanted ? write_selection(&j.selection, j.out) : (long)all->n_frames;
   if (j.out) commit_output();
 
-  if (args.json) {
+  if (settings.json) {
     puts(json_dumps(error_table_json(&j.table), JSON_INDENT(2) | JSON_REAL_PRECISION(10)));
   } else {
-    if (j.out) printf("Wrote %ld frames to %s.\n", n_written, args.output);
+    if (j.out) printf("Wrote %ld frames to %s.\n", n_written, settings.output);
     if (all->energy.count || all->force.count || all->stress.count) error_table_print(&j.table, "Errors");
   }
   return finish();

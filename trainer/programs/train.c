@@ -4,7 +4,6 @@
 #include "fit/interrupts.h"
 #include "report/report.h"
 #include "run_folder.h"
-#include "settings.h"
 
 #include <unistd.h>
 
@@ -16,34 +15,31 @@ static const char *default_folder(const char *first_file) {
 }
 
 /* Before the data is read, so that a refusal comes at once. */
-static void inspect_folder(void) {
+static void inspect_folder(train_settings *settings, const json_t *given) {
   checkpoint earlier;
-  const bool is_resumed = !access(text("%s/" RUN_CHECKPOINT, args.out), F_OK) ||
-                          !access(text("%s/1/" RUN_CHECKPOINT, args.out), F_OK);
-  if (!ranks.rank && is_resumed) claim_folder(args.out);
+  const bool is_resumed = !access(text("%s/" RUN_CHECKPOINT, settings->out), F_OK) ||
+                          !access(text("%s/1/" RUN_CHECKPOINT, settings->out), F_OK);
+  if (!ranks.rank && is_resumed) claim_folder(settings->out);
   ranks_wait();
-  if (!checkpoint_open(&earlier, args.out) && !checkpoint_open(&earlier, text("%s/1", args.out))) {
-    require_unused(args.out);
+  if (!checkpoint_open(&earlier, settings->out) && !checkpoint_open(&earlier, text("%s/1", settings->out))) {
+    require_unused(settings->out);
     return;
   }
-  inherit_settings(earlier.settings, args.out);
+  inherit_settings(settings, given, earlier.settings, settings->out);
+  require_same_settings(*settings, earlier.settings, settings->out);
   H5Fclose(earlier.file.id);
 }
 
-static void require_same_inputs(const checkpoint *c, json_t *digests, const char *folder) {
+static void require_same_inputs(const checkpoint *c, const preparation *p, const char *folder) {
   const char *name;
   json_t *digest;
-  inherit_settings(c->settings, folder);
-  json_object_foreach(digests, name, digest) {
+  require_same_settings(p->settings, c->settings, folder);
+  json_object_foreach(p->digests, name, digest) {
     if (!json_equal(digest, json_object_get(c->digests, name)))
       die("%s: the %s has changed since this run began; restore it, or choose another --out and add --init "
           "%s/" RUN_MODEL,
           folder, name, folder);
   }
-}
-
-static const char *chosen(const char *name) {
-  return json_string_value(option_value(find_option(&train_command, name, "")));
 }
 
 static void set_provenance(mlip_potential *p, json_t *additions) {
@@ -53,34 +49,37 @@ static void set_provenance(mlip_potential *p, json_t *additions) {
 }
 
 /* Files go by their names alone, since a potential is passed on. */
-static void record_origin(mlip_potential *p, int seed) {
+static void record_origin(mlip_potential *p, const train_settings *settings, int seed) {
   json_t *names = json_array();
-  for (int k = 0; k < args.data.count; k++)
-    json_array_append_new(names, json_string(printable(basename(args.data.at[k]))));
+  for (int k = 0; k < settings->data.count; k++)
+    json_array_append_new(names, json_string(printable(basename(settings->data.at[k]))));
   char date[32];
   strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", gmtime(&(time_t){time(NULL)}));
-  json_t *origin =
-      json_pack("{s:s, s:s, s:o, s:i, s:f, s:i}", "program", "mlip-train " MLIP_VERSION, "date", date, "data",
-                names, "batch_atoms", args.batch_atoms, "learning_rate", args.learning_rate, "seed", seed);
-  json_object_set_new(origin, args.init ? "parent" : "preset",
-                      args.init ? json_string(printable(basename(args.init)))
-                                : json_string(chosen("preset")));
+  json_t *origin = json_pack("{s:s, s:s, s:o, s:i, s:f, s:i}", "program", "mlip-train " MLIP_VERSION, "date",
+                             date, "data", names, "batch_atoms", settings->batch_atoms, "learning_rate",
+                             settings->learning_rate, "seed", seed);
+  json_object_set_new(origin, settings->init ? "parent" : "preset",
+                      settings->init ? json_string(printable(basename(settings->init)))
+                                     : json_string(chosen_word(*settings, "preset")));
   CHECKED(mlip_set_provenance, p, "{}");
   set_provenance(p, origin);
 }
 
 static void print_choices(const trainer *t) {
+  const train_settings *settings = t->settings;
   const mlip_potential *p = t->potential;
   printf("Model      %s, %s: %zu weights, %s ZBL\n", mlip_model(p),
-         args.init ? printable(args.init) : chosen("preset"), mlip_weight_count(p),
+         settings->init ? printable(settings->init) : chosen_word(*settings, "preset"), mlip_weight_count(p),
          mlip_number_setting(p, "zbl", 0) == 1 ? "with" : "without");
   if (mlip_has_charges(p)) printf("Coulomb    %s\n", mlip_text_setting(p, "coulomb"));
   printf("Cutoff     %g Å, %.1f neighbours an atom\n", mlip_number_setting(p, "r_max", 0),
          t->prepared->stats.neighbours);
   printf("Optimiser  %s, %s: %d epochs, batches of %d atoms, learning rate %g, seed %d\n",
-         chosen("optimizer"), chosen("schedule"), args.epochs, args.batch_atoms, args.learning_rate, t->seed);
-  printf("Device     %s, %s", mlip_device(t->trained.context), chosen("precision"));
-  if (ranks.count > 1) printf(", on each of %d ranks; sharded: %s", ranks.count, chosen("shard"));
+         chosen_word(*settings, "optimizer"), chosen_word(*settings, "schedule"), settings->epochs,
+         settings->batch_atoms, settings->learning_rate, t->seed);
+  printf("Device     %s, %s", mlip_device(t->trained.context), chosen_word(*settings, "precision"));
+  if (ranks.count > 1)
+    printf(", on each of %d ranks; sharded: %s", ranks.count, chosen_word(*settings, "shard"));
   if (ranks.count > 1 && t->loss.frames < 2 * ranks.count)
     printf("\nWarning    a batch has about %.0f frames, too few to feed %d ranks; for a new run, give "
            "--batch-atoms %.0f or more",
@@ -94,18 +93,19 @@ static void print_choices(const trainer *t) {
 
 /* With the potential as it will be deployed. */
 static void conclude(trainer *t) {
+  const train_settings *settings = t->settings;
   const run_state *s = &t->state;
-  static assessment results[TEST + 1];
+  assessment *results = NEW(assessment, TEST + 1);
   if (!s->best_epoch)
     die("%s: the validation loss was never finite; check those frames, or start again with a lower "
         "--learning-rate",
         t->folder);
-  if (s->n_finished < args.epochs)
+  if (s->n_finished < settings->epochs)
     printf("Stopped early: the loss has not fallen since epoch %d.\n", s->least_epoch);
   if (s->history[s->n_finished - 1].skipped)
     printf("Skipped %.0f steps whose gradient was not finite.\n", s->history[s->n_finished - 1].skipped);
   mlip_potential *best = best_potential(t);
-  const evaluator e = evaluator_new(best, &args.device);
+  const evaluator e = evaluator_new(best, &settings->device);
   json_t *all_errors = json_object();
   for (purpose use = TRAIN; use <= TEST; use++) {
     assess(&results[use], &e, &t->prepared->data, t->prepared->data.sets[use]);
@@ -123,22 +123,25 @@ static void conclude(trainer *t) {
   printf("\nKept epoch %d. See %s/" RUN_REPORT ".\n", s->best_epoch, printable(t->folder));
   mlip_context_free(e.context);
   mlip_potential_free(best);
+  free(results);
 }
 
 /* Returns whether it finished. A folder is only made once nothing is left to refuse. */
 static bool train_member(const preparation *p, int member) {
-  trainer t = {.folder = args.committee > 1 ? text("%s/%d", args.out, member + 1) : args.out,
-               .seed = args.seed + member,
+  const train_settings *settings = &p->settings;
+  trainer t = {.folder = settings->committee > 1 ? text("%s/%d", settings->out, member + 1) : settings->out,
+               .seed = settings->seed + member,
+               .settings = settings,
                .prepared = p};
   checkpoint earlier;
   const bool is_resumed = checkpoint_open(&earlier, t.folder);
-  if (is_resumed) require_same_inputs(&earlier, p->digests, t.folder);
+  if (is_resumed) require_same_inputs(&earlier, p, t.folder);
   t.potential = is_resumed ? checkpoint_potential(&earlier) : starting_potential(p, t.seed);
-  if (!is_resumed) record_origin(t.potential, t.seed);
+  if (!is_resumed) record_origin(t.potential, settings, t.seed);
   trainer_start(&t);
   if (is_resumed) checkpoint_restore(&earlier, &t.state, t.trained.context);
   ranks_wait();
-  if (!ranks.rank) claim_folder(args.out), claim_folder(t.folder);
+  if (!ranks.rank) claim_folder(settings->out), claim_folder(t.folder);
   if (!ranks.rank && !is_resumed) require_unused(t.folder);
 
   print_choices(&t);
@@ -153,26 +156,43 @@ static bool train_member(const preparation *p, int member) {
   return has_finished;
 }
 
+static void require_compatible(const train_settings *s) {
+  if (s->init && (s->model || s->has.cutoff || s->has.layers || s->has.channels || s->has.l_max))
+    die("--init gives the model; leave out --model, --cutoff, --layers, --channels and --l-max");
+  if (!s->init && (s->replay.count || s->elements || s->has.dispersion))
+    die("--replay, --elements and --dispersion are for fine-tuning; add --init FILE.mlip");
+}
+
+/* All but those that follow from the data. */
+static train_settings read_settings(int argc, char **argv) {
+  train_settings settings = {0};
+  const command train = train_command(&settings);
+  const arguments found = parse_options(&train, argc, argv);
+  settings.data = found.operands;
+  if (!settings.data.count)
+    die("no training file is given; try mlip-train train.xyz, or see mlip-train --help");
+  start_clock(settings.max_time);
+  if (!settings.out) settings.out = default_folder(settings.data.at[0]);
+  if (!settings.device.threads) settings.device.threads = ranks.threads;
+  settings.device.local_rank = ranks.local_rank;
+  inspect_folder(&settings, found.given);
+  require_compatible(&settings);
+  fill_in_rates(&settings);
+  return settings;
+}
+
 int main(int argc, char **argv) {
   const double started = seconds_now();
   ranks_start();
-  args.data = parse_options(&train_command, argc, argv);
-  if (!args.data.count) die("no training file is given; try mlip-train train.xyz, or see mlip-train --help");
-  start_clock();
-  if (!args.out) args.out = default_folder(args.data.at[0]);
-  if (!args.device.threads) args.device.threads = ranks.threads;
-  args.device.local_rank = ranks.local_rank;
-  inspect_folder();
-  fill_in_defaults();
-
-  static preparation p;
-  prepare(&p);
+  const train_settings settings = read_settings(argc, argv);
+  preparation p;
+  prepare(&p, &settings);
   bool has_finished = true;
-  for (int member = 0; member < args.committee && has_finished; member++)
+  for (int member = 0; member < settings.committee && has_finished; member++)
     has_finished = train_member(&p, member);
   if (has_finished)
     printf("Finished in %.1f s. Next: mlip-deploy %s -o potential.mlip\n", seconds_now() - started,
-           printable(args.out));
+           printable(settings.out));
   ranks_finish();
   return has_finished ? finish() : EXIT_CONTINUE;
 }

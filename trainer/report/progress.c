@@ -3,7 +3,6 @@
 #include "base/ranks.h"
 #include "fit/schedule.h"
 #include "run_folder.h"
-#include "settings.h"
 
 #include <unistd.h>
 
@@ -37,15 +36,16 @@ void write_metrics(const char *folder, const run_state *s) {
   free(path);
 }
 
-progress progress_start(const char *folder, const run_state *s) {
+progress progress_start(const char *folder, const train_settings *settings, const run_state *s) {
   /* mpirun poses as a terminal even when it writes to a log. */
-  progress p = {.is_terminal = isatty(STDOUT_FILENO) && !ranks.is_launched,
+  progress p = {.settings = settings,
+                .is_terminal = isatty(STDOUT_FILENO) && !ranks.is_launched,
                 .started = seconds_now(),
                 .last_shown = seconds_now(),
                 .epochs_at_start = NAN,
                 .n_seen = s->n_finished};
   if (ranks.rank) return p;
-  write_config(&train_command, args.data, text("%s/" RUN_CONFIG, folder));
+  write_settings(*settings, text("%s/" RUN_CONFIG, folder));
   p.events = events_open(text("%s/" RUN_EVENTS, folder));
   for (int k = 0; k < s->n_finished; k++) events_add(p.events, k + 1, &s->history[k]);
   return p;
@@ -55,20 +55,20 @@ static void print_status(const progress *p, const run_state *s, double epochs) {
   enum { BAR = 16 };
   if (p->is_terminal) {
     fputs("\r\033[K[", stdout);
-    for (int k = 0; k < BAR; k++) putchar(k < epochs / args.epochs * BAR - 0.5 ? '#' : '.');
+    for (int k = 0; k < BAR; k++) putchar(k < epochs / p->settings->epochs * BAR - 0.5 ? '#' : '.');
     fputs("] ", stdout);
   }
-  printf("epoch %d/%d", (int)ceil(epochs), args.epochs);
+  printf("epoch %d/%d", (int)ceil(epochs), p->settings->epochs);
   if (s->n_finished) {
     const epoch_record *last = &s->history[s->n_finished - 1];
     const errors *e = last->valid.errors.n_frames ? &last->valid.errors : &last->train.errors;
     if (e->energy.count) printf("  %.2f meV/atom", 1e3 * mean_absolute(e->energy));
     if (e->force.count) printf("  %.1f meV/Å", 1e3 * mean_absolute(e->force));
   }
-  const long left =
-      epochs > p->epochs_at_start
-          ? lround((seconds_now() - p->started) * (args.epochs - epochs) / (epochs - p->epochs_at_start))
-          : -1;
+  const long left = epochs > p->epochs_at_start
+                        ? lround((seconds_now() - p->started) * (p->settings->epochs - epochs) /
+                                 (epochs - p->epochs_at_start))
+                        : -1;
   if (left >= 0) printf("  %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
   if (!p->is_terminal) putchar('\n');
   fflush(stdout);
@@ -80,8 +80,8 @@ void progress_show(progress *p, const run_state *s, double fraction) {
   if (isnan(p->epochs_at_start)) p->epochs_at_start = s->n_finished + fraction, p->started = seconds_now();
   const bool ends_epoch = p->n_seen < s->n_finished;
   if (ends_epoch) p->n_seen++, events_add(p->events, p->n_seen, &s->history[p->n_seen - 1]);
-  const bool is_milestone =
-      ends_epoch && (p->n_seen == 1 || is_finished(s) || p->n_seen % MAX(1, args.epochs / 20) == 0);
+  const bool is_milestone = ends_epoch && (p->n_seen == 1 || is_finished(p->settings, s) ||
+                                           p->n_seen % MAX(1, p->settings->epochs / 20) == 0);
   if (!is_milestone && seconds_now() - p->last_shown < (p->is_terminal ? 0.1 : 60)) return;
   print_status(p, s, s->n_finished + fraction);
   p->last_shown = seconds_now();

@@ -1,15 +1,17 @@
 /* What a run shows as it goes: a bar or plain lines, metrics.csv and TensorBoard's events. */
 #pragma once
 #include "fit/state.h"
+#include "settings.h"
 
 typedef struct {
+  const train_settings *settings;
   bool is_terminal;
   double started, last_shown, epochs_at_start;
   int n_seen; /* finished epochs */
   FILE *events;
 } progress;
 
-progress progress_start(const char *folder, const run_state *s);
+progress progress_start(const char *folder, const train_settings *settings, const run_state *s);
 /* After each step, with the fraction of the current epoch that is done. */
 void progress_show(progress *p, const run_state *s, double fraction);
 void progress_end(progress *p);
