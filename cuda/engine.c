@@ -38,8 +38,8 @@ static void destroy(engine *e) {
   if (!e->gpu.stream) return;
   gpu_finish(&e->gpu);
   for (int k = 0; k < e->n_products; k++) gpu_forget(&e->products[k].program);
-  program *programs[] = {&e->refresh, &e->forward[0], &e->forward[1], &e->backward};
-  for (int k = 0; k < COUNT(programs); k++) gpu_forget(programs[k]);
+  gpu_forget(&e->refresh);
+  forget_recordings(e);
   if (e->module) cuModuleUnload(e->module);
   gpu_close(&e->gpu);
 }

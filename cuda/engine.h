@@ -5,7 +5,10 @@
  *
  * Interior atoms neither see the halo nor are in another's, so they are computed while messages travel.
  * Each part has spare rows, which act as lone atoms of a spare structure, and the number of edges is only
- * known on the device. So one recording serves until a part outgrows its room. */
+ * known on the device. So one recording serves all domains and batches that get the same room.
+ *
+ * The room sets the shapes of tiles and products, and so their rounding. It must therefore follow from the
+ * present counts alone. Counts that waver between rooms find the recordings of each still there. */
 #pragma once
 #include "backend/backend.h"
 #include "backend/binding.h"
@@ -18,6 +21,14 @@ typedef struct {
   int tile_edges;
   int has_ranks; /* 1, or 2 if they also sum */
 } room;
+
+typedef struct {
+  room room;
+  program forward[2]; /* without and with atoms' virials */
+  program backward;
+} room_programs;
+
+enum { KEPT_ROOMS = 64 };
 
 /* Rows that go between ranks: features to the halo, and sums back from it. */
 typedef struct {
@@ -43,10 +54,12 @@ struct engine {
   /* By tensor: where scattered outputs are summed, with the tensor's own layout. Zero when not in use. */
   fixed **shadows;
   exchange *shares, *settles, force_exchange, atom_virial_exchange; /* the arrays go by tensor */
-  program refresh, forward[2] /* without and with atoms' virials */, backward;
+  program refresh;
+  room_programs recorded[KEPT_ROOMS];
+  int oldest_recorded; /* the one that a new room replaces */
 
   mlip_domain ranks; /* only its counts and callbacks stay valid */
-  room room, recorded_room;
+  room room;
   int n_structures;
   int *row_of;                        /* by atom or halo slot, on the host; -1 if left out */
   MIRRORED(double) positions, slopes; /* the latter by energies, virials, then forces */
@@ -96,6 +109,7 @@ void record_steps(engine *e, int stage_index);
 void record_tiles(engine *e, int stage_index, int first_row, int n_rows, bool atom_virials);
 
 /* stages.c */
+void forget_recordings(engine *e); /* those that depend on the room */
 void run_refresh(engine *e);
 void run_forward(engine *e, bool atom_virials);
 void run_gradient(engine *e);

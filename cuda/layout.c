@@ -4,11 +4,15 @@
 #include <limits.h>
 #include <string.h>
 
-/* Room grows with a margin, and shrinks only when much of it is idle. */
-static void fit(int *capacity, int needed, int margin) {
-  if (needed > *capacity || *capacity > 2L * needed + 4096)
-    *capacity = ROUND_UP(needed + needed / margin, EDGE_BLOCK);
+/* The first step that holds `needed`, on a fixed ladder whose steps lie 1 / `fineness` apart. */
+static int room_for(int needed, int fineness) {
+  int room = 0;
+  while (room < needed) room += ROUND_UP(EDGE_BLOCK + room / fineness, EDGE_BLOCK);
+  return room;
 }
+
+/* Spare rows cost as much as atoms. The other counts vary more, and their spare room costs little. */
+enum { FINE = 16, COARSE = 4 };
 
 static bool sees_halo(const mlip_domain *d, int atom) {
   for (int k = 0; k < d->n_neighbours[atom]; k++) {
@@ -28,9 +32,9 @@ static void assign_rows(engine *e, const mlip_domain *d) {
   for (int k = 0; k < d->n_exports; k++) row_of[d->exports[k]] = BOUNDARY;
   for (int atom = 0; atom < d->n_atoms; atom++)
     if (row_of[atom] != ABSENT) count[row_of[atom]]++;
-  fit(&e->room.interior, count[INTERIOR], 32);
-  fit(&e->room.boundary, count[BOUNDARY], 32);
-  fit(&e->room.halo, d->n_halo, 8);
+  e->room.interior = room_for(count[INTERIOR], FINE);
+  e->room.boundary = room_for(count[BOUNDARY], FINE);
+  e->room.halo = room_for(d->n_halo, COARSE);
   int next[2] = {0, e->room.interior};
   for (int atom = 0; atom < d->n_atoms; atom++)
     if (row_of[atom] != ABSENT) row_of[atom] = next[row_of[atom]]++;
@@ -164,8 +168,9 @@ static void reserve_tiles(engine *e) {
   gpu *g = &e->gpu;
   room *r = &e->room;
   tile *on = &e->on;
-  fit(&r->tile_edges,
-      1 + MAX(most_tile_edges(e, 0, r->interior), most_tile_edges(e, r->interior, r->boundary)), 8);
+  const int most_edges =
+      MAX(most_tile_edges(e, 0, r->interior), most_tile_edges(e, r->interior, r->boundary));
+  r->tile_edges = room_for(1 + most_edges, COARSE);
   on->scratch_rows[ON_ATOMS] =
       ROUND_UP(MAX(tile_size(e, r->interior), tile_size(e, r->boundary)), EDGE_BLOCK);
   on->scratch_rows[ON_EDGES] = on->scratch_rows[ON_FAR_EDGES] = on->n_edges = r->tile_edges;
@@ -238,7 +243,7 @@ void lay_out(engine *e, const site_set *sites, const double *positions) {
   e->ranks = *d;
   e->n_structures = sites->n_structures;
   e->room.has_ranks = (d->exchange != NULL) + (d->exchange && d->sum);
-  fit(&e->room.structures, sites->n_structures, 4);
+  e->room.structures = room_for(sites->n_structures, COARSE);
   assign_rows(e, d);
   MIRROR_RESERVE(&e->gpu, e->positions, 3 * (size_t)d->n_sites);
   MIRROR_RESERVE(&e->gpu, e->elements, d->n_sites);

@@ -221,14 +221,32 @@ static void record_backward(pass *p) {
 
 static void record_refresh(pass *p) { record_fixed_stage(p->e, 0); }
 
+/* ---- Replaying ---- */
+
+static void forget_room(room_programs *programs) {
+  gpu_forget(&programs->forward[false]);
+  gpu_forget(&programs->forward[true]);
+  gpu_forget(&programs->backward);
+}
+
+void forget_recordings(engine *e) {
+  for (int k = 0; k < KEPT_ROOMS; k++) forget_room(&e->recorded[k]);
+}
+
+static room_programs *programs_for_room(engine *e) {
+  if (e->gpu.moved) forget_recordings(e);
+  e->gpu.moved = false;
+  for (int k = 0; k < KEPT_ROOMS; k++)
+    if (!memcmp(&e->recorded[k].room, &e->room, sizeof e->room)) return &e->recorded[k];
+  room_programs *programs = &e->recorded[e->oldest_recorded];
+  e->oldest_recorded = (e->oldest_recorded + 1) % KEPT_ROOMS;
+  forget_room(programs);
+  programs->room = e->room;
+  return programs;
+}
+
 static void run(engine *e, program *p, void (*record)(pass *), bool atom_virials) {
   gpu *g = &e->gpu;
-  if (g->moved || memcmp(&e->room, &e->recorded_room, sizeof e->room)) {
-    for (int k = 0; k < 2; k++) gpu_forget(&e->forward[k]);
-    gpu_forget(&e->backward);
-    g->moved = false;
-    e->recorded_room = e->room;
-  }
   if (!p->complete) {
     gpu_record(g, p);
     record(&(pass){e, atom_virials, NULL});
@@ -239,6 +257,6 @@ static void run(engine *e, program *p, void (*record)(pass *), bool atom_virials
 
 void run_refresh(engine *e) { run(e, &e->refresh, record_refresh, false); }
 void run_forward(engine *e, bool atom_virials) {
-  run(e, &e->forward[atom_virials], record_forward, atom_virials);
+  run(e, &programs_for_room(e)->forward[atom_virials], record_forward, atom_virials);
 }
-void run_gradient(engine *e) { run(e, &e->backward, record_backward, false); }
+void run_gradient(engine *e) { run(e, &programs_for_room(e)->backward, record_backward, false); }

@@ -3,9 +3,11 @@
 import json
 import re
 
+import ase.io
 import numpy as np
 import pytest
-from support import GPU, ROOT, metrics, mlip, run, thermo
+from ase.calculators.singlepoint import SinglePointCalculator
+from support import GPU, ROOT, metrics, mlip, run, thermo, weights
 
 needs_nvcc = pytest.mark.skipif(not (ROOT / "build/cuda/report").exists(), reason="there is no nvcc")
 OF_EACH_MODEL = ["mace_omat", "sevennet_xplor", "allegro_folded", "schnet", "painn", "aimnet2", "cgcnn"]
@@ -56,6 +58,28 @@ def test_a_run_moves_from_the_cpu_to_two_gpus(data, tmp_path, shard, precision):
     assert metrics(tmp_path / "gpu", "valid_loss") == pytest.approx(
         metrics(tmp_path / "cpu", "valid_loss"), rel=0.05
     )
+
+
+def test_a_resumed_run_is_the_same_bit_for_bit(data, tmp_path):
+    """Frames of many sizes, so that each stop forgets batches that were larger than the next."""
+    frames = ase.io.read(data / "test.xyz", ":")
+    for size, atoms in zip([60, 9, 33, 12, 50, 20, 8, 40], frames, strict=True):
+        forces = atoms.get_forces()[:size]
+        del atoms[size:]
+        atoms.calc = SinglePointCalculator(atoms, energy=-float(size), forces=forces)
+    ase.io.write(tmp_path / "mixed.xyz", frames)
+
+    def train(out, *more):
+        options = "--preset fast --channels 8 --cutoff 4 --epochs 2 --batch-atoms 32 --device cuda".split()
+        return mlip("train", "mixed.xyz", *options, "-o", out, *more, folder=tmp_path, env=GPU, check=False)
+
+    assert train("whole").returncode == 0
+    stops = 0
+    while (done := train("broken", "--max-time", 0)).returncode:
+        assert done.returncode == 75, done.stderr
+        stops += 1
+    assert stops > 2
+    np.testing.assert_array_equal(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
 
 
 def test_evaluation_equals_the_cpu(potential, data):

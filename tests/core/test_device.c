@@ -4,6 +4,7 @@
 #include "support.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 
 static const char *const models[] = {
     "acenet {\"layers\": 2, \"channels\": 32, \"shortest\": 1.4}",
@@ -53,6 +54,14 @@ static void results_and_gradients_match_the_cpu(void **) {
   test_free(found);
 }
 
+/* With the results as the slopes of the loss. The caller frees it. */
+static real *gradient_of(mlip_context *c, sample *s) {
+  real *gradient = test_calloc(mlip_weight_count(potential), sizeof(real));
+  const mlip_loss_slopes slopes = {&s->energy, s->virial, (double *)s->forces, NULL};
+  assert_int_equal(mlip_gradient(c, &slopes, gradient, NULL), MLIP_OK);
+  return gradient;
+}
+
 static void results_repeat_whatever_ran_before(void **) {
   mlip_context *c = context_of(potential, 2, false);
   static sample other;
@@ -63,6 +72,40 @@ static void results_repeat_whatever_ran_before(void **) {
   evaluate(c, &b);
   assert_memory_equal(&a.energy, &b.energy, sizeof a - offsetof(sample, energy));
   assert_int_equal(mlip_memory(c), bytes);
+  mlip_context_free(c);
+}
+
+static void gradients_repeat_whatever_ran_before(void **) {
+  mlip_context *c = context_of(potential, 2, true);
+  a = random_sample(20, "FFF", 1);
+  b = random_sample(50, "FFF", 2);
+  evaluate(c, &a);
+  real *first = gradient_of(c, &a);
+  evaluate(c, &b);
+  test_free(gradient_of(c, &b));
+  evaluate(c, &a);
+  real *again = gradient_of(c, &a);
+  assert_memory_equal(first, again, mlip_weight_count(potential) * sizeof(real));
+  test_free(first);
+  test_free(again);
+  mlip_context_free(c);
+}
+
+/* As when atoms come and go between ranks, or batches vary: each call builds new lists, of another size. */
+static void sizes_that_recur_need_no_new_graphs_or_memory(void **) {
+  if (!count) skip();
+  static const int sizes[] = {66, 31, 33, 64, 12};
+  mlip_context *c = context_of(potential, 1, false);
+  emulated_counts before;
+  for (int round = 0; round < 2; round++) {
+    before = count();
+    for (int k = 0; k < COUNT(sizes); k++) {
+      a = random_sample(sizes[k], "FFF", 1);
+      evaluate(c, &a);
+    }
+  }
+  assert_int_equal(count().captures, before.captures);
+  assert_int_equal(count().allocations, before.allocations);
   mlip_context_free(c);
 }
 
@@ -175,30 +218,46 @@ static void a_domain_with_a_halo_matches_its_structure(void **) {
 static void assert_refused(mlip_status expected, const char *words) {
   mlip_context *c;
   mlip_error error;
+  const long allocations = count().live_allocations;
   assert_int_equal(mlip_context_create(potential, &(mlip_options){0}, &c, &error), expected);
   assert_contains(error.message, words);
-  assert_int_equal(count().live_allocations, 0);
+  assert_int_equal(count().live_allocations, allocations);
+}
+
+/* Beyond what a test that failed may still hold. */
+static void leave_free(long bytes) {
+  char limit[32];
+  snprintf(limit, sizeof limit, "%ld", count().device_bytes + bytes);
+  setenv("EMULATED_MEMORY", limit, 1);
+}
+
+static int repair_the_gpu(void **) {
+  static const char *const faults[] = {"EMULATED_FAULT", "EMULATED_GPUS", "EMULATED_MEMORY",
+                                       "SLURM_JOB_GPUS"};
+  for (int k = 0; k < COUNT(faults); k++) unsetenv(faults[k]);
+  return 0;
 }
 
 static void failures_of_the_gpu_are_named(void **) {
   if (!count) skip();
   setenv("EMULATED_FAULT", "1", 1);
   assert_refused(MLIP_NO_DEVICE, "differs from the CPU");
-  unsetenv("EMULATED_FAULT");
-  setenv("EMULATED_GPUS", "0", 1), setenv("SLURM_JOB_GPUS", "0", 1);
+  repair_the_gpu(NULL);
+  setenv("EMULATED_GPUS", "0", 1);
+  setenv("SLURM_JOB_GPUS", "0", 1);
   assert_refused(MLIP_NO_DEVICE, "SLURM_JOB_GPUS gives this job a GPU, but");
-  unsetenv("EMULATED_GPUS"), unsetenv("SLURM_JOB_GPUS");
-  setenv("EMULATED_MEMORY", "33600000", 1);
+  repair_the_gpu(NULL);
+  leave_free(33600000);
   assert_refused(MLIP_NO_MEMORY, "GPU 0: out of memory");
 
-  setenv("EMULATED_MEMORY", "35000000", 1);
+  leave_free(35000000);
   mlip_context *c = context_of(potential, 1, false);
   a = random_sample(MOST_ATOMS, "TTT", 1);
   const mlip_structure structure = structure_of(&a);
   assert_int_equal(mlip_compute(c, (mlip_structure[]){structure, structure, structure}, 3,
                                 &(mlip_results){.energy = a.virial}, NULL),
                    MLIP_NO_MEMORY);
-  unsetenv("EMULATED_MEMORY");
+  repair_the_gpu(NULL);
   b = a = random_sample(9, "TTT", 1); /* the context still works */
   evaluate(c, &b);
   evaluate_on_cpu(&a);
@@ -210,13 +269,16 @@ int main(void) {
   if (FAILED(&memory)) return 1;
   void *emulation = getenv("MLIP_CUDA_LIBRARY") ? dlopen(getenv("MLIP_CUDA_LIBRARY"), RTLD_NOW) : NULL;
   if (emulation) count = dlsym(emulation, "emulated_count"), transfer = dlsym(emulation, "emulated_transfer");
-  const struct CMUnitTest tests[] = {cmocka_unit_test(results_and_gradients_match_the_cpu),
-                                     cmocka_unit_test(results_repeat_whatever_ran_before),
-                                     cmocka_unit_test(a_batch_matches_its_structures),
-                                     cmocka_unit_test(lists_are_kept_within_the_skin),
-                                     cmocka_unit_test(a_domain_with_a_halo_matches_its_structure),
-                                     cmocka_unit_test(failures_of_the_gpu_are_named)};
-  const struct CMUnitTest of_each_model[] = {tests[0], tests[4]};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(results_and_gradients_match_the_cpu),
+      cmocka_unit_test(results_repeat_whatever_ran_before),
+      cmocka_unit_test(a_batch_matches_its_structures),
+      cmocka_unit_test(lists_are_kept_within_the_skin),
+      cmocka_unit_test(a_domain_with_a_halo_matches_its_structure),
+      cmocka_unit_test(gradients_repeat_whatever_ran_before),
+      cmocka_unit_test(sizes_that_recur_need_no_new_graphs_or_memory),
+      cmocka_unit_test_teardown(failures_of_the_gpu_are_named, repair_the_gpu)};
+  const struct CMUnitTest of_each_model[] = {tests[0], tests[4], tests[5]};
   int failed = 0;
   for (int k = 0; k < COUNT(models); k++) {
     if (k) setenv("MLIP_CUDA_TILE", "37", 1);

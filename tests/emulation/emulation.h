@@ -1,7 +1,7 @@
 /* A GPU, emulated strictly enough to catch what a real one would punish: the host cannot touch device
- * memory, work runs only when something waits for it, new memory is garbage, and a kernel's threads run in
- * an unhelpful order. EMULATED_GPUS sets the count of devices, EMULATED_MEMORY their bytes, and
- * EMULATED_FAULT makes matrix products slightly wrong. */
+ * memory, work runs only when something waits for it, new memory is garbage, a kernel's threads run in an
+ * unhelpful order, and a product's rounding depends on its shape. EMULATED_GPUS sets the count of devices,
+ * EMULATED_MEMORY their bytes, and EMULATED_FAULT makes matrix products slightly wrong. */
 #pragma once
 #include "builtins.h"
 

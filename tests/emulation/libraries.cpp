@@ -45,6 +45,15 @@ static std::vector<float> rounded_copy(const float *x, int rows, int columns, in
   return copy;
 }
 
+// cuBLAS chooses its kernel, and so the order of its sums, by a call's sizes and its matrices' alignment.
+// Here they choose where the sum over k is cut in two.
+static int cut_for(int k, std::initializer_list<long long> shape) {
+  const std::string_view bytes((const char *)shape.begin(), shape.size() * sizeof(long long));
+  return (int)(std::hash<std::string_view>()(bytes) % std::max(k, 1));
+}
+
+static long long alignment_of(const void *matrix) { return (long long)matrix % 256; }
+
 int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasOperation_t on_b, int m, int n,
                                int k, const void *alpha, const void *all_a, int, int lda, long long stride_a,
                                const void *all_b, int, int ldb, long long stride_b, const void *beta,
@@ -55,6 +64,8 @@ int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasO
   const float scale = *(const float *)alpha * (setting("EMULATED_FAULT", 0) ? 1.01f : 1),
               keep = *(const float *)beta;
   const int a_rows = on_a ? k : m, a_columns = on_a ? m : k, b_rows = on_b ? n : k, b_columns = on_b ? k : n;
+  const int cut = cut_for(
+      k, {m, n, k, lda, ldb, ldc, count, alignment_of(all_a), alignment_of(all_b), alignment_of(all_c)});
   while (count--) {
     const float *a = (const float *)all_a + count * stride_a, *b = (const float *)all_b + count * stride_b;
     float *c = (float *)all_c + count * stride_c;
@@ -62,9 +73,15 @@ int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasO
         !is_matrix(c, m, n, ldc))
       return 7;
     enqueue(h->on, [=] {
-      cblas_sgemm(CblasColMajor, on_a ? CblasTrans : CblasNoTrans, on_b ? CblasTrans : CblasNoTrans, m, n, k,
-                  scale, rounded_copy(a, a_rows, a_columns, lda, type).data(), a_rows,
-                  rounded_copy(b, b_rows, b_columns, ldb, type).data(), b_rows, keep, c, ldc);
+      const std::vector<float> left = rounded_copy(a, a_rows, a_columns, lda, type);
+      const std::vector<float> right = rounded_copy(b, b_rows, b_columns, ldb, type);
+      const auto add_terms = [&](size_t first, int n_terms, float kept) {
+        cblas_sgemm(CblasColMajor, on_a ? CblasTrans : CblasNoTrans, on_b ? CblasTrans : CblasNoTrans, m, n,
+                    n_terms, scale, left.data() + first * (on_a ? 1 : a_rows), a_rows,
+                    right.data() + first * (on_b ? b_rows : 1), b_rows, kept, c, ldc);
+      };
+      add_terms(cut, k - cut, keep);
+      add_terms(0, cut, 1);
     });
   }
   return 0;

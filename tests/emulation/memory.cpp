@@ -15,17 +15,16 @@ struct allocation {
   space where;
 };
 std::map<const char *, allocation> &allocations = *new std::map<const char *, allocation>;
-size_t device_bytes;
 
 cudaError_t allocate(void **memory, size_t bytes, space where) {
-  if (where == space::device && device_bytes + bytes > (size_t)setting("EMULATED_MEMORY", 1L << 34))
+  if (where == space::device && counts.device_bytes + bytes > (size_t)setting("EMULATED_MEMORY", 1L << 34))
     return cudaErrorMemoryAllocation;
   size_t aligned = (bytes + 255) / 256 * 256, mapped = (aligned + PAGE - 1) / PAGE * PAGE;
   char *mapping = (char *)mmap(nullptr, mapped + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return cudaErrorMemoryAllocation;
   mprotect(mapping, mapped, PROT_READ | PROT_WRITE);
   memset(mapping, 0xff, mapped);
-  if (where == space::device) mprotect(mapping, mapped, PROT_NONE), device_bytes += bytes;
+  if (where == space::device) mprotect(mapping, mapped, PROT_NONE), counts.device_bytes += bytes;
   allocations[(char *)(*memory = mapping + mapped - aligned)] = {mapping, bytes, mapped, where};
   counts.allocations++, counts.live_allocations++;
   return cudaSuccess;
@@ -35,7 +34,7 @@ cudaError_t release(void *memory, space where) {
   drain_all();
   auto found = allocations.find((char *)memory);
   if (found == allocations.end() || found->second.where != where) misuse("freeing what was not allocated so");
-  if (where == space::device) device_bytes -= found->second.bytes;
+  if (where == space::device) counts.device_bytes -= found->second.bytes;
   munmap(found->second.mapping, found->second.mapped + PAGE);
   allocations.erase(found);
   counts.live_allocations--;

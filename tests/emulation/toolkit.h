@@ -114,6 +114,7 @@ cudaError_t emulated_prefix_sum(void *work, size_t *bytes, const int *in, int *o
 
 typedef struct {
   long allocations, live_allocations, captures, graph_launches, waits;
+  long device_bytes;
   long queued; /* operations that no stream has run yet */
 } emulated_counts;
 emulated_counts emulated_count(void);
