@@ -202,6 +202,17 @@ double mlip_coupling(int l1, int l2, int l3, int i1, int i2, int i3);
 mlip_status mlip_survey(const mlip_structure *structure, double cutoff, int n_elements, double *shortest,
                         size_t *n_pairs, mlip_error *error);
 
+/* How hard an atom's neighbours press on it, by the screened nuclear repulsion of ZBL alone. */
+typedef struct {
+  double nearest;           /* the distance to its nearest neighbour, or the cutoff */
+  double energy;            /* of all its pairs */
+  double force[3], squeeze; /* the sum of the pairs' forces, and that of their sizes */
+  int n_neighbours;
+} mlip_contact;
+/* Fills in contacts[n_atoms]. Here the structure's elements are atomic numbers. */
+mlip_status mlip_contacts(const mlip_structure *structure, double cutoff, mlip_contact *contacts,
+                          mlip_error *error);
+
 /* ---- Training ---- */
 
 /* The derivatives of a loss by the results of the last mlip_compute, in their layout. NULL is zero. */

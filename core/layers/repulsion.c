@@ -1,10 +1,6 @@
-/* The universal potential of Ziegler, Biersack and Littmark:
- *   V(r) = Z₁Z₂e²/r Σ_k c_k exp(-d_k r/a),  a = 0.46850 Å / (Z₁^0.23 + Z₂^0.23). */
+/* Screened nuclear repulsion, as a part of a model. */
 #include "layers/layers.h"
-
-#include <math.h>
-
-#define COULOMB 14.399645 /* e²/4πε₀ in eV Å */
+#include "layers/zbl.h"
 
 enum { STRENGTH, SCREENING, RANGE_RATE, N_COLUMNS };
 
@@ -40,12 +36,11 @@ void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *z
 }
 
 void zbl_repulsion(graph *g, const int *atomic_numbers, const double *shortest) {
-  static const double terms[] = {0.18175, 0.50986, 0.28022, 0.02817, 3.19980, 0.94229, 0.40290, 0.20162};
   int n = g->n_elements;
   double *screening = NEW(g->arena, double, n), *range = NEW(g->arena, double, n *n);
-  for (int k = 0; k < n; k++) screening[k] = pow(atomic_numbers[k], 0.23) / 0.46850;
+  for (int k = 0; k < n; k++) screening[k] = zbl_screening(atomic_numbers[k]);
   for (int pair = 0; pair < n * n; pair++) range[pair] = REPULSION_BEGINS * shortest[pair];
-  tapered_repulsion(g, atomic_numbers, &(tapered_zbl){terms, screening, range, COULOMB, 0});
+  tapered_repulsion(g, atomic_numbers, &(tapered_zbl){zbl_terms, screening, range, COULOMB, 0});
 }
 
 void watch_distances(graph *g, const double *shortest) {

@@ -5,6 +5,12 @@
 static const double *shortest_setting(graph *g, settings *s) {
   return pair_setting(s, "shortest", 1, 1e-5, g->cutoff);
 }
+/* Where a few close contacts reach far below the rest of the data, the repulsion begins where that rest ends,
+ * and the network only has to learn the difference. */
+static const double *handover_setting(graph *g, settings *s) {
+  return has_setting(s, "handover") ? pair_setting(s, "handover", 1, 1e-5, g->cutoff)
+                                    : shortest_setting(g, s);
+}
 static bool has_zbl(settings *s) { return flag_setting(s, "zbl", has_setting(s, "shortest")); }
 
 static const double *cutoffs_setting(graph *g, settings *s) {
@@ -94,9 +100,10 @@ static void add_tapered_repulsion(graph *g, settings *s) {
 
 void finish_model(graph *g, settings *s) {
   add_into(g, graph_element_parameter(g, "shift", 1, 1, 0, 0), g->energy);
-  if (has_zbl(s)) zbl_repulsion(g, s->atomic_numbers, shortest_setting(g, s));
+  if (has_zbl(s)) zbl_repulsion(g, s->atomic_numbers, handover_setting(g, s));
   if (has_setting(s, "taper_terms")) add_tapered_repulsion(g, s);
   if (has_setting(s, "shortest")) watch_distances(g, shortest_setting(g, s));
+  if (has_setting(s, "handover")) handover_setting(g, s); /* it stays if the repulsion is turned off */
   if (has_setting(s, "pairs_seen")) pair_setting(s, "pairs_seen", 1, 0, 1);
   /* Of the training data. Where they varied, they are "any", and each structure must say. */
   for (const char *const *name = (const char *const[]){"charge", "multiplicity", NULL}; *name; name++)

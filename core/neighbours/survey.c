@@ -1,25 +1,43 @@
+/* What the geometry of a structure says, without a potential. */
+#include "layers/zbl.h"
 #include "neighbours/neighbours.h"
 
-#include <math.h>
+#define REPULSION_REACH 3.5 /* Å; beyond it, no pair has as much as 0.5 eV */
 
-static void survey(arena *a, const mlip_structure *s, double cutoff, int n_elements, double *shortest,
-                   size_t *n_pairs) {
+typedef struct {
+  batch_sites sites;
+  neighbour_list list;
+} neighbourhood;
+
+static void search(arena *a, const mlip_structure *s, double cutoff, int n_elements, neighbourhood *found) {
   if (!(cutoff >= 1)) fail(a, MLIP_BAD_ARGUMENT, "the cutoff must be at least 1 Å");
   for (int i = 0; i < s->n_atoms; i++)
     if (s->elements[i] < 0 || s->elements[i] >= n_elements) fail_structure(a, 0, i, -1, BAD_ELEMENT_CAUSE);
-  neighbour_list list = {0};
-  batch_sites sites = {0};
-  sites_build(a, &sites, s, 1, cutoff);
-  neighbours_search(a, &list, &sites.set, sites.positions);
+  *found = (neighbourhood){0};
+  sites_build(a, &found->sites, s, 1, cutoff);
+  neighbours_search(a, &found->list, &found->sites.set, found->sites.positions);
+}
+
+static double distance(arena *a, const batch_sites *sites, size_t atom, size_t site) {
+  const double r = sqrt(square_distance(sites->positions + 3 * atom, sites->positions + 3 * site));
+  if (r < SAME_SPOT) fail_structure(a, 0, (int)atom, sites->site_atom[site], SAME_SPOT_CAUSE);
+  return r;
+}
+
+static void survey(arena *a, const mlip_structure *s, double cutoff, int n_elements, double *shortest,
+                   size_t *n_pairs) {
+  neighbourhood near;
+  search(a, s, cutoff, n_elements, &near);
   *n_pairs = 0;
-  for (int i = 0; i < s->n_atoms; *n_pairs += list.n_neighbours[i++])
-    for (int k = 0; k < list.n_neighbours[i]; k++) {
-      size_t site = list.neighbours[i][k];
-      double r = sqrt(square_distance(sites.positions + 3 * (size_t)i, sites.positions + 3 * site));
-      if (r < SAME_SPOT) fail_structure(a, 0, i, sites.site_atom[site], SAME_SPOT_CAUSE);
-      double *least = &shortest[s->elements[i] * n_elements + sites.elements[site]];
+  for (int i = 0; i < s->n_atoms; i++) {
+    *n_pairs += near.list.n_neighbours[i];
+    for (int k = 0; k < near.list.n_neighbours[i]; k++) {
+      const int site = near.list.neighbours[i][k];
+      const double r = distance(a, &near.sites, i, site);
+      double *least = &shortest[s->elements[i] * n_elements + near.sites.elements[site]];
       *least = MIN(*least, r);
     }
+  }
 }
 
 mlip_status mlip_survey(const mlip_structure *structure, double cutoff, int n_elements, double *shortest,
@@ -29,6 +47,50 @@ mlip_status mlip_survey(const mlip_structure *structure, double cutoff, int n_el
     arena_report(&a, error);
   else
     survey(&a, structure, cutoff, n_elements, shortest, n_pairs);
+  arena_free(&a);
+  return a.status;
+}
+
+/* Adds V(r), and the force -V'(r) along the line from the other atom. */
+static void add_repulsion(mlip_contact *contact, double charges, double screening, double r,
+                          const double *own, const double *other) {
+  double push = 0;
+  for (int k = 0; k < 4; k++) {
+    const double rate = zbl_terms[4 + k] * screening;
+    const double energy = COULOMB * charges / r * zbl_terms[k] * exp(-rate * r);
+    contact->energy += energy;
+    push += energy * (1 / r + rate);
+  }
+  contact->squeeze += push;
+  for (int k = 0; k < 3; k++) contact->force[k] += push * (own[k] - other[k]) / r;
+}
+
+static void find_contacts(arena *a, const mlip_structure *s, double cutoff, mlip_contact *contacts) {
+  neighbourhood near;
+  search(a, s, cutoff, MLIP_MAX_ATOMIC_NUMBER + 1, &near);
+  double *screening = NEW(a, double, s->n_atoms);
+  for (int i = 0; i < s->n_atoms; i++) screening[i] = zbl_screening(s->elements[i]);
+  for (size_t i = 0; i < (size_t)s->n_atoms; i++) {
+    contacts[i] = (mlip_contact){.nearest = cutoff, .n_neighbours = near.list.n_neighbours[i]};
+    for (int k = 0; k < near.list.n_neighbours[i]; k++) {
+      const size_t site = near.list.neighbours[i][k];
+      const int j = near.sites.site_atom[site];
+      const double r = distance(a, &near.sites, i, site);
+      contacts[i].nearest = MIN(contacts[i].nearest, r);
+      if (r < REPULSION_REACH)
+        add_repulsion(&contacts[i], s->elements[i] * s->elements[j], screening[i] + screening[j], r,
+                      near.sites.positions + 3 * i, near.sites.positions + 3 * site);
+    }
+  }
+}
+
+mlip_status mlip_contacts(const mlip_structure *structure, double cutoff, mlip_contact *contacts,
+                          mlip_error *error) {
+  arena a = {0};
+  if (FAILED(&a))
+    arena_report(&a, error);
+  else
+    find_contacts(&a, structure, cutoff, contacts);
   arena_free(&a);
   return a.status;
 }

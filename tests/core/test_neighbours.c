@@ -75,10 +75,27 @@ static void vacuum_costs_no_memory(void **) {
   assert_true(memory.bytes - before < 4096);
 }
 
+static mlip_contact middle_of_three(double x) {
+  const mlip_structure row = {
+      .n_atoms = 3, .positions = (double[]){x, 0, 0, -1, 0, 0, 1.5, 0, 0}, .elements = (int[]){14, 14, 8}};
+  mlip_contact contacts[3];
+  assert_int_equal(mlip_contacts(&row, 5, contacts, NULL), MLIP_OK);
+  return contacts[0];
+}
+
+static void contacts_follow_the_repulsion(void **) {
+  const double step = 1e-5;
+  const mlip_contact middle = middle_of_three(0);
+  const double slope = (middle_of_three(step).energy - middle_of_three(-step).energy) / (2 * step);
+  assert_close(middle.force, ((double[]){-slope, 0, 0}), 3, 1e-6);
+  assert_true(middle.nearest == 1 && middle.n_neighbours == 2);
+  assert_true(middle.force[0] > 0 && middle.squeeze > middle.force[0]);
+}
+
 int main(void) {
   if (FAILED(&memory)) return 1;
-  const struct CMUnitTest tests[] = {cmocka_unit_test(random_cells),
-                                     cmocka_unit_test(vacuum_costs_no_memory)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(random_cells), cmocka_unit_test(vacuum_costs_no_memory),
+                                     cmocka_unit_test(contacts_follow_the_repulsion)};
   int failed = cmocka_run_group_tests(tests, NULL, NULL);
   arena_free(&memory);
   return failed;
