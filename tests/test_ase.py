@@ -1,9 +1,8 @@
-"""MLIPCalculator, and what mlip-import refuses before it needs PyTorch."""
+"""MLIPCalculator's numbers, beside those of the other interfaces."""
 
 import pickle
 import subprocess
 import sys
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import ase.io
@@ -13,7 +12,7 @@ from ase import Atoms
 from ase.calculators.fd import calculate_numerical_forces, calculate_numerical_stress
 from decks import assert_same
 from mlip_native import MLIPCalculator, MLIPError
-from support import message, mlip, predict
+from support import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*closer than any")
 
@@ -66,24 +65,3 @@ def test_the_commands_start_without_ase():
         [sys.executable, "-c", "import sys, mlip_native.commands; assert 'ase' not in sys.modules"],
         check=True,
     )
-
-
-def test_import_names_what_it_cannot_take(tmp_path):
-    (tmp_path / "text").write_text("weights")
-    for name, member, content in (
-        ("compiled", "m/constants.pkl", ""),
-        ("other", "m/data.pkl", "resnet"),
-        ("mace", "m/data.pkl", "mace.modules"),
-    ):
-        with zipfile.ZipFile(tmp_path / name, "w") as archive:
-            archive.writestr(member, content)
-    cases = {
-        "absent": "no such file",
-        "text": "not a PyTorch checkpoint",
-        "compiled": "TorchScript",
-        "other": "not a whole model",
-        "mace": "pip install mace-torch",
-    }
-    for name, words in cases.items():
-        assert words in message(mlip("import", name, "-o", "a.mlip", folder=tmp_path, check=False))
-    assert not (tmp_path / "a.mlip").exists()

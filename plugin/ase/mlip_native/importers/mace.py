@@ -34,8 +34,8 @@ INTERACTIONS = {
 def load(request: Request) -> Any:
     request.require_trust()
     family, _, name = request.source.partition(":")
-    if family in ("mace-mp", "mace-off"):
-        download = calculators.mace_mp if family == "mace-mp" else calculators.mace_off
+    download = {"mace-mp": calculators.mace_mp, "mace-off": calculators.mace_off}.get(family.lower())
+    if download:
         return download(model=name, device="cpu", return_raw_model=True)
     return torch.load(request.source, map_location="cpu", weights_only=False)
 

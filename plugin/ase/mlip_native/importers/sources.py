@@ -1,0 +1,104 @@
+"""From a file or a name to a converted model, with one line for each way in which its package can fail."""
+
+import importlib
+import os
+import re
+import zipfile
+from typing import Any, NamedTuple
+
+from ..library import MLIPError
+from .common import Conversion, Request
+
+
+class Family(NamedTuple):
+    module: str
+    mark: bytes  # which its files hold
+    packages: str  # as pip takes them
+    prefixes: tuple[str, ...] = ()  # of the names that it can download
+    examples: str = ""
+
+
+NEQUIP = Family(
+    "nequip", b"nequip", "nequip nequip-allegro", ("nequip.net:",), "nequip.net:GROUP/MODEL:VERSION"
+)
+FAMILIES = [
+    Family(
+        "mace",
+        b"mace.modules",
+        "mace-torch 'torch<2.16'",
+        ("mace-mp:", "mace-off:"),
+        "mace-mp:medium, mace-mp:medium-omat-0 or mace-off:small",
+    ),
+    Family("schnetpack", b"schnetpack", "schnetpack"),
+    Family("aimnet", b"aimnet", "aimnet", ("aimnet",), "aimnet2"),
+    Family("sevennet", b"model_state_dict", "sevenn", ("7net-", "sevennet-"), "7net-0 or 7net-l3i5"),
+    NEQUIP,
+]
+
+
+def converted(request: Request) -> Conversion:
+    family = family_of(request.source)
+    try:
+        importer: Any = importlib.import_module(f".{family.module}", __package__)
+    except Exception as error:
+        raise MLIPError(f"{summary(error)}; pip install {family.packages}") from None
+    try:
+        model = importer.load(request)
+    except MLIPError:
+        raise
+    except Exception as error:
+        explain = why_unopened if os.path.exists(request.source) else why_unfetched
+        raise MLIPError(explain(error, family)) from None
+    conversion: Conversion = importer.convert(model, request)
+    return conversion
+
+
+def family_of(source: str) -> Family:
+    """Reads a file's bytes, and runs none of them."""
+    if not os.path.exists(source):
+        for family in FAMILIES:
+            if source.lower().startswith(family.prefixes):
+                return family
+        raise MLIPError(
+            "no such file, and no name like 7net-0, mace-mp:medium, mace-off:small, nequip.net:… or aimnet2"
+        )
+    if not zipfile.is_zipfile(source):
+        raise MLIPError("not a PyTorch checkpoint, or cut short; copy it again")
+    with zipfile.ZipFile(source) as archive:
+        names = archive.namelist()
+        if any(name.endswith("constants.pkl") for name in names):
+            raise MLIPError("this is compiled TorchScript; import the checkpoint that it was made from")
+        content = " ".join(names).encode() + b"".join(
+            archive.read(name) for name in names if name.endswith("data.pkl")
+        )
+    if source.endswith(".nequip.zip") or b"nequip.train" in content:
+        return NEQUIP
+    for family in FAMILIES:
+        if family.mark in content:
+            return family
+    raise MLIPError(
+        "not a whole model of MACE, NequIP, Allegro, SevenNet, "
+        "SchNetPack or AIMNet2; for MACE, give the .model file"
+    )
+
+
+def why_unopened(error: Exception, family: Family) -> str:
+    if isinstance(error, ImportError | AttributeError):
+        return f"it needs code that this Python lacks ({summary(error)}); install the packages that saved it"
+    package = family.packages.split()[0]
+    return f"cannot open it ({summary(error)}); copy it again, or use the version of {package} that saved it"
+
+
+def why_unfetched(error: BaseException, family: Family) -> str:
+    while cause := error.__cause__ or error.__context__:  # the packages wrap the reason in vaguer errors
+        error = cause
+    if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+        return f"cannot download it ({summary(error)}); fetch its checkpoint another way, and give that file"
+    return f"no such file or model ({summary(error)}); names are like {family.examples}"
+
+
+def summary(error: BaseException) -> str:
+    """Its type and its first line, without a terminal's colours."""
+    first_line = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip().partition("\n")[0]
+    shown = "".join(filter(str.isprintable, first_line))[:200]
+    return f"{type(error).__name__}: {shown}".removesuffix(": ")

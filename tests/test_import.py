@@ -1,0 +1,106 @@
+"""How mlip-import fails. A stand-in takes the place of PyTorch and the models' packages."""
+
+import socket
+import sys
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+from mlip_native import Potential
+from mlip_native.importers import main
+from support import POTENTIALS, message, mlip
+
+
+@pytest.fixture
+def import_with(monkeypatch, tmp_path):
+    """Runs the command in this process, with these functions as SevenNet's importer."""
+    monkeypatch.chdir(tmp_path)
+    with zipfile.ZipFile("own.pth", "w") as archive:
+        archive.writestr("m/data.pkl", "model_state_dict")
+    monkeypatch.setattr(main, "verified", lambda potential, original: (potential, {"forces": 0}))
+
+    def run(*arguments, load=lambda request: print("A licence."), convert=None):
+        def water(model, request):
+            return SimpleNamespace(
+                potential=Potential.load(POTENTIALS / "water.mlip"), original=None, facts={}
+            )
+
+        importer = SimpleNamespace(load=load, convert=convert or water)
+        monkeypatch.setitem(sys.modules, "mlip_native.importers.sevennet", importer)
+        monkeypatch.setattr(sys, "argv", ["mlip-import", "-o", "a.mlip", *arguments])
+        main.main()
+
+    return run
+
+
+def failing(error, cause=None):
+    def fail(*arguments):
+        print("Some chatter")
+        print("and more", file=sys.stderr)
+        raise error from cause
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    "source, step, failure, words",
+    [
+        ("7net-foo", "load", failing(ValueError("Not valid")), "Not valid); names are like 7net-0"),
+        (
+            "7net-omat",
+            "load",
+            failing(RuntimeError("Failed"), socket.gaierror("no name")),
+            "cannot download it (gaierror: no name)",
+        ),
+        (
+            "own.pth",
+            "load",
+            failing(AttributeError("Can't get 'Block'")),
+            "needs code that this Python lacks",
+        ),
+        (
+            "own.pth",
+            "load",
+            failing(RuntimeError("\x1b[1mBad\x1b[0m\nadvice")),
+            "open it (RuntimeError: Bad);",
+        ),
+        ("own.pth", "convert", failing(AssertionError()), "cannot convert it (AssertionError)"),
+        ("own.pth", "convert", failing(KeyboardInterrupt()), "interrupted"),
+    ],
+)
+def test_any_failure_of_a_package_is_one_line(source, step, failure, words, import_with, capsys, tmp_path):
+    with pytest.raises(SystemExit) as stop:
+        import_with(source, **{step: failure})
+    (line,) = stop.value.code.splitlines()
+    assert words in line
+    assert capsys.readouterr() == ("", "")
+    assert not (tmp_path / "a.mlip").exists()
+
+
+def test_d3_is_recorded_by_its_name_and_remarks_are_shown(import_with, capsys):
+    with pytest.raises(SystemExit, match='no parameters for the functional "pbf"'):
+        import_with("own.pth", "--d3", "pbf", load=failing(RuntimeError("too late")))
+    import_with("own.pth", "--d3", "wB97M")
+    assert Potential.load("a.mlip").settings["dispersion_parameters"] == [1, 0.3908, 0.566, 3.128]
+    assert capsys.readouterr().err == "A licence.\n"
+
+
+def test_import_names_what_it_cannot_take(tmp_path):
+    (tmp_path / "text").write_text("weights")
+    for name, member, content in (
+        ("compiled", "m/constants.pkl", ""),
+        ("other", "m/data.pkl", "resnet"),
+        ("mace", "m/data.pkl", "mace.modules"),
+    ):
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            archive.writestr(member, content)
+    cases = {
+        "absent": "no such file",
+        "text": "not a PyTorch checkpoint",
+        "compiled": "TorchScript",
+        "other": "not a whole model",
+        "mace": "pip install mace-torch",
+    }
+    for name, words in cases.items():
+        assert words in message(mlip("import", name, "-o", "a.mlip", folder=tmp_path, check=False))
+    assert not (tmp_path / "a.mlip").exists()
