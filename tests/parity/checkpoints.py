@@ -154,7 +154,7 @@ def main(families):
                         in command(*(word for word in words if word != "--trust"), check=False).stderr
                     )
                 command(*words)
-                ours = MLIPCalculator("ours.mlip", dispersion=not atoms.pbc.any())
+                ours = MLIPCalculator("ours.mlip", dispersion=False if atoms.pbc.any() else "auto")
                 energy = abs(
                     ours.get_potential_energy(atoms) - np.ravel(theirs.get_potential_energy(atoms))[0]
                 ) / len(atoms)

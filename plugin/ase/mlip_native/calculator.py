@@ -1,76 +1,152 @@
 """The ASE calculator."""
 
+import copy
+import hashlib
 import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
+from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 from ase.data import chemical_symbols
+from ase.outputs import Properties
 
-from .potential import Context, Potential, state_of
+from .dispersion import choose_dispersion
+from .library import READY_POTENTIALS, MLIPError
+from .potential import Array, Context, Potential
+from .state import state_keys, statements_of
 
 BATCH_ATOMS = 20000  # bounds the memory of calculate_many
+ALWAYS = ["energy", "free_energy", "forces", "stress", "force_spread"]
 
 
-class MLIPCalculator(BaseCalculator):
+class Results(dict[str, Any]):
+    """ASE's classes refuse results that they do not know, so force_spread is found by name but not listed."""
+
+    force_spread: Array
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__("forces" if name == "force_spread" else name)
+
+    def __missing__(self, name: str) -> Array:
+        if name not in self:
+            raise KeyError(name)
+        return self.force_spread
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401, since this is `get`
+
+
+class MLIPCalculator(Calculator):
     """Energies, forces and stresses of a .mlip file.
 
     `dtype` is "float32", or "float64" for finite differences. `device` is "auto", "cpu" or "cuda", and
-    `threads` 0 for all cores. Neighbour lists are kept until an atom has moved `skin` / 2. A potential that
-    was trained for use with D3 gets it from the package dftd3, unless `dispersion` is False.
+    `threads` 0 for all cores. Neighbour lists are kept until an atom has moved `skin` / 2. `dispersion` is
+    "auto" for D3 if the potential is meant for it, True to insist on that, False, or a functional such as
+    "pbe". Other arguments are those of ASE's Calculator.
     """
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        dtype: str = "float32",
-        device: str = "auto",
-        threads: int = 0,
-        skin: float = 0.6,
-        dispersion: bool = True,
-    ) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._path = os.path.abspath(path)
-        self._options: dict[str, Any] = {"device": device, "threads": threads, "skin": skin}
-        self._dispersion = dispersion
-        self._context: Context | None = None
+    implemented_properties = ALWAYS
+    default_parameters = {
+        "dtype": "float32",
+        "device": "auto",
+        "threads": 0,
+        "skin": 0.6,
+        "dispersion": "auto",
+    }
+    potential: Potential
+    parameters: Any
+    _context: Context | None = None
+
+    def __init__(self, path: str | os.PathLike[str], **options: Any) -> None:
         self._warned: set[str] = set()
-        self.potential = Potential.load(path, dtype)
-        self.implemented_properties = ["energy", "free_energy", "forces", "stress", "force_spread"]
-        self.implemented_properties += ["charges"] * self.potential.has_charges
-        self._d3 = _d3_calculator(self.potential) if dispersion else None
-        # D3 gives no values by atom, so ours would not sum to the totals.
-        self.implemented_properties += [] if self._d3 else ["energies", "stresses"]
+        super().__init__(path=path, **options)  # type: ignore[no-untyped-call]
+
+    def set(self, **changes: Any) -> dict[str, Any]:
+        """Changes arguments of the constructor, all or none. Giving `path` reads the file again."""
+        if "path" in changes:
+            changes["path"] = _located(changes["path"])
+        before = copy.copy(self.parameters)
+        changed: dict[str, Any] = super().set(**changes)  # type: ignore[no-untyped-call]
+        reads_file = "path" in changes or "path" in changed or "dtype" in changed
+        try:
+            if changed or reads_file:
+                self._configure(reads_file)
+        except BaseException:
+            self.parameters = before
+            raise
+        return changed
+
+    def _configure(self, reads_file: bool) -> None:
+        given = self.parameters
+        if unknown := given.keys() - {"path", *self.default_parameters}:
+            raise TypeError(
+                f"MLIPCalculator has no argument {min(unknown)}; it has {', '.join(self.default_parameters)}"
+            )
+        potential = Potential.load(given.path, given.dtype) if reads_file else self.potential
+        self._dispersion = choose_dispersion(potential, given.dispersion)
+        if reads_file:
+            self._file_digest = hashlib.sha256(Path(given.path).read_bytes()).digest()
+            self._warned = set()
+        self.potential = potential
+        self._context = None
+        self.implemented_properties = ALWAYS + ["charges"] * potential.has_charges
+        if not self._dispersion:  # D3 gives no values by atom, so ours would not sum to the totals
+            self.implemented_properties += ["energies", "stresses"]
+        self.reset()  # type: ignore[no-untyped-call]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "MLIPCalculator":
+        """It shares the potential, whatever has become of the file."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(self.__getstate__(), memo), potential=self.potential)
+        return twin
+
+    def __copy__(self) -> "MLIPCalculator":
+        return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        options = self._options | {"dtype": self.potential.dtype, "dispersion": self._dispersion}
-        return {"path": self._path, "options": options, "atoms": self.atoms, "results": self.results}
+        return {name: value for name, value in vars(self).items() if name not in ("potential", "_context")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        MLIPCalculator.__init__(self, state["path"], **state["options"])
-        self.atoms, self.results = state["atoms"], state["results"]
+        vars(self).update(state)
+        self._configure(reads_file=True)
+        self.atoms = state["atoms"]
+        if self._file_digest == state["_file_digest"]:
+            self.results = state["results"]
+
+    def get_spin_polarized(self) -> bool:
+        """ASE's stand-in for this would refer back to the calculator, and delay the freeing of its memory."""
+        return False
+
+    def export_properties(self) -> Properties:
+        return Properties(copy.deepcopy(self.results))
 
     def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
-        old = self.atoms
-        if old is None or len(old) != len(atoms) or state_of(old) != state_of(atoms):
-            return ["numbers"]
-        pairs = {"positions": (old.positions, atoms.positions), "numbers": (old.numbers, atoms.numbers)}
-        pairs |= {"cell": (old.cell.array, atoms.cell.array), "pbc": (old.pbc, atoms.pbc)}
-        return [name for name, (before, now) in pairs.items() if (before != now).any()]
+        """A change of any size counts. One of the charge or spin in `info` is called "info"."""
+        if self.atoms is None:
+            return list(all_changes)
+        before, now = _inputs(self.atoms), _inputs(atoms)
+        return [] if before == now else [name for name in before | now if now.get(name) != before.get(name)]
 
     def calculate(
-        self, atoms: Atoms, properties: Sequence[str] = ("energy",), system_changes: Any = None
+        self, atoms: Atoms | None = None, properties: Sequence[str] | None = None, system_changes: Any = None
     ) -> None:
-        self.atoms = atoms.copy() if self.atoms is None else self.atoms
-        self.results = self.calculate_many([atoms], properties)[0]
-        if {"stress", "stresses"} & set(properties) and "stress" not in self.results:
+        self.results = {}
+        if atoms is not None:
+            self.atoms = atoms.copy()
+            for key in state_keys(atoms):  # an array there could be changed in place
+                self.atoms.info[key] = copy.copy(atoms.info[key])
+        if self.atoms is None:
+            raise MLIPError("the calculator has no atoms yet; give it some")
+        properties = properties or ()
+        self.results = self.calculate_many([self.atoms], properties)[0]
+        if ("stress" in properties or "stresses" in properties) and "stress" not in self.results:
             raise PropertyNotImplementedError("a stress needs a cell with a volume")
 
-    def calculate_many(self, frames: Sequence[Atoms], properties: Sequence[str] = ()) -> list[dict[str, Any]]:
+    def calculate_many(self, frames: Sequence[Atoms], properties: Sequence[str] = ()) -> list[Results]:
         """The results of each frame, evaluated in batches. "stresses" are only given if in `properties`."""
         if not frames:
             return []
@@ -78,23 +154,42 @@ class MLIPCalculator(BaseCalculator):
         wanted = ["virial", "forces", "atom_energies", "overlaps", "force_spread"]
         wanted += ["charges"] * self.potential.has_charges + ["atom_virials"] * ("stresses" in properties)
         ends = np.cumsum([len(atoms) for atoms in frames])
-        results: list[dict[str, Any]] = []
+        results: list[Results] = []
         while (first := len(results)) < len(frames):
             end = max(first + 1, int(np.searchsorted(ends, ends[first] + BATCH_ATOMS)))
-            arrays, start = context.compute(frames[first:end], wanted), 0
+            try:
+                arrays = context.compute(frames[first:end], wanted)
+            except MLIPError as error:
+                raise self._explained(error, frames, first) from None
             if arrays["overlaps"].any():
                 self._warn_once("some atoms are closer than any were in the training data")
+            start = 0
             for k, atoms in enumerate(frames[first:end]):
-                results.append(self._results_of(atoms, arrays, k, slice(start, start := start + len(atoms))))
+                results.append(self._results_of(atoms, arrays, k, slice(start, start + len(atoms))))
+                start += len(atoms)
         return results
+
+    def _explained(self, error: MLIPError, frames: Sequence[Atoms], first: int) -> MLIPError:
+        """Says which of the frames is at fault, and where it states a charge or a spin that is refused."""
+        if error.structure < 0:
+            return error
+        index = first + error.structure
+        text = f"structure {index}: {error}" if len(frames) > 1 else str(error)
+        for k, refusal in enumerate(["another total charge", "another multiplicity"]):
+            if refusal in text:
+                text += (
+                    f". It has {' and '.join(statements_of(frames[index], self.potential.has_charges)[k])}"
+                )
+        return MLIPError(text, index)
 
     def _context_for(self, frames: Sequence[Atoms]) -> Context:
         """One for just the elements met so far, which keeps a universal potential's tables small."""
         known = set(self._context.potential.numbers if self._context else ())
         numbers = known.union(*(atoms.numbers.tolist() for atoms in frames)) or {self.potential.numbers[0]}
         if self._context is None or numbers != known:
-            trimmed = self.potential.derive(sorted(numbers))
-            self._context = Context(trimmed, overlaps=True, **self._options)
+            trimmed = self.potential.derive(sorted(numbers), dispersion=None)
+            options = {name: self.parameters[name] for name in ("device", "threads", "skin")}
+            self._context = Context(trimmed, overlaps=True, **options)
             seen = np.reshape(trimmed.settings.get("pairs_seen", [1] * len(numbers) ** 2), (len(numbers), -1))
             for pair in np.argwhere(np.triu(seen == 0)):
                 names = " and ".join(chemical_symbols[trimmed.numbers[k]] for k in pair)
@@ -104,35 +199,47 @@ class MLIPCalculator(BaseCalculator):
     def _warn_once(self, fact: str) -> None:
         if fact not in self._warned:
             self._warned.add(fact)
-            warnings.warn(f"{os.path.basename(self._path)}: {fact}", stacklevel=2)
+            warnings.warn(f"{os.path.basename(self.parameters.path)}: {fact}", stacklevel=2)
 
-    def _results_of(self, atoms: Atoms, arrays: dict[str, Any], k: int, rows: slice) -> dict[str, Any]:
-        results = {
-            name: arrays[name][rows] for name in ("forces", "charges", "force_spread") if name in arrays
-        }
-        results["energy"] = float(arrays["energy"][k])
-        (a, b, c), (d, e, f), (g, h, i) = atoms.cell.array.tolist()
-        if volume := abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)):
-            results["stress"] = arrays["virial"][k] / -volume
-            if "atom_virials" in arrays:
-                results["stresses"] = arrays["atom_virials"][rows] / -volume
-        if self._d3:
-            self._d3.reset()
-            added = ["energy", "forces"] + ["stress"] * bool(volume and atoms.pbc.any())
-            self._d3.calculate(atoms, added)
-            results |= {name: results[name] + self._d3.results[name] for name in added}
-        else:
+    def _results_of(self, atoms: Atoms, arrays: dict[str, Array], k: int, rows: slice) -> Results:
+        energy, forces, virial = float(arrays["energy"][k]), arrays["forces"][rows], arrays["virial"][k]
+        if self._dispersion and len(atoms):
+            added_energy, added_forces, added_virial = self._dispersion.compute(atoms)
+            energy += added_energy
+            forces += added_forces
+            virial += added_virial
+        results = Results(energy=energy, free_energy=energy, forces=forces)
+        results.force_spread = arrays["force_spread"][rows]
+        if "charges" in arrays:
+            results["charges"] = arrays["charges"][rows]
+        if not self._dispersion:
             results["energies"] = arrays["atom_energies"][rows]
-        return results | {"free_energy": results["energy"]}
+        if volume := _volume(atoms):
+            results["stress"] = virial / -volume
+            if "atom_virials" in arrays and not self._dispersion:
+                results["stresses"] = arrays["atom_virials"][rows] / -volume
+        return results
 
 
-def _d3_calculator(potential: Potential) -> Any:
-    if "dispersion" not in potential.settings:
-        return None
-    try:
-        from dftd3.ase import DFTD3
-    except ImportError:
-        message = "this potential is meant to be used with D3; pip install dftd3, or pass dispersion=False"
-        raise ImportError(message) from None
-    parameters = dict(zip(("s6", "s8", "a1", "a2"), potential.settings["dispersion_parameters"], strict=True))
-    return DFTD3(damping="d3bj", params_tweaks=parameters | {"s9": 0.0})
+def _located(path: str | os.PathLike[str]) -> str:
+    """A bare name that is not in the working folder may be that of a ready potential."""
+    ready = READY_POTENTIALS / path
+    is_ready = not os.path.dirname(path) and not os.path.lexists(path) and ready.is_file()
+    return os.path.abspath(ready if is_ready else path)
+
+
+def _inputs(atoms: Atoms) -> dict[str, Any]:
+    """All that the results depend on, in a form that is quick to compare."""
+    inputs: dict[str, Any] = {
+        name: values.tobytes() for name, values in atoms.arrays.items() if name in all_changes
+    }
+    inputs["cell"] = atoms.cell.array.tobytes()
+    inputs["pbc"] = atoms.pbc.tobytes()
+    inputs["info"] = {key: repr(atoms.info[key]) for key in state_keys(atoms)}
+    return inputs
+
+
+def _volume(atoms: Atoms) -> float:
+    """Several times faster than ASE's, which shows on small structures."""
+    (a, b, c), (d, e, f), (g, h, i) = atoms.cell.array.tolist()
+    return float(abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)))

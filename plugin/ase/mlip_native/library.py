@@ -7,12 +7,18 @@ from typing import Any
 
 PACKAGE = Path(__file__).resolve().parent
 # An installed package holds the build; a checkout has it in build/.
-PREFIX = PACKAGE if (PACKAGE / "lib").exists() else PACKAGE.parents[2] / "build"
+IS_INSTALLED = (PACKAGE / "lib").exists()
+PREFIX = PACKAGE if IS_INSTALLED else PACKAGE.parents[2] / "build"
+READY_POTENTIALS = PREFIX / "share/mlip/potentials" if IS_INSTALLED else PREFIX.parent / "potentials"
 DOUBLES, INTS, HANDLE, TEXT = c.POINTER(c.c_double), c.POINTER(c.c_int), c.c_void_p, c.c_char_p
 
 
 class MLIPError(RuntimeError):
     """Bad input, or a device that cannot be used. The message names the cause."""
+
+    def __init__(self, message: str, structure: int = -1) -> None:
+        super().__init__(message)
+        self.structure = structure  # the index of the one at fault, if any
 
 
 class Error(c.Structure):
@@ -119,9 +125,8 @@ def library(dtype: str) -> c.CDLL:
     return loaded
 
 
-def checked(function: Any, *arguments: Any, in_batch: bool = False) -> None:
+def checked(function: Any, *arguments: Any) -> None:
     """Calls a function whose last argument is an mlip_error, and raises that."""
     error = Error()
     if function(*arguments, error):
-        where = f"structure {error.structure}: " if in_batch and error.structure >= 0 else ""
-        raise MLIPError(where + error.message.decode(errors="replace"))
+        raise MLIPError(error.message.decode(errors="replace"), error.structure)

@@ -13,6 +13,7 @@ from ase import Atoms
 from numpy.typing import ArrayLike, NDArray
 
 from .library import HANDLE, RESULTS, MLIPError, Options, Results, State, Structure, checked, library
+from .state import state_of
 
 Array = NDArray[np.float64]
 
@@ -93,14 +94,6 @@ class Potential:
         self.library.mlip_set_reference_energies(self.handle, energies.ctypes.data)
 
 
-def state_of(atoms: Atoms) -> tuple[float | None, float]:
-    """The total charge, if given, and the multiplicity, or 0."""
-    info: Any = atoms.info
-    charge = info.get("charge", info.get("total_charge"))
-    multiplicity = info.get("multiplicity", info.get("mult", info.get("spin_multiplicity", 0)))
-    return None if charge is None else float(charge), float(multiplicity)
-
-
 class Context:
     """Evaluates a potential. `options` are those of mlip_options."""
 
@@ -124,7 +117,11 @@ class Context:
         positions = [np.ascontiguousarray(atoms.positions, float) for atoms in frames]
         elements = [self._index[atoms.numbers] for atoms in frames]
         for k, atoms in enumerate(frames):
-            charge, multiplicity = state_of(atoms)
+            try:
+                charge, multiplicity = state_of(atoms, self.potential.has_charges)
+            except MLIPError as error:
+                error.structure = k
+                raise
             structures[k] = Structure(
                 len(atoms),
                 positions[k].ctypes.data,
@@ -138,12 +135,5 @@ class Context:
         arrays = {name: np.empty((rows.get(name, n_atoms), *RESULTS[name])) for name in ("energy", *wanted)}
         results = Results(**{name: array.ctypes.data for name, array in arrays.items()})
         with self._lock:
-            checked(
-                self.library.mlip_compute,
-                self.handle,
-                structures,
-                len(frames),
-                results,
-                in_batch=len(frames) > 1,
-            )
+            checked(self.library.mlip_compute, self.handle, structures, len(frames), results)
         return arrays

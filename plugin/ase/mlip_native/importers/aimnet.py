@@ -10,7 +10,8 @@ from aimnet.models.base import load_model
 from aimnet.modules import LRCoulomb
 from ase import Atoms
 
-from ..potential import Array, Potential, state_of
+from ..potential import Array, Potential
+from ..state import state_of
 from .common import Conversion, Parameters, Request, Results, array, finished, kind, require
 
 WITHOUT_ENERGY = "AtomicSum", "Dipole", "Quadrupole"
