@@ -114,7 +114,8 @@ def test_any_history_gives_what_a_fresh_calculator_gives(seed, with_spin):
             case 0:
                 outcome(used.calculate, other)
             case 1:
-                assert outcome(used.get_forces, spoiled(atoms, random)) is MLIPError
+                call = random.choice([used.get_forces, used.calculate])
+                assert outcome(call, spoiled(atoms, random)) is MLIPError
                 assert not used.results
             case 2:
                 outcome(used.calculate_many, pool)

@@ -4,7 +4,9 @@ import copy
 import hashlib
 import os
 import warnings
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -153,10 +155,10 @@ class MLIPCalculator(Calculator):
         context = self._context_for(frames)
         wanted = ["virial", "forces", "atom_energies", "overlaps", "force_spread"]
         wanted += ["charges"] * self.potential.has_charges + ["atom_virials"] * ("stresses" in properties)
-        ends = np.cumsum([len(atoms) for atoms in frames])
+        ends = list(accumulate(map(len, frames)))
         results: list[Results] = []
         while (first := len(results)) < len(frames):
-            end = max(first + 1, int(np.searchsorted(ends, ends[first] + BATCH_ATOMS)))
+            end = max(first + 1, bisect_left(ends, ends[first] + BATCH_ATOMS))
             try:
                 arrays = context.compute(frames[first:end], wanted)
             except MLIPError as error:
