@@ -251,7 +251,6 @@ def test_converted_files_have_their_labels(potential, data, frames, tmp_path, na
     assert_same_errors(errors(potential, tmp_path / output), errors(potential, data / "test.xyz"))
     assert ("Dropped 1 steps that are cut short" in said) == (name in ("a.cfg", "vasprun.xml"))
     assert ("Dropped 1 unconverged" in said) == (name == "vasprun.xml")
-    assert "it exists" in message(mlip("convert", name, "-o", output, folder=tmp_path, check=False))
 
 
 def test_conversion_asks_for_what_it_cannot_know(frames, tmp_path):

@@ -130,7 +130,7 @@ def test_random_damage_never_crashes(potential, clean, tmp_path):
         ("train test.xyz --replay test.xyz", "add --init"),
         ("train test.xyz --init SiC.mlip --layers 2", "--init gives the model"),
         ("train .", "mlip-convert"),
-        ("pack test.xyz -o train.xyz", "no data set of mlip's"),
+        ("pack test.xyz -o train.xyz", "is not as mlip-pack wrote it"),
         ("eval SiC.mlip test.xyz --select 3 -o a.xyz", "needs a committee"),
         ("train test.xyz --cutoff 1", "raise --cutoff"),
         ("train test.xyz --out run", "the training data has changed"),
@@ -139,7 +139,7 @@ def test_random_damage_never_crashes(potential, clean, tmp_path):
         ("deploy run", "-o FILE.mlip"),
         ("deploy . -o a.mlip", "no best.mlip in this folder"),
         ("deploy run -o absent/a.mlip", "absent/a.mlip: cannot write it"),
-        ("deploy run -o test.xyz", "test.xyz: it exists and is no potential"),
+        ("deploy run -o test.xyz", "test.xyz: this is the name of another format"),
         ("eval test.xyz SiC.mlip", "test.xyz: not an mlip potential"),
         ("eval run test.xyz", "mlip-deploy"),
         ("eval SiC.mlip test.xyz -o test.xyz", "also an input"),
@@ -175,7 +175,7 @@ def test_a_failed_write_leaves_the_old_file(potential, data, tmp_path, program):
 
     (tmp_path / "out").write_bytes(potential.read_bytes())
     inputs = [potential] if program == "deploy" else [potential, data / "test.xyz"]
-    command = [BIN / f"mlip-{program}", *inputs, "-o", "out"]
+    command = [BIN / f"mlip-{program}", *inputs, "-o", "out", "--force"]
     done = subprocess.run(command, cwd=tmp_path, preexec_fn=small_disk, capture_output=True, text=True)
     assert "out: cannot write it" in message(done)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [potential.read_bytes()]

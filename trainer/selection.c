@@ -32,27 +32,31 @@ static void describe(candidate *c, size_t n, const mlip_results *predicted) {
 static void keep_most_uncertain(selection *s) {
   qsort(s->candidates, s->n_candidates, sizeof *s->candidates, by_falling_spread);
   while (s->n_candidates > POOL * s->wanted) {
-    free(s->candidates[--s->n_candidates].xyz);
-    s->threshold = s->candidates[s->n_candidates].spread;
+    candidate *last = &s->candidates[--s->n_candidates];
+    s->threshold = last->spread;
+    free(last->frame.atoms);
+    free(last->force_spread);
+    extras_free(&last->kept);
   }
 }
 
-void consider_frame(selection *s, const frame *f, const struct extras *extras,
-                    const mlip_results *predicted) {
+void consider_frame(selection *s, const frame *f, extras *kept, const mlip_results *predicted) {
   candidate c = {.order = s->n_seen++};
   describe(&c, f->about.n_atoms, predicted);
-  if ((c.spread = c.traits[TRAITS - 1]) < s->threshold) return;
-  size_t size;
-  FILE *out = open_memstream(&c.xyz, &size);
-  if (out) write_frame(out, f, extras, predicted);
-  if (!out || fclose(out)) die("out of memory");
+  c.spread = c.traits[TRAITS - 1];
+  if (c.spread < s->threshold) return;
+  c.frame = unlabelled_copy(f);
+  c.force_spread =
+      memcpy(NEW(double, f->about.n_atoms), predicted->force_spread, f->about.n_atoms * sizeof(double));
+  c.kept = (extras){.entries = kept->entries, .columns = kept->columns, .fields = kept->fields};
+  *kept = (extras){.forces = kept->forces};
   *APPEND(s->candidates, s->n_candidates) = c;
   if (s->n_candidates >= 2 * POOL * s->wanted) keep_most_uncertain(s);
 }
 
 /* Each next frame has the greatest spread × distance from those chosen, with traits scaled by their variance.
  */
-int write_selection(selection *s, FILE *out) {
+void write_selection(selection *s, frame_writer *out) {
   keep_most_uncertain(s);
   candidate *pool = s->candidates;
   const int n = s->n_candidates;
@@ -78,6 +82,7 @@ int write_selection(selection *s, FILE *out) {
     }
   }
   qsort(chosen, count, sizeof *chosen, by_order);
-  for (int k = 0; k < count; k++) fputs(chosen[k].xyz, out);
-  return count;
+  for (int k = 0; k < count; k++)
+    write_frame(out, &chosen[k].frame, &chosen[k].kept,
+                &(mlip_results){.force_spread = chosen[k].force_spread});
 }

@@ -8,7 +8,9 @@ typedef struct {
   double spread; /* its atoms' largest */
   double traits[TRAITS];
   long order;
-  char *xyz;
+  frame frame; /* without labels */
+  extras kept;
+  double *force_spread;
 } candidate;
 
 /* Start it zeroed, but for `wanted`. Its memory does not grow with the number of frames. */
@@ -19,6 +21,7 @@ typedef struct {
   double threshold;
 } selection;
 
-void consider_frame(selection *s, const frame *f, const struct extras *extras, const mlip_results *predicted);
-/* Writes the chosen in their original order, and returns how many they are. */
-int write_selection(selection *s, FILE *out);
+/* If the frame is a candidate, this takes its extras over. */
+void consider_frame(selection *s, const frame *f, extras *kept, const mlip_results *predicted);
+/* Writes the chosen in their original order, with their spread and without labels. */
+void write_selection(selection *s, frame_writer *out);

@@ -67,9 +67,6 @@ mlip("deploy", "committee", "-o", "committee.mlip")
 
 run_md("committee.mlip", list(range(600, 3200, 250)), STEPS // 2, 10, "explored.xyz")
 mlip("eval", "committee.mlip", "explored.xyz", "--select", STEPS // 12, "-o", "unsure.xyz")
-ase.io.write(
-    "unsure.xyz", [Atoms(a.numbers, a.positions, cell=a.cell, pbc=True) for a in ase.io.iread("unsure.xyz")]
-)
 mlip("eval", TEACHER, "unsure.xyz", "-o", "second.xyz")
 narrow = "--preset balanced --channels 16 --layers 2".split()  # at full size it costs over twice as much
 mlip("train", "first.xyz", "second.xyz", *narrow, *epochs, "--out", "student")

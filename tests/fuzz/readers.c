@@ -16,7 +16,8 @@ static void survive(const char *line) {
 static void read_frames(const char *path) {
   reader r;
   reader_open(&r, path, &(reading){.may_lack_labels = true});
-  for (r.keeps_extras = true; reader_next(&r);) continue;
+  r.keeps = EXTRAS_BESIDE_PREDICTIONS;
+  while (reader_next(&r)) continue;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

@@ -62,8 +62,8 @@ void hdf5_save(hdf5_file *f) {
   free(image);
 }
 
-bool hdf5_has_format(const hdf5_file *f, const char *format, int version) {
-  if (H5Aexists(f->id, format) <= 0) return false;
+int hdf5_version(const hdf5_file *f, const char *format, int version) {
+  if (H5Aexists(f->id, format) <= 0) return 0;
   int found = 0;
   hid_t attribute = hdf5_check(f, H5Aopen(f->id, format, H5P_DEFAULT), format),
         space = H5Aget_space(attribute);
@@ -74,7 +74,7 @@ bool hdf5_has_format(const hdf5_file *f, const char *format, int version) {
   if (found > version)
     die("%s: it has format version %d, and mlip " MLIP_VERSION " reads up to %d; upgrade mlip", f->path,
         found, version);
-  return true;
+  return found;
 }
 
 void hdf5_write(const hdf5_file *f, const char *name, hid_t type, const void *values, size_t count) {

@@ -16,8 +16,8 @@ hdf5_file hdf5_open(const char *path);
 hdf5_file hdf5_create(const char *path, const char *on_disk, const char *format, int version);
 /* Writes a file that was built in memory to its path, whole or not at all, and closes it. */
 void hdf5_save(hdf5_file *f);
-/* Dies if it is of a later version. */
-bool hdf5_has_format(const hdf5_file *f, const char *format, int version);
+/* 0 if the file is of another format. Dies if it is of a later version than this one. */
+int hdf5_version(const hdf5_file *f, const char *format, int version);
 
 /* Returns a call's result, unless that is negative. */
 hid_t hdf5_check(const hdf5_file *f, hid_t result, const char *what);

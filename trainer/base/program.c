@@ -62,7 +62,33 @@ char *printable(const char *name) {
   return copy;
 }
 
-static _Noreturn void cannot_write(const char *path) {
+bool is_listed(const char *name, const char *list) {
+  const size_t length = strlen(name);
+  while (*list) {
+    const size_t word = strcspn(list, " ");
+    if (word == length && !strncasecmp(name, list, length)) return true;
+    list += word + (list[word] != 0);
+  }
+  return false;
+}
+
+bool is_folder(const char *path) {
+  struct stat status;
+  return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+int atomic_numbers_of(const char *symbols, int numbers[MLIP_MAX_ATOMIC_NUMBER]) {
+  int count = 0;
+  for (char *rest = text("%s", symbols); rest && count < MLIP_MAX_ATOMIC_NUMBER;) {
+    const char *symbol = strsep(&rest, ", ");
+    if (!*symbol) continue;
+    numbers[count] = mlip_atomic_number(symbol);
+    if (!numbers[count++]) die("--elements has \"%s\", which is no element; write it like Sr,Ti,O", symbol);
+  }
+  return count;
+}
+
+void cannot_write(const char *path) {
   die("%s: cannot write it: %s; check the folder and its free space", path, strerror(errno));
 }
 
@@ -77,13 +103,6 @@ const char *unfinished_output(void) { return *output.temporary ? output.temporar
 void commit_output(void) {
   if (!whole_file_commit(&output)) cannot_write(output_path);
   output_path = NULL;
-}
-
-void protect_input(const char *path, const char *input) {
-  struct stat a, b;
-  if (!stat(path, &a) && !stat(input, &b) && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
-      a.st_ino == b.st_ino)
-    die("%s: this is also an input, which would be lost; give -o another name", path);
 }
 
 int finish(void) {

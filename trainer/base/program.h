@@ -32,12 +32,16 @@ void *make_room(void *array, size_t count, size_t size);
 char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* A copy that can be shown and stored: valid UTF-8 without control characters. */
 char *printable(const char *name);
+/* Whether it is one of the list's words, in any letter case. */
+bool is_listed(const char *name, const char *list);
+/* Reads the value of --elements, and returns how many it has. */
+int atomic_numbers_of(const char *symbols, int numbers[MLIP_MAX_ATOMIC_NUMBER]);
 
 /* An output that is unfinished at exit is removed. */
 FILE *open_output(const char *path);
 const char *unfinished_output(void); /* its name meanwhile */
 void commit_output(void);
-/* Dies if writing `output` would replace `input`. */
-void protect_input(const char *output, const char *input);
+_Noreturn void cannot_write(const char *path); /* with the cause in errno */
+bool is_folder(const char *path);
 /* Flushes standard output and returns 0. */
 int finish(void);

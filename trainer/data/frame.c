@@ -40,6 +40,9 @@ void require_sane(const frame *f) {
     frame_die(f, "a label is not finite; correct it, or remove this frame");
   if (!(about->weight >= 0 && about->weight <= 1e12))
     frame_die(f, "its config_weight is %g; give one from 0 to 1e12", about->weight);
+  for (int k = 0; k < N_WEIGHTS; k++)
+    if (!(about->label_weights[k] >= 0 && about->label_weights[k] <= 1e12))
+      frame_die(f, "the weight of a label is %g; give one from 0 to 1e12", about->label_weights[k]);
   if (about->multiplicity < 1 || isinf(about->multiplicity))
     frame_die(f, "its multiplicity is %g; give 2S + 1", about->multiplicity);
   for (const atom_record *atom = f->atoms; atom < f->atoms + about->n_atoms; atom++) {
@@ -50,6 +53,30 @@ void require_sane(const frame *f) {
       frame_die(f, "atom %d has a label that is not finite; correct it, or remove this frame",
                 (int)(atom - f->atoms) + 1);
   }
+}
+
+void forget_label(frame *f, int which) {
+  if (which == ENERGY_WEIGHT) f->about.energy = NAN;
+  if (which == VIRIAL_WEIGHT) f->about.virial[0] = NAN;
+  for (int k = 0; k < f->about.n_atoms && which == FORCES_WEIGHT; k++) f->atoms[k].force[0] = NAN;
+  for (int k = 0; k < f->about.n_atoms && which == CHARGES_WEIGHT; k++) f->atoms[k].charge = NAN;
+}
+
+/* An isolated atom gives its reference energy whatever its weight, as in MACE. */
+void forget_unweighted_labels(frame *f) {
+  for (int which = 0; which < N_WEIGHTS; which++)
+    if (f->about.label_weights[which] == 0 && !is_isolated_atom(f)) forget_label(f, which);
+}
+
+frame unlabelled_copy(const frame *f) {
+  frame copy = *f;
+  copy.atoms = memcpy(NEW(atom_record, f->about.n_atoms), f->atoms, f->about.n_atoms * sizeof *f->atoms);
+  copy.about.has_placeholder = false;
+  for (int which = 0; which < N_WEIGHTS; which++) {
+    forget_label(&copy, which);
+    copy.about.label_weights[which] = 1;
+  }
+  return copy;
 }
 
 int intern_name(name_table *names, const char *name) {

@@ -1,80 +1,245 @@
 #include "data/labels.h"
 
-/* By label and family. The names of a family are kinds of one label, and the first wins: forces
- * differentiate the free energy. */
-static const char *const usual[N_LABELS][7][3] = {
-    {{"free_energy", "energy"},
-     {"REF_free_energy", "REF_energy"},
-     {"dft_free_energy", "dft_energy"},
-     {"total_energy"},
-     {"TotEnergy"},
-     {"U0"}},
-    {{"forces", "force"}, {"REF_forces", "REF_force"}, {"dft_forces", "dft_force"}},
-    {{"virial", "virials"}, {"REF_virial", "REF_virials"}, {"dft_virial", "dft_virials"}},
-    {{"stress"}, {"REF_stress"}, {"dft_stress"}},
-    {{"REF_charges", "charges"}}};
+#include <fnmatch.h>
+
+/* Forces differentiate the free energy, so that comes first. */
+static const label_family usual[] = {{{{"free_energy", "energy"},
+                                       {"forces", "force"},
+                                       {"virial", "virials"},
+                                       {"stress"},
+                                       {"charges", "charge"}}},
+                                     {{{"REF_free_energy", "REF_energy"},
+                                       {"REF_forces", "REF_force"},
+                                       {"REF_virial", "REF_virials"},
+                                       {"REF_stress"},
+                                       {"REF_charges"}}},
+                                     {{{"dft_free_energy", "dft_energy"},
+                                       {"dft_forces", "dft_force"},
+                                       {"dft_virial", "dft_virials"},
+                                       {"dft_stress"}}},
+                                     {{{"total_energy"}}},
+                                     {{{"TotEnergy"}}},
+                                     {{{"U0", "energy_U0"}}}};
+
+static bool is_by_atom(label which) { return which == FORCES || which == CHARGES; }
 
 static const void *find_name(const xyz_file *x, label which, const char *name) {
-  return which == FORCES || which == CHARGES ? (const void *)xyz_find_column(x, name)
-                                             : xyz_find_entry(x, name);
+  if (is_by_atom(which)) return xyz_find_column(x, name);
+  return xyz_find_entry(x, name);
 }
 
-const void *find_label(reader *r, label_search *search, const xyz_file *x, label which) {
-  const char *given = r->how.keys[which];
-  const void *found = given && strcmp(given, "none") ? find_name(x, which, given) : NULL;
-  if (found) r->found[which] = given;
-  for (int family = 0; !given && *usual[which][family]; family++)
-    for (const char *const *name = usual[which][family]; *name; name++) {
-      const void *candidate = find_name(x, which, *name);
-      if (!candidate) continue;
-      if (search->family[which] && search->family[which] != family + 1)
-        xyz_die(x, "both %s and %s could be the %s; choose with --%s-key", r->found[which], *name,
-                LABEL_NAMES[which], LABEL_NAMES[which]);
-      if (!r->found[which] || name == usual[which][family]) r->found[which] = *name;
-      search->family[which] = family + 1;
-      found = candidate;
-      break;
+static bool is_in_family(const label_family *family, label which, const char *name) {
+  for (int k = 0; k < N_SPELLINGS && family->names[which][k]; k++)
+    if (!strcasecmp(name, family->names[which][k])) return true;
+  return false;
+}
+
+label usual_label(const char *name, bool is_column) {
+  for (label which = 0; which < N_LABELS; which++)
+    for (int k = 0; k < COUNT(usual) && is_by_atom(which) == is_column; k++)
+      if (is_in_family(&usual[k], which, name)) return which;
+  return N_LABELS;
+}
+
+/* ---- The user's keys ---- */
+
+static bool has_key(const reader *r, label which, const char *key) {
+  xyz_file x;
+  xyz_open(&x, r->path);
+  bool is_found = false;
+  while (!is_found && xyz_next_frame(&x)) {
+    is_found = find_name(&x, which, key);
+    for (int atom = 0; atom < x.n_atoms && !is_found; atom++) xyz_next_atom(&x, atom);
+  }
+  xyz_close(&x);
+  return is_found;
+}
+
+/* pbe_energy goes with pbe_forces, and energy_pbe with forces_pbe. A key such as E1 is alone. */
+static label_family family_around(label which, const char *key) {
+  label_family family = {0};
+  for (int spelling = 0; spelling < N_SPELLINGS; spelling++) {
+    const char *word = usual->names[which][spelling];
+    const char *at = strcasestr(key, word);
+    if (!at) continue;
+    for (label other = 0; other < N_LABELS; other++)
+      for (int k = 0; k < N_SPELLINGS && usual->names[other][k]; k++)
+        family.names[other][k] =
+            text("%.*s%s%s", (int)(at - key), key, usual->names[other][k], at + strlen(word));
+    break;
+  }
+  return family;
+}
+
+static label anchor_of(const reader *r) { return r->given[ENERGY] ? ENERGY : FORCES; }
+
+void begin_search(reader *r, label_search *search) {
+  *search = (label_search){.n_families = COUNT(usual)};
+  memcpy(search->families, usual, sizeof usual);
+  choose_given_keys(r, has_key);
+  const label anchor = anchor_of(r);
+  if (!r->given[anchor]) return;
+  for (int k = 0; k < search->n_families; k++)
+    if (is_in_family(&usual[k], anchor, r->given[anchor])) search->own = &search->families[k];
+  if (search->own) return;
+  search->families[search->n_families] = family_around(anchor, r->given[anchor]);
+  search->own = &search->families[search->n_families++];
+}
+
+/* ---- One frame ---- */
+
+typedef struct {
+  const char *name;
+  const void *item;
+} match;
+
+static match find_in_family(const xyz_file *x, const label_family *family, label which) {
+  for (int k = 0; k < N_SPELLINGS && family->names[which][k]; k++) {
+    const void *item = find_name(x, which, family->names[which][k]);
+    if (item) return (match){family->names[which][k], item};
+  }
+  return (match){0};
+}
+
+static bool has_unused(const xyz_file *x, const label_family *family, label which,
+                       const frame_labels *chosen) {
+  const void *item = find_in_family(x, family, which).item;
+  return item && item != chosen->of[which];
+}
+
+/* Whether the family is another calculation than the one that the user chose, such as a model's predictions.
+ */
+static bool is_rival(const reader *r, const xyz_file *x, const label_family *family, label which,
+                     const frame_labels *chosen) {
+  if (which == ENERGY || which == FORCES) return has_unused(x, family, anchor_of(r), chosen);
+  return has_unused(x, family, ENERGY, chosen) && has_unused(x, family, FORCES, chosen);
+}
+
+static const void *find_usual(reader *r, label_search *search, const xyz_file *x, label which,
+                              const frame_labels *chosen) {
+  const bool has_own = search->own && find_in_family(x, search->own, which).item;
+  const void *item = NULL;
+  for (const label_family *family = search->families; family < search->families + search->n_families;
+       family++) {
+    if (has_own && family != search->own) continue;
+    const match found = find_in_family(x, family, which);
+    if (!found.item || found.item == chosen->of[VIRIAL] || found.item == chosen->of[STRESS]) continue;
+    if (search->own && !has_own && is_rival(r, x, family, which, chosen)) {
+      search->passed_over[which] = found.name;
+      continue;
     }
-  return found;
+    const bool is_new_family = search->used[which] != family;
+    /* Of charges, which many calculators leave behind, the later family wins. */
+    if (is_new_family && search->used[which] && which != CHARGES)
+      xyz_die(x, "both %s and %s could be the %s; choose with --%s-key", r->found[which], found.name,
+              LABEL_NAMES[which], LABEL_NAMES[which]);
+    if (is_new_family || found.name == family->names[which][0]) r->found[which] = found.name;
+    search->used[which] = family;
+    item = found.item;
+  }
+  return item;
 }
 
-static char *with_name(char *list, const char *name) {
-  char *longer = text("%s%s%.40s", list ? list : "", list ? ", " : "", name);
-  free(list);
-  return longer;
+/* Any three numbers an atom may be forces, unless their name says what else they are. */
+static bool may_be_forces(const xyz_column *column) {
+  static const char *const others[] = {
+      "*pos*", "*coord*", "*frac*", "*scaled*", "vel*",  "*_vel*",  "v",       "*mom*",   "mag*",    "*spin*",
+      "*dip*", "mu",      "*disp*", "*field*",  "*mask", "*colo*r", "*image*", "*shift*", "*torque*"};
+  if (!strncasecmp(column->name, "OLD_", 4)) return false;
+  if (column->count != 3) return is_listed(column->name, "fx force_x forces_x force forces");
+  if (strcasestr(column->name, "force")) return true;
+  for (int k = 0; k < COUNT(others); k++)
+    if (!fnmatch(others[k], column->name, FNM_CASEFOLD)) return false;
+  return column->type == 'R';
 }
 
-void note_names(label_search *search, const xyz_file *x) {
+static char *names_of(const xyz_file *x, bool of_columns) {
+  enum { MOST_NAMES = 40 };
+  const int count = of_columns ? x->n_columns : x->n_entries;
+  char *list = text("%s", count ? "" : "none");
+  for (int k = 0; k < MIN(count, MOST_NAMES); k++) {
+    char *longer =
+        text("%s%s%.40s", list, k ? ", " : "", of_columns ? x->columns[k].name : x->entries[k].key);
+    free(list);
+    list = longer;
+  }
+  return list;
+}
+
+const char *first_names_in(const char *path, label which) {
+  xyz_file x;
+  xyz_open(&x, path);
+  xyz_next_frame(&x);
+  const char *names = names_of(&x, is_by_atom(which));
+  xyz_close(&x);
+  return names;
+}
+
+static void note_names(const reader *r, label_search *search, const xyz_file *x) {
   search->has_neighbours |= x->n_atoms > 1;
-  for (int k = 0; k < x->n_columns && !search->likely_forces; k++)
-    if (strcasestr(x->columns[k].name, "force")) search->likely_forces = with_name(NULL, x->columns[k].name);
+  for (int k = 0; k < x->n_columns && !r->found[FORCES] && !search->likely_forces; k++)
+    if (may_be_forces(&x->columns[k])) search->likely_forces = text("%.40s", x->columns[k].name);
   if (x->index > 1) return;
   search->first_line = x->header_line;
-  for (int k = 0; k < MIN(40, x->n_entries); k++)
-    search->entries = with_name(search->entries, x->entries[k].key);
-  for (int k = 0; k < MIN(40, x->n_columns); k++)
-    search->columns = with_name(search->columns, x->columns[k].name);
+  search->entries = names_of(x, false);
+  search->columns = names_of(x, true);
+  for (const xyz_entry *e = x->entries; e < x->entries + x->n_entries; e++) {
+    char *end;
+    strtod(e->value, &end);
+    search->has_decimals |= !*end && strchr(e->value, '.');
+  }
 }
 
-void require_labels(const reader *r, label_search *search) {
-  const frame first = {.about.line = search->first_line, .path = r->path, .index = 1};
-  const char *entries = search->entries ? search->entries : "none";
+frame_labels find_labels(reader *r, label_search *search, const xyz_file *x) {
+  frame_labels chosen = {0};
   for (label which = 0; which < N_LABELS; which++) {
-    const char *given = r->how.keys[which];
-    if (r->found[which] || (given && !strcmp(given, "none")) || (which != ENERGY && !search->has_neighbours))
-      continue;
-    if (given)
-      frame_die(&first, "no frame has %s (this one has: %s); correct --%s-key", given,
-                which == FORCES || which == CHARGES ? search->columns : entries, LABEL_NAMES[which]);
-    if (which == ENERGY && !r->how.may_lack_labels)
-      frame_die(
-          &first,
-          "no energy under a usual name (its keys: %s); name it with --energy-key, or use --energy-key none",
-          entries);
-    if (which == FORCES && search->likely_forces && !r->how.may_lack_labels)
-      frame_die(&first,
-                "no forces under a usual name (its columns: %s); use --forces-key %s, or --forces-key none",
-                search->columns, search->likely_forces);
+    if (r->given[which]) chosen.of[which] = find_name(x, which, r->given[which]);
+    if (chosen.of[which]) r->found[which] = r->given[which];
   }
-  free(search->entries), free(search->columns), free(search->likely_forces);
+  for (label which = 0; which < N_LABELS; which++)
+    if (!r->given[which] && !ignores(&r->how, which))
+      chosen.of[which] = find_usual(r, search, x, which, &chosen);
+  note_names(r, search, x);
+  return chosen;
+}
+
+/* ---- The whole file ---- */
+
+/* Where other keys are not kept, those that may be labels must not be lost unnoticed. */
+static bool may_lack_labels(const reader *r, const label_search *search) {
+  if (r->how.may_lack_labels) return true;
+  for (label which = ENERGY; which <= STRESS; which++)
+    if (r->found[which]) return false;
+  return r->how.may_be_unlabelled && (r->keeps || !(search->has_decimals || search->likely_forces));
+}
+
+static void require_label(const reader *r, const label_search *search, label which) {
+  const frame first = {.about.line = search->first_line, .path = r->path, .index = 1};
+  const char *name = LABEL_NAMES[which], *passed_over = search->passed_over[which];
+  if (r->given[which])
+    frame_die(&first, "no frame has %s (this one has: %s); correct --%s-key", r->given[which],
+              is_by_atom(which) ? search->columns : search->entries, name);
+  if (which > FORCES || may_lack_labels(r, search)) return;
+  if (passed_over)
+    frame_die(&first,
+              "%s may be of another calculation than %s; confirm with --%s-key %s, or use --%s-key none",
+              passed_over, r->given[anchor_of(r)], name, passed_over, name);
+  if (which == ENERGY)
+    frame_die(
+        &first,
+        "no energy under a usual name (its keys: %s); name it with --energy-key, or use --energy-key none",
+        search->entries);
+  if (search->likely_forces)
+    frame_die(&first,
+              "no forces under a usual name (its columns: %s); use --forces-key %s, or --forces-key none",
+              search->columns, search->likely_forces);
+}
+
+void end_search(const reader *r, label_search *search) {
+  for (label which = 0; which < N_LABELS; which++)
+    if (!r->found[which] && !ignores(&r->how, which) && (which == ENERGY || search->has_neighbours))
+      require_label(r, search, which);
+  free(search->entries);
+  free(search->columns);
+  free(search->likely_forces);
 }

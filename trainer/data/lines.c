@@ -51,7 +51,8 @@ char *next_line(lines *l) {
   if (l->next == l->end) return NULL;
   char *line = l->next;
   l->follows_cr = *end == '\r';
-  l->next = end + (end < l->end);
+  l->lacks_newline = end == l->end;
+  l->next = end + !l->lacks_newline;
   l->number++;
   *end = 0;
   while (*line == ' ' || *line == '\t') line++;

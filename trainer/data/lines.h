@@ -13,6 +13,7 @@ typedef struct {
   size_t room;
   long number; /* of the last line taken */
   bool is_exhausted, follows_cr;
+  bool lacks_newline; /* the last line taken does, and so is the file's last */
 } lines;
 
 void lines_open(lines *l, const char *path);

@@ -13,13 +13,29 @@ typedef struct {
   hsize_t n_atoms, n_frames, next_frame, block_frames;
 } state;
 
+/* N_LABELS for an array that is no label. */
+static label label_of(int array) {
+  return array == ENERGIES ? ENERGY : array == FORCE ? FORCES : array == PARTIAL ? CHARGES : N_LABELS;
+}
+
+static const char *given_name(const reader *r, int array) {
+  return label_of(array) < N_LABELS ? r->given[label_of(array)] : NULL;
+}
+
 static const char *name_of(const reader *r, int array) {
   static const char *const names[] = {"coord", "numbers", "energy", "forces", "charges", "charge", "mult"};
-  const char *given = array == ENERGIES  ? r->how.keys[ENERGY]
-                      : array == FORCE   ? r->how.keys[FORCES]
-                      : array == PARTIAL ? r->how.keys[CHARGES]
-                                         : NULL;
-  return given ? given : names[array];
+  return given_name(r, array) ? given_name(r, array) : names[array];
+}
+
+static bool has_array(const reader *r, label which, const char *name) {
+  const state *s = r->state;
+  bool is_found = false;
+  for (hsize_t k = 0; k < s->n_groups && !is_found && which != VIRIAL && which != STRESS; k++) {
+    const hid_t group = H5Oopen_by_idx(s->file.id, ".", H5_INDEX_NAME, H5_ITER_INC, k, H5P_DEFAULT);
+    is_found = H5Lexists(group, name, H5P_DEFAULT) > 0;
+    H5Oclose(group);
+  }
+  return is_found;
 }
 
 /* The dimensions of one frame's values: none, atoms, or atoms × 3. */
@@ -42,11 +58,11 @@ static bool open_group(reader *r, state *s) {
   s->n_frames = s->next_frame = 0;
   for (int array = 0; array < N_ARRAYS && group >= 0 && H5Iget_type(group) == H5I_GROUP; array++) {
     const char *name = name_of(r, array);
-    bool is_given = array >= ENERGIES && array <= PARTIAL && name != name_of(&(reader){0}, array);
+    const label which = label_of(array);
+    if (which < N_LABELS && ignores(&r->how, which)) continue;
     if (H5Lexists(group, name, H5P_DEFAULT) <= 0) {
       if (array == COORD) break;
-      if (strcmp(name, "none") &&
-          (array == NUMBERS || is_given || (array == ENERGIES && !r->how.may_lack_labels)))
+      if (array == NUMBERS || given_name(r, array) || (array == ENERGIES && !r->how.may_lack_labels))
         die("%s: group %d has no array %s; name the right one with --energy-key, --forces-key or "
             "--charges-key",
             r->path, (int)s->next_group, name);
@@ -62,8 +78,7 @@ static bool open_group(reader *r, state *s) {
           r->path, name, (int)s->next_group);
     s->block_frames = 1 + BLOCK_ATOMS / s->n_atoms;
     GROW(s->values[array], s->block_frames * width_of(s, array));
-    if (array >= ENERGIES && array <= PARTIAL)
-      r->found[(label[]){ENERGY, FORCES, CHARGES}[array - ENERGIES]] = name;
+    if (which < N_LABELS) r->found[which] = name;
   }
   if (group >= 0) H5Oclose(group);
   return s->arrays[COORD];
@@ -102,7 +117,7 @@ static bool next(reader *r) {
     atom->charge = own[PARTIAL] ? (float)own[PARTIAL][k] : NAN;
     for (int c = 0; c < 3; c++) {
       atom->position[c] = unit.length * own[COORD][3 * k + c];
-      atom->force[c] = own[FORCE] ? unit.energy / unit.length * own[FORCE][3 * k + c] : NAN;
+      atom->force[c] = own[FORCE] ? unit.forces * own[FORCE][3 * k + c] : NAN;
     }
   }
   return true;
@@ -122,6 +137,7 @@ bool open_aimnet(reader *r) {
   H5G_info_t root;
   hdf5_check(&s->file, H5Gget_info(s->file.id, &root), "its groups");
   s->n_groups = root.nlinks;
+  choose_given_keys(r, has_array);
   while (s->next_group < s->n_groups)
     if (open_group(r, s)) return true;
   return false;

@@ -1,14 +1,20 @@
 /* The meaning of extended XYZ. */
 #include "data/labels.h"
-#include "data/write.h"
+#include "data/stress.h"
 
-#define MAX_STRESS 5 /* in eV/Å³, which is 800 GPa: anything larger is in another unit */
+#include <ctype.h>
 
 typedef struct {
   xyz_file x;
   label_search search;
-  units unit;
+  units declared;
   int spins_seen; /* bit 0 for spin=0, and bit 1 for more */
+  int n_types, types[MLIP_MAX_ATOMIC_NUMBER];
+
+  /* Of the present frame. */
+  frame_labels labels;
+  const xyz_column *species, *positions;
+  units unit;
 } state;
 
 static double number_of(const xyz_file *x, const xyz_entry *entry) {
@@ -19,16 +25,64 @@ static double number_of(const xyz_file *x, const xyz_entry *entry) {
 
 /* Under the first of these keys that the frame has. */
 static double find_number(const xyz_file *x, double fallback, const char *const *keys) {
-  for (const xyz_entry *entry; *keys; keys++)
-    if ((entry = xyz_find_entry(x, *keys))) return number_of(x, entry);
+  for (; *keys; keys++) {
+    const xyz_entry *entry = xyz_find_entry(x, *keys);
+    if (entry) return number_of(x, entry);
+  }
   return fallback;
 }
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* ---- Units, which a header may state as KEY_unit and length_unit ---- */
+
+static bool has_ending(const char *key, const char *ending) {
+  const char *last = strrchr(key, '_');
+  return last && !strcasecmp(last, ending);
+}
+
+static bool is_unit_of(const char *key, const char *name) {
+  return !strncasecmp(key, name, strlen(name)) && !strcasecmp(key + strlen(name), "_unit");
+}
+
+static void read_units(reader *r, state *s) {
+  const xyz_entry *energy = s->labels.of[ENERGY], *stress = s->labels.of[STRESS];
+  const xyz_column *forces = s->labels.of[FORCES];
+  stated_units stated = {0};
+  for (const xyz_entry *e = s->x.entries; e < s->x.entries + s->x.n_entries; e++) {
+    if (!has_ending(e->key, "_unit")) continue;
+    if (is_unit_of(e->key, "energy") && !stated.energy) stated.energy = e->value;
+    if (is_unit_of(e->key, "length")) stated.length = e->value;
+    if (energy && is_unit_of(e->key, energy->key)) stated.energy = e->value;
+    if (forces && is_unit_of(e->key, forces->name)) stated.forces = e->value;
+    if (stress && is_unit_of(e->key, stress->key)) stated.stress = e->value;
+  }
+  if (!energy && !forces && !stress && !s->labels.of[VIRIAL]) stated.energy = NULL;
+  const bool states_any = stated.energy || stated.length || stated.forces || stated.stress;
+  s->unit = states_any ? units_in(&r->how, stated, r->path) : s->declared;
+  r->knows_energy_unit |= stated.energy != NULL;
+}
+
+/* ---- The header ---- */
+
+/* A cell under another name would turn a crystal into a cluster. */
+static void refuse_other_cells(const xyz_file *x) {
+  for (const char *const *key =
+           KEYS("cell", "box", "unit_cell", "unitcell", "cell_vectors", "lattice_vectors");
+       *key; key++) {
+    const xyz_entry *entry = xyz_find_entry(x, *key);
+    if (entry && xyz_items(entry, NULL, 0) >= 3)
+      xyz_die(x,
+              "it has %s but no Lattice; give the three vectors as Lattice=\"ax ay az bx ...\", or add "
+              "pbc=\"F F F\"",
+              entry->key);
+  }
+}
 
 static void read_cell(const state *s, frame_record *about) {
   const xyz_file *x = &s->x;
   const xyz_entry *lattice = xyz_find_entry(x, "Lattice"), *pbc = xyz_find_entry(x, "pbc");
   xyz_field items[9];
+  if (!lattice && !pbc) refuse_other_cells(x);
   if (lattice && xyz_items(lattice, items, 9) != 9)
     xyz_die(x, "Lattice needs nine numbers, in quotation marks");
   for (int k = 0; k < 9 && lattice; k++)
@@ -40,73 +94,102 @@ static void read_cell(const state *s, frame_record *about) {
     xyz_die(x, "pbc is true but there is no Lattice; add one, or set pbc=\"F F F\"");
 }
 
-/* A symmetric tensor, from six numbers in Voigt's order or from nine. Returns its norm. */
-static double read_tensor(const xyz_file *x, const xyz_entry *entry, double factor, double out[6]) {
-  static const int upper[] = {0, 4, 8, 5, 2, 1}, lower[] = {0, 4, 8, 7, 6, 3};
-  xyz_field items[9];
-  double values[9], square = 0;
-  int n = entry ? xyz_items(entry, items, 9) : 0;
-  if (entry && n != 6 && n != 9)
-    xyz_die(x, "%s has %d numbers; give nine, or six as xx yy zz yz xz xy", entry->key, n);
-  for (int k = 0; k < n; k++) values[k] = factor * xyz_number(x, entry->key, items[k]);
-  for (int k = 0; k < 6 && n; k++) {
-    out[k] = n == 6 ? values[k] : (values[upper[k]] + values[lower[k]]) / 2;
-    square += out[k] * out[k];
-  }
-  return sqrt(square);
-}
-
-static void read_virial(const state *s, const xyz_entry *virial, const xyz_entry *stress,
-                        frame_record *about) {
-  const double volume = volume_of(about);
-  double given[6] = {0}, from_stress[6] = {0}, mismatch = 0;
-  const double virial_size = read_tensor(&s->x, virial, s->unit.energy, given),
-               stress_size = read_tensor(&s->x, stress, -volume * s->unit.stress, from_stress);
-  for (int k = 0; k < 6; k++) mismatch += (from_stress[k] - given[k]) * (from_stress[k] - given[k]);
-  if (virial_size > 0 && stress_size > 0 && sqrt(mismatch) > 0.05 * virial_size + 1e-5 * volume)
-    xyz_die(&s->x,
-            "%s is not -volume × %s: they differ in sign or unit; drop one with --stress-key none or "
-            "--virial-key none",
-            virial->key, stress->key);
-  if (virial_size == 0 && stress_size > MAX_STRESS * sqrt(3) * volume)
-    xyz_die(&s->x,
-            "%s has a norm of %.4g, too large for eV/Å³; give its unit with --stress-unit, if it has ASE's "
-            "sign, or use --stress-key none",
-            stress->key, stress_size / volume);
-  about->has_placeholder = (virial || stress) && virial_size == 0 && stress_size == 0;
-  if (virial_size > 0 || stress_size > 0)
-    memcpy(about->virial, virial_size > 0 ? given : from_stress, sizeof given);
-}
-
 /* `spin` is the multiplicity, as in OMol25, or 0 in files without unpaired electrons. */
 static void read_state(state *s, frame_record *about) {
   const xyz_file *x = &s->x;
-  about->weight = find_number(x, 1, KEYS("config_weight"));
   about->charge = find_number(x, NAN, KEYS("charge", "total_charge"));
   about->multiplicity = find_number(x, NAN, KEYS("multiplicity", "mult", "spin_multiplicity"));
-  double spin = isnan(about->multiplicity) ? find_number(x, NAN, KEYS("spin")) : NAN;
+  if (!isnan(about->multiplicity)) return;
+  const double spin = find_number(x, NAN, KEYS("spin"));
   if (isnan(spin)) return;
-  if ((s->spins_seen |= spin == 0 ? 1 : 2) == 3)
+  s->spins_seen |= spin == 0 ? 1 : 2;
+  if (s->spins_seen == 3)
     xyz_die(x, "spin is 0 in some frames and not in others, so it is not the multiplicity; add 2S + 1 as the "
                "key multiplicity");
   about->multiplicity = spin == 0 ? 1 : spin;
 }
 
+/* MACE's names, and GPUMD's. Returns N_LABELS for any other key. */
+static label weighted_label(const char *key) {
+  static const char *const names[] = {
+      "config_energy_weight energy_weight", "config_forces_weight config_force_weight",
+      "config_virials_weight config_virial_weight", "config_stress_weight", "config_charges_weight"};
+  if (!has_ending(key, "_weight")) return N_LABELS;
+  label which = 0;
+  while (which < N_LABELS && !is_listed(key, names[which])) which++;
+  return which;
+}
+
+/* Stress and virial are one label, so each takes the other's weight if that is all there is. */
+static void read_weights(const state *s, double weights[N_LABELS]) {
+  const xyz_file *x = &s->x;
+  bool is_given[N_LABELS] = {0};
+  for (label which = 0; which < N_LABELS; which++) weights[which] = 1;
+  for (const xyz_entry *e = x->entries; e < x->entries + x->n_entries; e++) {
+    const label which = weighted_label(e->key);
+    if (which == N_LABELS) continue;
+    weights[which] = number_of(x, e);
+    is_given[which] = true;
+  }
+  if (!is_given[VIRIAL] && (weights[STRESS] != 0 || !s->labels.of[STRESS])) weights[VIRIAL] = weights[STRESS];
+  if (!is_given[STRESS] && !s->labels.of[VIRIAL]) weights[STRESS] = weights[VIRIAL];
+}
+
+/* From six numbers in Voigt's order, or from nine. */
+static given_tensor read_tensor(const state *s, label which, double factor, double weight) {
+  static const int upper[] = {0, 4, 8, 5, 2, 1}, lower[] = {0, 4, 8, 7, 6, 3};
+  const xyz_entry *entry = s->labels.of[which];
+  if (!entry) return (given_tensor){0};
+  xyz_field items[9];
+  const int n = xyz_items(entry, items, 9);
+  if (n != 6 && n != 9)
+    xyz_die(&s->x, "%s has %d numbers; give nine, or six as xx yy zz yz xz xy", entry->key, n);
+  double values[9];
+  for (int k = 0; k < n; k++) values[k] = factor * xyz_number(&s->x, entry->key, items[k]);
+  given_tensor tensor = {.key = entry->key, .weight = weight};
+  for (int k = 0; k < 6; k++)
+    tensor.virial[k] = n == 6 ? values[k] : (values[upper[k]] + values[lower[k]]) / 2;
+  return tensor;
+}
+
+/* ---- The atoms ---- */
+
+/* A symbol, which may go on as the name of a kind does, such as Fe1 or O_w; or an atomic number. */
+static int element_named(const xyz_file *x, xyz_field field) {
+  char name[16], *end;
+  snprintf(name, sizeof name, "%.*s", field.length, field.text);
+  long number = strtol(name, &end, 10);
+  if (*end) {
+    char *kind = name + strcspn(name, "0123456789_");
+    if (*kind == '_' || !kind[strspn(kind, "0123456789")]) *kind = 0;
+    number = mlip_atomic_number(name);
+  }
+  if (number < 1 || number > MLIP_MAX_ATOMIC_NUMBER)
+    xyz_die(x, "\"%.*s\" is no element; use chemical symbols, such as Si", MIN(field.length, 15), field.text);
+  return (int)number;
+}
+
 static int read_element(const xyz_file *x, xyz_field field) {
   static uint8_t known[1 << 16]; /* by its one or two bytes */
-  uint8_t *cached =
-      field.length <= 2
-          ? &known[(uint8_t)field.text[0] << 8 | (field.length > 1 ? (uint8_t)field.text[1] : 0)]
-          : NULL;
-  if (cached && *cached > 0) return *cached;
-  char symbol[16], *end;
-  snprintf(symbol, sizeof symbol, "%.*s", field.length, field.text);
-  long number = strtol(symbol, &end, 10);
-  if (*end) number = mlip_atomic_number(symbol);
-  if (number < 1 || number > MLIP_MAX_ATOMIC_NUMBER)
-    xyz_die(x, "\"%s\" is no element; use chemical symbols, such as Si", symbol);
-  if (cached) *cached = (uint8_t)number;
-  return (int)number;
+  if (field.length > 2) return element_named(x, field);
+  uint8_t *cached = &known[(uint8_t)field.text[0] << 8 | (field.length > 1 ? (uint8_t)field.text[1] : 0)];
+  if (!*cached) *cached = (uint8_t)element_named(x, field);
+  return *cached;
+}
+
+/* Numbers in place of symbols are types if the user has named them. Otherwise they are atomic numbers, unless
+ * the file begins with just 1, or 1 and 2, and so on, as LAMMPS writes types. */
+static void resolve_types(const state *s, frame *f) {
+  bool is_present[MLIP_MAX_ATOMIC_NUMBER + 1] = {0};
+  int highest = 0, n_present = 0;
+  for (atom_record *atom = f->atoms; atom < f->atoms + f->about.n_atoms; atom++) {
+    highest = MAX(highest, atom->number);
+    n_present += !is_present[atom->number];
+    is_present[atom->number] = true;
+    if (atom->number <= s->n_types) atom->number = s->types[atom->number - 1];
+  }
+  if (s->n_types ? highest > s->n_types : f->index == 1 && highest == n_present)
+    frame_die(f, "it numbers its atom types; name types 1 to %d with mlip-convert --elements", highest);
 }
 
 static const xyz_column *with_width(const xyz_file *x, const xyz_column *column, int count) {
@@ -115,71 +198,128 @@ static const xyz_column *with_width(const xyz_file *x, const xyz_column *column,
   return column;
 }
 
-static void read_atoms(reader *r, const void *const labels[N_LABELS]) {
-  state *s = r->state;
+static void find_structure(state *s) {
+  const xyz_file *x = &s->x;
+  s->species = xyz_find_column(x, "species");
+  if (!s->species) s->species = xyz_find_column(x, "Z");
+  s->positions = xyz_find_column(x, "pos");
+  if (!s->positions) s->positions = xyz_find_column(x, "positions");
+  if (!s->species || !with_width(x, s->positions, 3))
+    xyz_die(x, "Properties must include species:S:1 and pos:R:3");
+}
+
+/* What is in the frame's records is written from there, in eV and Å. */
+static bool is_recorded(const state *s, const void *item, const char *name, bool is_column) {
+  for (label which = 0; which < N_LABELS; which++)
+    if (item == s->labels.of[which]) return true;
+  if (is_column) return item == s->species || item == s->positions;
+  return is_listed(name, "Properties Lattice pbc charge multiplicity config_weight") ||
+         weighted_label(name) < N_LABELS;
+}
+
+static bool states_a_unit(const reader *r, const char *key) {
+  if (!has_ending(key, "_unit")) return false;
+  char name[64];
+  snprintf(name, sizeof name, "%.*s", (int)(strrchr(key, '_') - key), key);
+  bool is_ours = !strcasecmp(name, "length") || usual_label(name, false) < N_LABELS ||
+                 usual_label(name, true) < N_LABELS;
+  for (label which = 0; which < N_LABELS; which++)
+    is_ours |= r->given[which] && is_unit_of(key, r->given[which]);
+  return is_ours;
+}
+
+static fate fate_of_extra(const void *context, const void *item, const char *name, bool is_column) {
+  const reader *r = context;
+  if (is_recorded(r->state, item, name, is_column) || (!is_column && states_a_unit(r, name))) return DROPPED;
+  const label which = usual_label(name, is_column);
+  if (which < N_LABELS) return ignores(&r->how, which) ? DROPPED : RENAMED;
+  const bool is_predicted = is_listed(name, "energies force_spread max_force_spread");
+  return is_predicted && r->keeps == EXTRAS_BESIDE_PREDICTIONS ? RENAMED : KEPT;
+}
+
+/* A program may zero the force on an atom that is held in place. */
+static bool is_zeroed(const xyz_file *x, const xyz_column *moves, const double force[3]) {
+  for (int c = 0; c < 3; c++)
+    if (force[c] == 0 && !xyz_logical(x, moves->name, x->fields[moves->first + (moves->count == 3 ? c : 0)]))
+      return true;
+  return false;
+}
+
+static void read_atoms(reader *r, state *s) {
   xyz_file *x = &s->x;
-  const xyz_column *species = xyz_find_column(x, "species"), *pos = xyz_find_column(x, "pos"),
-                   *moves = xyz_find_column(x, "move_mask");
-  if (!species) species = xyz_find_column(x, "Z");
-  if (!pos) pos = xyz_find_column(x, "positions");
-  if (!species || !with_width(x, pos, 3)) xyz_die(x, "Properties must include species:S:1 and pos:R:3");
-  const xyz_column *forces = with_width(x, labels[FORCES], 3), *charges = with_width(x, labels[CHARGES], 1);
-  extras_writer extras = {0};
-  if (r->keeps_extras)
-    begin_extras(
-        &extras, r, x,
-        (const void *[]){species, pos, labels[ENERGY], forces, labels[VIRIAL], labels[STRESS], charges});
+  const xyz_column *forces = with_width(x, s->labels.of[FORCES], 3);
+  const xyz_column *charges = with_width(x, s->labels.of[CHARGES], 1);
+  const xyz_column *moves = forces ? xyz_find_column(x, "move_mask") : NULL;
+  const int species = s->species->first, position = s->positions->first;
+  const units unit = s->unit;
+  extras_keeper keeper = {0};
+  if (r->keeps) begin_extras(&keeper, &r->extras, x, fate_of_extra, r);
 
   for (int k = 0; k < x->n_atoms; k++) {
     xyz_next_atom(x, k);
     if (k % 1024 == 0) GROW(r->frame.atoms, MIN(k + 1024, x->n_atoms));
     atom_record *atom = &r->frame.atoms[k];
-    atom->number = read_element(x, x->fields[species->first]);
+    atom->number = read_element(x, x->fields[species]);
     atom->charge = charges ? (float)xyz_number(x, charges->name, x->fields[charges->first]) : NAN;
-    bool is_unknown = !forces; /* as is the zeroed force on a fixed atom */
     for (int c = 0; c < 3; c++) {
-      atom->position[c] = s->unit.length * xyz_number(x, "the position", x->fields[pos->first + c]);
-      if (forces)
-        atom->force[c] =
-            s->unit.energy / s->unit.length * xyz_number(x, forces->name, x->fields[forces->first + c]);
-      if (forces && moves && atom->force[c] == 0)
-        is_unknown |= !xyz_logical(x, moves->name, x->fields[moves->first + (moves->count == 3 ? c : 0)]);
+      atom->position[c] = unit.length * xyz_number(x, "the position", x->fields[position + c]);
+      atom->force[c] = forces ? unit.forces * xyz_number(x, forces->name, x->fields[forces->first + c]) : NAN;
     }
-    for (int c = 0; c < 3 && is_unknown; c++) atom->force[c] = NAN;
-    if (r->keeps_extras) add_extra_fields(&extras, x);
+    if (r->keeps) add_extra_fields(&keeper, x);
+    if (!moves) continue;
+    if (r->keeps) memcpy(GROW(r->extras.forces, 3 * (k + 1L)) + 3L * k, atom->force, sizeof atom->force);
+    if (!is_zeroed(x, moves, atom->force)) continue;
+    for (int c = 0; c < 3; c++) atom->force[c] = NAN;
   }
-  if (r->keeps_extras) end_extras(&extras);
+  if (r->keeps) end_extras(&keeper);
+  if (isdigit((unsigned char)*x->fields[species].text) && strcasecmp(s->species->name, "Z"))
+    resolve_types(s, &r->frame);
 }
 
 static bool next(reader *r) {
   state *s = r->state;
   const xyz_file *x = &s->x;
   frame_record *about = &r->frame.about;
-  if (!xyz_next_frame(&s->x)) return false;
-  note_names(&s->search, x);
-  const void *labels[N_LABELS];
-  for (label which = 0; which < N_LABELS; which++) labels[which] = find_label(r, &s->search, x, which);
+  if (!xyz_next_frame(&s->x)) {
+    end_search(r, &s->search);
+    return false;
+  }
+  s->labels = find_labels(r, &s->search, x);
+  find_structure(s);
+  read_units(r, s);
   const xyz_entry *type = xyz_find_entry(x, "config_type");
   if (type && *type->value) r->frame.type = type->value;
   about->n_atoms = x->n_atoms;
   about->line = x->header_line;
-  if (labels[ENERGY]) about->energy = s->unit.energy * number_of(x, labels[ENERGY]);
+  if (s->labels.of[ENERGY]) about->energy = s->unit.energy * number_of(x, s->labels.of[ENERGY]);
   read_cell(s, about);
-  read_virial(s, labels[VIRIAL], labels[STRESS], about);
   read_state(s, about);
-  read_atoms(r, labels);
+
+  double weights[N_LABELS];
+  read_weights(s, weights);
+  about->weight = find_number(x, 1, KEYS("config_weight"));
+  about->label_weights[ENERGY_WEIGHT] = weights[ENERGY];
+  about->label_weights[FORCES_WEIGHT] = weights[FORCES];
+  about->label_weights[CHARGES_WEIGHT] = weights[CHARGES];
+  const given_tensor virial = read_tensor(s, VIRIAL, s->unit.virial, weights[VIRIAL]);
+  const given_tensor stress = read_tensor(s, STRESS, -volume_of(about) * s->unit.stress, weights[STRESS]);
+  read_atoms(r, s);
+  set_virial(&r->frame, &virial, &stress, s->unit.knows_stress);
   return true;
 }
 
 static void close_file(reader *r) {
   state *s = r->state;
-  require_labels(r, &s->search);
   xyz_close(&s->x);
 }
 
 void open_xyz(reader *r) {
-  state *s = r->state = NEW(state, 1);
-  r->next = next, r->close = close_file;
-  s->unit = units_of(&r->how);
+  state *s = NEW(state, 1);
+  r->state = s;
+  r->next = next;
+  r->close = close_file;
+  s->declared = units_of(&r->how);
+  if (r->how.types) s->n_types = atomic_numbers_of(r->how.types, s->types);
   xyz_open(&s->x, r->path);
+  begin_search(r, &s->search);
 }

@@ -1,58 +1,119 @@
 #include "data/reader.h"
 
-#include "base/hdf5_file.h"
+#include "data/labels.h"
+#include "data/store.h"
 
-/* CODATA 2018. */
-static const double energy_units[] = {1, 4184 / 96485.33212, 1000 / 96485.33212, 27.211386245988,
-                                      13.605693122994};
-static const double length_units[] = {1, 0.529177210903, 10},
-                    stress_units[] = {1 / 160.2176634, 1 / 1602.176634, 1 / 1602176.634};
-
-units units_of(const reading *how) {
-  units u = {energy_units[how->energy_unit], length_units[how->length_unit], 0};
-  u.stress = how->declares_stress_unit ? stress_units[how->stress_unit]
-                                       : u.energy / (u.length * u.length * u.length);
-  return u;
-}
+#include <sys/stat.h>
 
 void reader_open(reader *r, const char *path, const reading *how) {
-  *r = (reader){.path = path, .how = *how, .frame.path = path};
+  *r =
+      (reader){.path = path, .how = *how, .frame.path = path, .knows_energy_unit = how->declares_energy_unit};
   if (!is_hdf5(path))
     open_xyz(r);
   else if (!open_native(r) && !open_aimnet(r))
     die("%s: this HDF5 file has neither mlip's layout nor AIMNet2's; write its frames as extended XYZ", path);
 }
 
+static void reader_close(reader *r) {
+  r->close(r);
+  free(r->state);
+  free(r->frame.atoms);
+}
+
+static bool is_stream(const char *path) {
+  struct stat status;
+  return !stat(path, &status) && !S_ISREG(status.st_mode);
+}
+
+/* A pipe cannot be searched beforehand, so it must have the first key. */
+void choose_given_keys(reader *r, bool (*has_key)(const reader *r, label which, const char *key)) {
+  for (label which = 0; which < N_LABELS; which++) {
+    if (!r->how.keys[which] || ignores(&r->how, which)) continue;
+    char *rest = text("%s", r->how.keys[which]);
+    while (rest && !r->given[which]) {
+      const char *key = strsep(&rest, ",");
+      if (is_stream(r->path) || has_key(r, which, key)) r->given[which] = key;
+    }
+  }
+}
+
+static bool is_packed(const char *path) {
+  store s;
+  if (!store_open(&s, path)) return false;
+  store_close(&s);
+  return true;
+}
+
+/* A file without the user's key falls back on the usual names, so a slip in that key must not pass. */
+static void require_key(const reading *how, label which, words paths) {
+  const char *lacking = NULL;
+  for (int k = 0; k < paths.count; k++) {
+    if (is_stream(paths.at[k])) return;
+    if (is_packed(paths.at[k])) continue;
+    reader r;
+    reader_open(&r, paths.at[k], how);
+    reader_close(&r);
+    if (r.given[which]) return;
+    if (!lacking) lacking = paths.at[k];
+  }
+  if (lacking)
+    die("%s: no frame has %.80s%s%s; correct --%s-key", lacking, how->keys[which],
+        paths.count > 1 ? ", here or in the other files" : "",
+        is_hdf5(lacking) ? "" : text(" (the first has: %s)", first_names_in(lacking, which)),
+        LABEL_NAMES[which]);
+}
+
+void check_reading(const reading *how, words paths) {
+  units_of(how);
+  for (label which = 0; which < N_LABELS; which++)
+    if (how->keys[which] && !ignores(how, which)) require_key(how, which, paths);
+  bool is_of_no_effect =
+      how->forces_unit || how->forces_are_gradients || how->stress_sign || how->virial_sign;
+  for (int k = 0; k < paths.count && is_of_no_effect; k++) is_of_no_effect = is_packed(paths.at[k]);
+  if (is_of_no_effect)
+    die("%s: the units and signs of packed data are fixed; give these options when you pack its source",
+        paths.at[0]);
+}
+
 /* A molecule's all-electron energy is close to -0.51 Σ Z^2.4 Hartree, which gives its unit away. */
-static int likely_unit(const frame *f) {
+static const char *likely_unit(const frame *f) {
+  static const char *const names[] = {"kcal/mol", "kJ/mol", "Hartree"};
+  const double hartree = energy_unit_named("Hartree");
   double estimate = 0;
   for (int atom = 0; atom < f->about.n_atoms && !f->about.periodic; atom++)
-    estimate -= 0.51 * pow(f->atoms[atom].number, 2.4) * energy_units[3];
-  for (int unit = 1; unit < 4 && estimate < -1000; unit++)
-    if (fabs(f->about.energy * energy_units[unit] / estimate - 1) < 0.04) return unit;
-  return -1;
+    estimate -= 0.51 * pow(f->atoms[atom].number, 2.4) * hartree;
+  for (int k = 0; k < COUNT(names) && estimate < -1000; k++)
+    if (fabs(f->about.energy * energy_unit_named(names[k]) / estimate - 1) < 0.04) return names[k];
+  return NULL;
+}
+
+static void guess_unit(reader *r) {
+  const char *guess = likely_unit(&r->frame);
+  r->knows_energy_unit = !guess || (r->likely_unit && r->likely_unit != guess);
+  r->likely_unit = guess;
 }
 
 bool reader_next(reader *r) {
   frame *f = &r->frame;
-  f->about = (frame_record){.energy = NAN, .virial = {NAN}, .charge = NAN, .multiplicity = NAN, .weight = 1};
-  f->type = "default";
+  f->about = (frame_record){.energy = NAN,
+                            .virial = {NAN},
+                            .charge = NAN,
+                            .multiplicity = NAN,
+                            .weight = 1,
+                            .label_weights = EQUAL_WEIGHTS};
+  f->type = DEFAULT_TYPE;
   f->index++;
+  r->extras = (extras){0};
   if (r->next(r)) {
     require_sane(f);
-    if (r->unit_hint >= 0)
-      r->unit_hint = r->how.declares_energy_unit || (r->unit_hint && r->unit_hint != likely_unit(f))
-                         ? -1
-                         : likely_unit(f);
+    if (!r->knows_energy_unit) guess_unit(r);
     return true;
   }
   if (f->index == 1) die("%s: it has no frames; give a file that has", r->path);
-  if (r->unit_hint > 0)
+  if (!r->knows_energy_unit)
     die("%s: its energies look like totals in another unit than eV; confirm with --energy-unit %s, or "
         "--energy-unit eV",
-        r->path, (const char *[]){"kcal/mol", "kJ/mol", "Hartree"}[r->unit_hint - 1]);
-  r->close(r);
-  free(r->state);
-  free(f->atoms);
+        r->path, r->likely_unit);
+  reader_close(r);
   return false;
 }

@@ -1,7 +1,8 @@
 #include "data/store.h"
 
 #define FORMAT "mlip_dataset"
-enum { VERSION = 1, FRAMES = 0, ATOMS = 1, CHUNK_ROWS = 4096 };
+enum { VERSION = 2, FRAMES = 0, ATOMS = 1 };
+enum { CHUNK_ROWS = 4096, CHUNK_FRAMES = 256, BLOCK_ATOMS = 8 * CHUNK_ROWS };
 static const char *const table_names[] = {"frames", "atoms"};
 
 static void add_member(hid_t type, const char *name, size_t offset, hid_t base, int count) {
@@ -24,6 +25,7 @@ static hid_t row_type(int table) {
   OF_FRAME(charge, DOUBLE), OF_FRAME(multiplicity, DOUBLE), OF_FRAME(weight, DOUBLE);
   OF_FRAME(n_atoms, INT32), OF_FRAME(type, INT32), OF_FRAME(periodic, INT32),
       OF_FRAME(has_placeholder, INT32);
+  OF_FRAME(label_weights, DOUBLE);
   OF_ATOM(position, DOUBLE), OF_ATOM(force, DOUBLE), OF_ATOM(charge, FLOAT), OF_ATOM(number, INT32);
   return types[table];
 }
@@ -38,42 +40,53 @@ uint64_t digest_of(uint64_t digest, const void *bytes, size_t size) {
   return digest;
 }
 
-/* `held` counts the rows that are in memory. */
-static void append_frame(store *s, const frame *f, size_t held[2]) {
-  frame_record *about = APPEND(s->frames, held[FRAMES]);
+/* Records have no padding. Version 1 had no weights by label, so they only count where they differ from 1. */
+static uint64_t with_frame(uint64_t digest, const frame_record *about, const char *type,
+                           const atom_record *atoms) {
+  static const double equal[] = EQUAL_WEIGHTS;
+  digest =
+      digest_of(digest, about->cell, offsetof(frame_record, has_placeholder) - offsetof(frame_record, cell));
+  if (memcmp(about->label_weights, equal, sizeof equal))
+    digest = digest_of(digest, about->label_weights, sizeof equal);
+  digest = digest_of(digest, type, strlen(type));
+  return digest_of(digest, atoms, about->n_atoms * sizeof *atoms);
+}
+
+static void append_frame(store *s, const frame *f) {
+  const size_t n_atoms = f->about.n_atoms;
+  frame_record *about = APPEND(s->frames, s->n_held[FRAMES]);
   *about = f->about;
   about->first_atom = s->n_atoms;
   about->type = intern_name(&s->types, f->type);
-  memcpy(GROW(s->atoms, held[ATOMS] + about->n_atoms) + held[ATOMS], f->atoms,
-         about->n_atoms * sizeof(atom_record));
-  held[ATOMS] += about->n_atoms, s->n_atoms += about->n_atoms, s->n_frames++;
-  /* Records have no padding. */
-  s->digest = digest_of(s->digest, about->cell,
-                        offsetof(frame_record, has_placeholder) - offsetof(frame_record, cell));
-  s->digest = digest_of(digest_of(s->digest, f->type, strlen(f->type)), f->atoms,
-                        about->n_atoms * sizeof(atom_record));
+  GROW(s->atoms, s->n_held[ATOMS] + n_atoms);
+  memcpy(s->atoms + s->n_held[ATOMS], f->atoms, n_atoms * sizeof(atom_record));
+  s->n_held[ATOMS] += n_atoms;
+  s->n_atoms += n_atoms;
+  s->n_frames++;
+  s->digest = with_frame(s->digest, about, s->types.at[about->type], f->atoms);
 }
 
 void store_read(store *s, const char *path, const reading *how) {
   *s = (store){.path = path};
   reader r;
-  size_t held[2] = {0};
-  for (reader_open(&r, path, how); reader_next(&r);) append_frame(s, &r.frame, held);
+  reader_open(&r, path, how);
+  while (reader_next(&r)) append_frame(s, &r.frame);
   memcpy(s->found, r.found, sizeof s->found);
 }
 
-/* ---- The native file ---- */
+/* ---- Writing the native file ---- */
 
-static void flush_tables(store *s, size_t held[2]) {
-  for (int table = FRAMES; table <= ATOMS; held[table++] = 0) {
+static void flush_tables(store *s) {
+  for (int table = FRAMES; table <= ATOMS; table++) {
     const hsize_t total = table == ATOMS ? s->n_atoms : s->n_frames;
     hdf5_check(&s->file, H5Dset_extent(s->tables[table], &total), table_names[table]);
-    hdf5_rows(&s->file, s->tables[table], row_type(table), total - held[table], held[table],
+    hdf5_rows(&s->file, s->tables[table], row_type(table), total - s->n_held[table], s->n_held[table],
               table == ATOMS ? (void *)s->atoms : s->frames, true);
+    s->n_held[table] = 0;
   }
 }
 
-static void write_description(const store *s, const char *origin) {
+static void write_description(const store *s) {
   json_t *types = json_array(), *keys = json_object();
   for (int k = 0; k < s->types.count; k++) json_array_append_new(types, json_string(s->types.at[k]));
   for (label which = 0; which < N_LABELS; which++)
@@ -81,44 +94,60 @@ static void write_description(const store *s, const char *origin) {
       json_object_set_new(keys, LABEL_NAMES[which], json_string(printable(s->found[which])));
   hdf5_write_json(&s->file, "description",
                   json_pack("{s:o, s:o, s:o, s:s}", "config_types", types, "keys", keys, "digest",
-                            json_sprintf("%016lx", s->digest), "origin", origin));
+                            json_sprintf("%016lx", s->digest), "origin", s->origin));
 }
 
-long store_pack(words inputs, const reading *how, const char *output, const char *origin) {
-  open_output(output);
-  store s = {.file = hdf5_create(output, unfinished_output(), FORMAT, VERSION)};
+void store_create(store *s, const char *path, const char *origin) {
+  open_output(path);
+  *s = (store){
+      .path = path, .origin = origin, .file = hdf5_create(path, unfinished_output(), FORMAT, VERSION)};
   for (int table = FRAMES; table <= ATOMS; table++) {
-    hid_t space = H5Screate_simple(1, (hsize_t[]){0}, (hsize_t[]){H5S_UNLIMITED}),
-          list = H5Pcreate(H5P_DATASET_CREATE);
-    H5Pset_chunk(list, 1, (hsize_t[]){table == ATOMS ? CHUNK_ROWS : CHUNK_ROWS / 16});
-    s.tables[table] = hdf5_check(
-        &s.file,
-        H5Dcreate2(s.file.id, table_names[table], row_type(table), space, H5P_DEFAULT, list, H5P_DEFAULT),
+    const hid_t space = H5Screate_simple(1, (hsize_t[]){0}, (hsize_t[]){H5S_UNLIMITED});
+    const hid_t list = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_chunk(list, 1, (hsize_t[]){table == ATOMS ? CHUNK_ROWS : CHUNK_FRAMES});
+    s->tables[table] = hdf5_check(
+        &s->file,
+        H5Dcreate2(s->file.id, table_names[table], row_type(table), space, H5P_DEFAULT, list, H5P_DEFAULT),
         table_names[table]);
-    H5Pclose(list), H5Sclose(space);
+    H5Pclose(list);
+    H5Sclose(space);
   }
-  size_t held[2] = {0};
-  for (int k = 0; k < inputs.count; k++) {
-    reader r;
-    for (reader_open(&r, inputs.at[k], how); reader_next(&r);) {
-      if (inputs.count > 1 || !*origin) r.frame.about.line = 0;
-      append_frame(&s, &r.frame, held);
-      if (held[ATOMS] > 8 * CHUNK_ROWS) flush_tables(&s, held);
-    }
-    for (label which = 0; which < N_LABELS; which++)
-      s.found[which] = r.found[which] ? r.found[which] : s.found[which];
-  }
-  flush_tables(&s, held);
-  write_description(&s, origin);
-  store_close(&s);
-  commit_output();
-  return s.n_frames;
 }
+
+/* Lines only mean something in the copy of one file. */
+void store_add(store *s, const frame *f) {
+  append_frame(s, f);
+  if (!*s->origin) s->frames[s->n_held[FRAMES] - 1].line = 0;
+  if (s->n_held[ATOMS] > BLOCK_ATOMS) flush_tables(s);
+}
+
+void store_finish(store *s) {
+  flush_tables(s);
+  write_description(s);
+  store_close(s);
+}
+
+void store_pack(const char *input, const reading *how, const char *output, const char *origin) {
+  store s;
+  store_create(&s, output, origin);
+  reader r;
+  reader_open(&r, input, how);
+  while (reader_next(&r)) store_add(&s, &r.frame);
+  memcpy(s.found, r.found, sizeof s.found);
+  store_finish(&s);
+  commit_output();
+}
+
+/* ---- Reading it ---- */
 
 bool store_open(store *s, const char *path) {
   if (!is_hdf5(path)) return false;
   *s = (store){.path = path, .file = hdf5_open(path)};
-  if (!hdf5_has_format(&s->file, FORMAT, VERSION)) return H5Fclose(s->file.id), false;
+  s->version = hdf5_version(&s->file, FORMAT, VERSION);
+  if (!s->version) {
+    H5Fclose(s->file.id);
+    return false;
+  }
   hid_t list = H5Pcreate(H5P_DATASET_ACCESS);
   H5Pset_chunk_cache(list, 0, 0, 0); /* so that a frame is read by itself */
   for (int table = FRAMES; table <= ATOMS; table++) {
@@ -153,45 +182,87 @@ void store_close(store *s) {
   free(s->frames), free(s->atoms);
 }
 
-void store_get(const store *s, long index, frame *f) {
+static void read_records(const store *s, long first, long count, frame_record *records) {
+  hdf5_rows(&s->file, s->tables[FRAMES], row_type(FRAMES), first, count, records, false);
+  for (frame_record *about = records; about < records + count; about++) {
+    if (about->n_atoms < 1 || about->n_atoms > MIN(s->n_atoms, MAX_ATOMS) || about->type < 0 ||
+        about->type >= s->types.count)
+      hdf5_check(&s->file, -1, "frames");
+    for (int k = 0; k < N_WEIGHTS && s->version == 1; k++) about->label_weights[k] = 1;
+  }
+}
+
+/* Version 1 took the digest of a config_type before its bytes were made printable. */
+static bool has_lost_bytes(const store *s) {
+  for (int k = 0; k < s->types.count && s->version == 1; k++)
+    if (strchr(s->types.at[k], '?')) return true;
+  return false;
+}
+
+void store_verify(const store *s) {
+  frame_record records[CHUNK_FRAMES];
+  atom_record *atoms = NULL;
+  long next_atom = 0, first_held = 0, n_held = 0;
+  uint64_t digest = 0;
+  bool is_whole = true;
+  for (long k = 0; k < s->n_frames && is_whole; k++) {
+    if (k % CHUNK_FRAMES == 0) read_records(s, k, MIN(CHUNK_FRAMES, s->n_frames - k), records);
+    const frame_record *about = &records[k % CHUNK_FRAMES];
+    if (next_atom + about->n_atoms > first_held + n_held) {
+      first_held = next_atom;
+      n_held = MAX(about->n_atoms, MIN(BLOCK_ATOMS, s->n_atoms - next_atom));
+      hdf5_rows(&s->file, s->tables[ATOMS], row_type(ATOMS), first_held, n_held, GROW(atoms, n_held), false);
+    }
+    digest = with_frame(digest, about, s->types.at[about->type], atoms + (next_atom - first_held));
+    is_whole = about->first_atom == next_atom;
+    next_atom += about->n_atoms;
+  }
+  free(atoms);
+  if (!is_whole || (digest != s->digest && !has_lost_bytes(s)))
+    die("%s: its frames do not match its digest, so it is corrupt or was edited; copy or pack it again",
+        s->file.path);
+}
+
+void store_ignore(store *s, const reading *how) {
+  s->is_ignored[ENERGY_WEIGHT] = ignores(how, ENERGY);
+  s->is_ignored[FORCES_WEIGHT] = ignores(how, FORCES);
+  s->is_ignored[VIRIAL_WEIGHT] = ignores(how, VIRIAL) || ignores(how, STRESS);
+  s->is_ignored[CHARGES_WEIGHT] = ignores(how, CHARGES);
+}
+
+static void fetch(const store *s, long index, frame *f) {
   frame_record *about = &f->about;
-  f->path = s->path, f->index = index + 1, f->replay = false;
+  f->path = s->path;
+  f->index = index + 1;
+  f->replay = false;
   if (s->frames)
     *about = s->frames[index];
   else
-    hdf5_rows(&s->file, s->tables[FRAMES], row_type(FRAMES), index, 1, about, false);
-  if (about->n_atoms < 1 || about->n_atoms > MIN(s->n_atoms, MAX_ATOMS) || about->type < 0 ||
-      about->type >= s->types.count)
-    hdf5_check(&s->file, -1, "frames");
+    read_records(s, index, 1, about);
   f->type = s->types.at[about->type];
   GROW(f->atoms, about->n_atoms);
   if (s->frames) {
     memcpy(f->atoms, s->atoms + about->first_atom, about->n_atoms * sizeof(atom_record));
-    return;
+  } else {
+    hdf5_rows(&s->file, s->tables[ATOMS], row_type(ATOMS), about->first_atom, about->n_atoms, f->atoms,
+              false);
+    require_sane(f);
   }
-  hdf5_rows(&s->file, s->tables[ATOMS], row_type(ATOMS), about->first_atom, about->n_atoms, f->atoms, false);
-  require_sane(f);
+  for (int which = 0; which < N_WEIGHTS; which++)
+    if (s->is_ignored[which]) forget_label(f, which);
 }
 
-/* ---- As a reader. Its labels are in eV and Å already, so all that can be asked is to ignore one. ---- */
-
-void ignore_labels(const reading *how, frame *f) {
-  bool ignores[N_LABELS];
-  for (label which = 0; which < N_LABELS; which++)
-    ignores[which] = how->keys[which] && !strcmp(how->keys[which], "none");
-  if (ignores[ENERGY]) f->about.energy = NAN;
-  if (ignores[VIRIAL] || ignores[STRESS]) f->about.virial[0] = NAN;
-  for (int k = 0; k < f->about.n_atoms && (ignores[FORCES] || ignores[CHARGES]); k++) {
-    if (ignores[FORCES]) f->atoms[k].force[0] = NAN;
-    if (ignores[CHARGES]) f->atoms[k].charge = NAN;
-  }
+void store_get(const store *s, long index, frame *f) {
+  fetch(s, index, f);
+  forget_unweighted_labels(f);
 }
+
+/* ---- As a reader ---- */
 
 static bool next(reader *r) {
   const store *s = r->state;
   if (r->frame.index > s->n_frames) return false;
-  store_get(s, r->frame.index - 1, &r->frame);
-  ignore_labels(&r->how, &r->frame);
+  fetch(s, r->frame.index - 1, &r->frame);
   return true;
 }
 
@@ -200,8 +271,12 @@ static void close_file(reader *r) { store_close(r->state); }
 bool open_native(reader *r) {
   store opened;
   if (!store_open(&opened, r->path)) return false;
+  store_verify(&opened);
+  store_ignore(&opened, &r->how);
   r->state = memcpy(NEW(store, 1), &opened, sizeof opened);
-  r->next = next, r->close = close_file, r->unit_hint = -1;
+  r->next = next;
+  r->close = close_file;
+  r->knows_energy_unit = true;
   memcpy(r->found, opened.found, sizeof r->found);
   return true;
 }

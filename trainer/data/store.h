@@ -14,8 +14,11 @@ typedef struct {
   frame_record *frames;
   atom_record *atoms;
   hdf5_file file;
+  int version;
   hid_t tables[2];
-  const char *origin; /* what it was packed from */
+  size_t n_held[2];           /* the rows of each table that are in memory */
+  bool is_ignored[N_WEIGHTS]; /* the labels that store_get leaves out */
+  const char *origin;         /* what it was packed from */
 } store;
 
 /* A hash that takes a word at a time, since data sets are large. */
@@ -26,9 +29,16 @@ void store_read(store *s, const char *path, const reading *how);
 /* Opens a native file, if it is one. */
 bool store_open(store *s, const char *path);
 void store_close(store *s);
-/* Streams files into a native one, which appears whole or not at all. Returns its number of frames. */
-long store_pack(words inputs, const reading *how, const char *output, const char *origin);
-/* f->atoms is the caller's, and grows. */
+/* Dies unless the frames of a native file are those that its digest was made of. */
+void store_verify(const store *s);
+/* A native file's labels are in eV and Å already, so all that the options can do is to ignore some. */
+void store_ignore(store *s, const reading *how);
+/* f->atoms is the caller's, and grows. Labels whose weight is zero are unknown. */
 void store_get(const store *s, long index, frame *f);
-/* Drops the labels of a native file's frame whose key is "none". */
-void ignore_labels(const reading *how, frame *f);
+
+/* Writes a native file to unfinished_output(), which the caller then commits. */
+void store_create(store *s, const char *path, const char *origin);
+void store_add(store *s, const frame *f);
+void store_finish(store *s);
+/* Streams a file into a native one, which appears whole or not at all. */
+void store_pack(const char *input, const reading *how, const char *output, const char *origin);

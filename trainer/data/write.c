@@ -1,127 +1,178 @@
 #include "data/write.h"
 
-static bool listed(const char *name, const char *list) {
-  for (size_t length; (length = strcspn(list, " ")); list += length + (list[length] != 0))
-    if (length == strlen(name) && !strncasecmp(name, list, length)) return true;
-  return false;
-}
-
-/* The prefix under which a key of the input is written again, or NULL if it is replaced. What merely has
- * the name of something that we write is kept as OLD_*. */
-static const char *prefix_for(const void *item, const char *name,
-                              const void *const understood[N_UNDERSTOOD]) {
-  for (int k = 0; k < N_UNDERSTOOD; k++)
-    if (item == understood[k]) return NULL;
-  if (listed(name, "Properties Lattice pbc")) return NULL;
-  return listed(name, "energy free_energy energies forces force stress virial virials charges force_spread "
-                      "max_force_spread "
-                      "REF_energy REF_forces REF_stress REF_virial REF_charges")
-             ? "OLD_"
-             : "";
-}
-
-static FILE *open_text(char **to, size_t *size) {
-  FILE *stream = open_memstream(to, size);
-  if (!stream) die("out of memory");
-  return stream;
-}
-
-static void close_text(FILE *stream) {
-  if (fclose(stream)) die("out of memory");
-}
-
-void begin_extras(extras_writer *w, reader *r, const xyz_file *x,
-                  const void *const understood[N_UNDERSTOOD]) {
-  FILE *out = open_text(&r->extras.entries, &w->size);
-  const char *prefix;
-  for (const xyz_entry *e = x->entries; e < x->entries + x->n_entries; e++)
-    if ((prefix = prefix_for(e, e->key, understood)))
-      fprintf(out, " %s%.*s", prefix, e->source_length, e->source);
-  close_text(out);
-  out = open_text(&r->extras.columns, &w->size);
-  w->is_kept = NEW(bool, x->n_fields);
-  for (const xyz_column *c = x->columns; c < x->columns + x->n_columns; c++) {
-    if (!(prefix = prefix_for(c, c->name, understood))) continue;
-    fprintf(out, ":%s%s:%c:%d", prefix, c->name, c->type, c->count);
-    memset(w->is_kept + c->first, true, c->count);
+/* With as many digits as it takes to read the same number back, and never like an integer. */
+static void write_exactly(FILE *out, const char *before, double value) {
+  char digits[32];
+  for (int count = 15; count <= 17; count++) {
+    snprintf(digits, sizeof digits, "%.*g", count, value);
+    if (strtod(digits, NULL) == value) break;
   }
-  close_text(out);
-  w->fields = open_text(&r->extras.fields, &w->size);
+  fprintf(out, "%s%s%s", before, digits, strpbrk(digits, ".e") ? "" : ".0");
 }
 
-void add_extra_fields(extras_writer *w, const xyz_file *x) {
-  for (int k = 0; k < x->n_fields; k++)
-    if (w->is_kept[k]) fprintf(w->fields, " %.*s", x->fields[k].length, x->fields[k].text);
-  fputc('\n', w->fields);
-}
-
-void end_extras(extras_writer *w) {
-  close_text(w->fields);
-  free(w->is_kept);
-}
-
-static void write_tensor(FILE *out, const char *key, const double *voigt, double factor) {
-  static const int order[] = {0, 5, 4, 5, 1, 3, 4, 3, 2};
-  fprintf(out, " %s=\"", key);
-  for (int k = 0; k < 9; k++) fprintf(out, "%.12g%c", factor * voigt[order[k]], k < 8 ? ' ' : '"');
-}
-
-/* What an XYZ file would have among its extras. */
-static void write_facts(FILE *out, const frame *f) {
-  fputs(" config_type=\"", out);
-  for (const char *c = f->type; *c; c++) fprintf(out, *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
+static void write_matrix(FILE *out, const char *key, const double values[9]) {
+  fprintf(out, " %s=", key);
+  for (int k = 0; k < 9; k++) write_exactly(out, k ? " " : "\"", values[k]);
   fputc('"', out);
-  if (!isnan(f->about.charge)) fprintf(out, " charge=%g", f->about.charge);
-  if (!isnan(f->about.multiplicity)) fprintf(out, " multiplicity=%g", f->about.multiplicity);
-  if (f->about.weight != 1) fprintf(out, " config_weight=%.15g", f->about.weight);
 }
 
-static void write_entries(FILE *out, const frame *f, const mlip_results *predicted) {
-  const frame_record *about = &f->about;
+static void write_tensor(FILE *out, const char *key, const double voigt[6], double factor) {
+  static const int order[] = {0, 5, 4, 5, 1, 3, 4, 3, 2};
+  double values[9];
+  for (int k = 0; k < 9; k++) values[k] = factor * voigt[order[k]];
+  write_matrix(out, key, values);
+}
+
+static void write_cell(FILE *out, const frame_record *about) {
+  double cell[9];
+  memcpy(cell, about->cell, sizeof cell);
+  bool has_cell = about->periodic;
+  for (int k = 0; k < 9; k++) has_cell |= cell[k] != 0;
+  if (has_cell) write_matrix(out, "Lattice", cell);
+  for (int k = 0; k < 3; k++) fprintf(out, "%s%c", k ? " " : " pbc=\"", about->periodic >> k & 1 ? 'T' : 'F');
+  fputc('"', out);
+}
+
+static void write_predictions(FILE *out, const frame_record *about, const mlip_results *predicted) {
   const double volume = volume_of(about);
+  if (predicted->energy) fprintf(out, " energy=%.10f", *predicted->energy);
+  if (predicted->virial && volume > 0) write_tensor(out, "stress", predicted->virial, -1 / volume);
+  if (!predicted->force_spread) return;
   double spread = 0;
-  bool has_cell = false;
-  for (int k = 0; k < 9; k++) has_cell |= about->cell[k / 3][k % 3] != 0;
-  for (int k = 0; k < 9 && has_cell; k++)
-    fprintf(out, "%s%.15g%s", k ? " " : " Lattice=\"", about->cell[k / 3][k % 3], k < 8 ? "" : "\"");
-  fprintf(out, " pbc=\"%c %c %c\" energy=%.10f", "FT"[about->periodic & 1], "FT"[about->periodic >> 1 & 1],
-          "FT"[about->periodic >> 2 & 1], *predicted->energy);
-  if (volume > 0) write_tensor(out, "stress", predicted->virial, -1 / volume);
-  for (int atom = 0; atom < about->n_atoms && predicted->force_spread; atom++)
-    spread = fmax(spread, predicted->force_spread[atom]);
-  if (predicted->force_spread) fprintf(out, " max_force_spread=%.8f", spread);
-  if (!isnan(about->energy)) fprintf(out, " REF_energy=%#.15g", about->energy);
-  if (!isnan(about->virial[0]))
-    write_tensor(out, volume > 0 ? "REF_stress" : "REF_virial", about->virial, volume > 0 ? -1 / volume : 1);
+  for (int atom = 0; atom < about->n_atoms; atom++) spread = fmax(spread, predicted->force_spread[atom]);
+  fprintf(out, " max_force_spread=%.8f", spread);
 }
 
-void write_frame(FILE *out, const frame *f, const struct extras *extras, const mlip_results *predicted) {
-  bool has_forces = false, has_charges = !isnan(f->atoms[0].charge);
-  for (int atom = 0; atom < f->about.n_atoms; atom++) has_forces |= !isnan(f->atoms[atom].force[0]);
-  fprintf(out, "%d\nProperties=species:S:1:pos:R:3:forces:R:3:energies:R:1%s%s%s%s%s", f->about.n_atoms,
-          predicted->charges ? ":charges:R:1" : "", predicted->force_spread ? ":force_spread:R:1" : "",
-          has_forces ? ":REF_forces:R:3" : "", has_charges ? ":REF_charges:R:1" : "",
-          extras->columns ? extras->columns : "");
-  write_entries(out, f, predicted);
-  if (extras->entries)
-    fputs(extras->entries, out);
+/* Beside predictions the stress is easier to compare. Otherwise the virial is read back exactly. */
+static void write_labels(FILE *out, const frame_record *about, bool has_predictions) {
+  const double volume = volume_of(about);
+  if (!isnan(about->energy)) write_exactly(out, has_predictions ? " REF_energy=" : " energy=", about->energy);
+  if (about->has_placeholder && !has_predictions) write_tensor(out, "virial", (double[6]){0}, 1);
+  if (isnan(about->virial[0])) return;
+  if (has_predictions && volume > 0)
+    write_tensor(out, "REF_stress", about->virial, -1 / volume);
   else
-    write_facts(out, f);
-  fputc('\n', out);
+    write_tensor(out, has_predictions ? "REF_virial" : "virial", about->virial, 1);
+}
 
-  const char *more = extras->fields ? extras->fields : "";
+static void write_state(FILE *out, const frame_record *about) {
+  static const char *const weight_keys[] = {" config_energy_weight=", " config_forces_weight=",
+                                            " config_virials_weight=", " config_charges_weight="};
+  if (!isnan(about->charge)) fprintf(out, " charge=%.17g", about->charge);
+  if (!isnan(about->multiplicity)) fprintf(out, " multiplicity=%.17g", about->multiplicity);
+  if (about->weight != 1) write_exactly(out, " config_weight=", about->weight);
+  for (int k = 0; k < N_WEIGHTS; k++)
+    if (about->label_weights[k] != 1) write_exactly(out, weight_keys[k], about->label_weights[k]);
+}
+
+static void write_type(FILE *out, const char *type) {
+  if (!strcmp(type, DEFAULT_TYPE)) return;
+  fputs(" config_type=\"", out);
+  for (const char *c = type; *c; c++) fprintf(out, *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
+  fputc('"', out);
+}
+
+typedef struct {
+  bool forces, charges;
+  bool mask; /* which keeps unknown forces unknown, where the frame has no move_mask of its own */
+} label_columns;
+
+static label_columns columns_of(const frame *f, const extras *kept) {
+  int n_known = 0;
+  for (int atom = 0; atom < f->about.n_atoms; atom++) n_known += !isnan(f->atoms[atom].force[0]);
+  return (label_columns){.forces = n_known || kept->forces,
+                         .charges = !isnan(f->atoms[0].charge),
+                         .mask = n_known && n_known < f->about.n_atoms && !kept->forces};
+}
+
+static void write_properties(FILE *out, label_columns has, const extras *kept,
+                             const mlip_results *predicted) {
+  const char *prefix = predicted->energy ? "REF_" : "";
+  fputs("Properties=species:S:1:pos:R:3", out);
+  if (predicted->energy) fputs(":forces:R:3:energies:R:1", out);
+  if (predicted->charges) fputs(":charges:R:1", out);
+  if (predicted->force_spread) fputs(":force_spread:R:1", out);
+  if (has.forces) fprintf(out, ":%sforces:R:3", prefix);
+  if (has.charges) fprintf(out, ":%scharges:R:1", prefix);
+  if (has.mask) fputs(":move_mask:L:1", out);
+  if (kept->columns) fputs(kept->columns, out);
+}
+
+static void write_atoms(FILE *out, const frame *f, label_columns has, const extras *kept,
+                        const mlip_results *predicted) {
+  const char *more = kept->fields ? kept->fields : "";
   for (size_t k = 0; k < (size_t)f->about.n_atoms; k++) {
     const atom_record *atom = &f->atoms[k];
-    const double *x = atom->position, *force = predicted->forces + 3 * k;
-    fprintf(out, "%s %.15g %.15g %.15g %.8f %.8f %.8f %.8f", mlip_symbol(atom->number), x[0], x[1], x[2],
-            force[0], force[1], force[2], predicted->atom_energies[k]);
+    const double *force = kept->forces ? kept->forces + 3 * k : atom->force;
+    fputs(mlip_symbol(atom->number), out);
+    for (int c = 0; c < 3; c++) write_exactly(out, " ", atom->position[c]);
+    for (int c = 0; c < 3 && predicted->energy; c++) fprintf(out, " %.8f", predicted->forces[3 * k + c]);
+    if (predicted->energy) fprintf(out, " %.8f", predicted->atom_energies[k]);
     if (predicted->charges) fprintf(out, " %.8f", predicted->charges[k]);
     if (predicted->force_spread) fprintf(out, " %.8f", predicted->force_spread[k]);
-    for (int c = 0; c < 3 && has_forces; c++)
-      fprintf(out, " %.15g", isnan(atom->force[c]) ? 0 : atom->force[c]);
-    if (has_charges) fprintf(out, " %.8g", atom->charge);
-    int length = (int)strcspn(more, "\n");
+    for (int c = 0; c < 3 && has.forces; c++) write_exactly(out, " ", isnan(force[0]) ? 0 : force[c]);
+    if (has.charges) fprintf(out, " %.9g", atom->charge);
+    if (has.mask) fputs(isnan(force[0]) ? " F" : " T", out);
+    const int length = (int)strcspn(more, "\n");
     fprintf(out, "%.*s\n", length, more);
     more += length + (more[length] != 0);
   }
+}
+
+static void write_xyz(FILE *out, const frame *f, const extras *kept, const mlip_results *predicted) {
+  const label_columns has = columns_of(f, kept);
+  fprintf(out, "%d\n", f->about.n_atoms);
+  write_properties(out, has, kept, predicted);
+  write_cell(out, &f->about);
+  write_predictions(out, &f->about, predicted);
+  write_labels(out, &f->about, predicted->energy);
+  write_state(out, &f->about);
+  if (kept->entries)
+    fputs(kept->entries, out);
+  else
+    write_type(out, f->type);
+  fputc('\n', out);
+  write_atoms(out, f, has, kept, predicted);
+}
+
+static void pack_predictions(store *s, const frame *f, const mlip_results *predicted) {
+  frame labelled = unlabelled_copy(f);
+  labelled.about.energy = *predicted->energy;
+  if (volume_of(&f->about) > 0)
+    memcpy(labelled.about.virial, predicted->virial, sizeof labelled.about.virial);
+  for (size_t k = 0; k < (size_t)f->about.n_atoms; k++) {
+    atom_record *atom = &labelled.atoms[k];
+    memcpy(atom->force, predicted->forces + 3 * k, sizeof atom->force);
+    if (predicted->charges) atom->charge = (float)predicted->charges[k];
+  }
+  for (label which = 0; which < N_LABELS; which++) s->found[which] = "predicted by mlip-eval";
+  store_add(s, &labelled);
+  free(labelled.atoms);
+}
+
+void writer_open(frame_writer *w, const output_file *file) {
+  *w = (frame_writer){.file = *file};
+  if (file->format == DATA_SET_FILE)
+    store_create(&w->packed, file->path, "");
+  else
+    w->text = open_text(file);
+}
+
+void write_frame(frame_writer *w, const frame *f, const extras *kept, const mlip_results *predicted) {
+  w->n_frames++;
+  if (w->text)
+    write_xyz(w->text, f, kept, predicted);
+  else if (predicted->energy)
+    pack_predictions(&w->packed, f, predicted);
+  else
+    store_add(&w->packed, f);
+}
+
+void writer_commit(frame_writer *w) {
+  if (w->text) {
+    commit_text(&w->file, w->text);
+    return;
+  }
+  store_finish(&w->packed);
+  commit_data_set(&w->file);
 }

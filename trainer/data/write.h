@@ -1,20 +1,18 @@
-/* Frames with predictions, as extended XYZ. */
+/* Writes frames in the format that the output's name asks for. */
 #pragma once
-#include "data/reader.h"
-#include "data/xyz.h"
+#include "base/output.h"
+#include "data/store.h"
 
-/* Keeps what a frame has besides its structure and labels, so that it can be written again. */
 typedef struct {
-  FILE *fields;
-  size_t size;
-  bool *is_kept; /* by field */
-} extras_writer;
+  output_file file;
+  FILE *text; /* NULL if the frames go to `packed` */
+  store packed;
+  long n_frames;
+} frame_writer;
 
-enum { N_UNDERSTOOD = 7 };
-/* `understood` are the columns and entries that are in the frame's records; some may be NULL. */
-void begin_extras(extras_writer *w, reader *r, const xyz_file *x, const void *const understood[N_UNDERSTOOD]);
-void add_extra_fields(extras_writer *w, const xyz_file *x);
-void end_extras(extras_writer *w);
-
-/* `predicted` starts at this frame. Predictions get ASE's keys, and labels become REF_*. */
-void write_frame(FILE *out, const frame *f, const struct extras *extras, const mlip_results *predicted);
+/* `file` must have passed check_output. */
+void writer_open(frame_writer *w, const output_file *file);
+/* `predicted` starts at this frame, and may be all NULL. If it has an energy, predictions get ASE's keys and
+ * labels become REF_*; a data set has room for the predictions only. */
+void write_frame(frame_writer *w, const frame *f, const extras *kept, const mlip_results *predicted);
+void writer_commit(frame_writer *w);

@@ -8,6 +8,7 @@
 
 #define BLANKS " \t"
 enum { MAX_FIELDS = 100000, MAX_NAMES = 10000 };
+enum { LAST_BYTES = 4096 }; /* in which numbers are compared with the file's last */
 
 void xyz_die(const xyz_file *f, const char *format, ...) {
   char message[1024];
@@ -39,6 +40,18 @@ static char *next_filled_line(xyz_file *f) {
 
 static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
+/* The end of the bracket that opens at `c`, or `c` itself if there is none. Text such as [300,600) closes
+ * too. */
+static const char *after_brackets(const char *c) {
+  if (*c != '[' && *c != '{') return c;
+  int depth = 0;
+  for (const char *end = c; *end; end++) {
+    if (strchr("[{(", *end)) depth++;
+    if (strchr("]})", *end) && !--depth) return end + 1;
+  }
+  return c;
+}
+
 /* Copies a key or value to *out, without quotes or escapes, and returns what follows it. */
 static const char *take_word(const xyz_file *f, const char *c, bool is_key, char **out) {
   if (*c == '"' || (*c == '\'' && strchr(c + 1, '\''))) {
@@ -49,22 +62,28 @@ static const char *take_word(const xyz_file *f, const char *c, bool is_key, char
     }
     c++;
   } else {
-    for (int depth = 0; *c && (depth > 0 || !(is_blank(*c) || (is_key && *c == '='))); *(*out)++ = *c++)
-      depth += (*c == '[' || *c == '{') - (*c == ']' || *c == '}');
+    const char *end = after_brackets(c);
+    while (*end && !is_blank(*end) && !(is_key && *end == '=')) end++;
+    *out = mempcpy(*out, c, end - c);
+    c = end;
   }
   *(*out)++ = 0;
   return c;
 }
 
+static uint32_t initial_of(const char *key) { return UINT32_C(1) << (*key & 31); }
+
 static void parse_header(xyz_file *f, const char *line) {
   const size_t length = strlen(line);
   const char *c = memcpy(GROW(f->header, length + 1), line, length + 1);
   char *out = GROW(f->words, 3 * length + 2);
+  f->initials = 0;
   for (f->n_entries = 0; *(c += strspn(c, BLANKS));) {
     if (f->n_entries == MAX_NAMES) xyz_die(f, "the header has over %d keys; check this line", MAX_NAMES);
     xyz_entry *entry = APPEND(f->entries, f->n_entries);
     *entry = (xyz_entry){.key = out, .value = "T", .source = c};
     c = take_word(f, c, true, &out);
+    f->initials |= initial_of(entry->key);
     const char *sign = c + strspn(c, BLANKS);
     if (*sign == '=') {
       const char *start = sign + 1 + strspn(sign + 1, BLANKS);
@@ -126,6 +145,27 @@ static unsigned bits_of(const char *text, char wanted) {
       _mm_cmpeq_epi8(_mm_loadu_si128((const void *)text), _mm_set1_epi8(wanted)));
 }
 
+/* The characters after the point, or -1. */
+static int decimals_of(xyz_field field) {
+  const char *point = memchr(field.text, '.', field.length);
+  return point ? (int)(field.text + field.length - point) - 1 : -1;
+}
+
+/* A file that ends without a newline is cut short if its last number has fewer decimals than those above it
+ * and beside it, and they all have the same. */
+static void check_last_number(xyz_file *f) {
+  enum { ENOUGH_NUMBERS = 5 };
+  const xyz_column *column = &f->columns[f->n_columns - 1];
+  for (int k = column->first; k < f->n_fields && column->type == 'R'; k++) {
+    const int decimals = decimals_of(f->fields[k]);
+    const bool is_very_last = k == f->n_fields - 1 && f->in.lacks_newline;
+    if (is_very_last && f->n_alike >= ENOUGH_NUMBERS && decimals < f->decimals)
+      xyz_die(f, "the file ends inside a number, which should have %d decimals; copy it again", f->decimals);
+    if (f->n_alike == 0) f->decimals = decimals;
+    if (f->n_alike >= 0) f->n_alike = decimals == f->decimals ? f->n_alike + 1 : -1;
+  }
+}
+
 void xyz_next_atom(xyz_file *f, int atom) {
   const char *c = next_filled_line(f);
   if (!c)
@@ -149,11 +189,13 @@ void xyz_next_atom(xyz_file *f, int atom) {
             "atom %d of %d has %d fields where Properties declares %d; check the line, Properties and the "
             "atom count",
             atom + 1, f->n_atoms, count, f->n_fields);
+  if (f->in.end - f->in.next < LAST_BYTES && gzeof(f->in.stream)) check_last_number(f);
 }
 
 static bool is_named(const char *a, const char *b) { return (*a | ' ') == (*b | ' ') && !strcasecmp(a, b); }
 
 const xyz_entry *xyz_find_entry(const xyz_file *f, const char *key) {
+  if (!(f->initials & initial_of(key))) return NULL;
   const xyz_entry *found[2] = {0}; /* in another case, and exactly */
   bool conflicts[2] = {0};
   for (const xyz_entry *e = f->entries; e < f->entries + f->n_entries; e++) {
@@ -177,6 +219,7 @@ const xyz_column *xyz_find_column(const xyz_file *f, const char *name) {
 
 int xyz_items(const xyz_entry *entry, xyz_field *items, int room) {
   const char *c = entry->value, *separators = BLANKS ",[]{}";
+  if (*c == '_' && !strncmp(c, "_JSON", 5)) c += 5; /* as ASE writes a matrix */
   int count = 0;
   for (int length; (length = (int)strcspn(c += strspn(c, separators), separators)); c += length, count++)
     if (count < room) items[count] = (xyz_field){c, length};

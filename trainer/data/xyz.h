@@ -29,6 +29,8 @@ typedef struct {
   xyz_column *columns;
   xyz_field *fields; /* of the last atom */
   char *header, *words, *properties, *held_line;
+  uint32_t initials;     /* a bit for the first letter of each key, so that most searches end at once */
+  int decimals, n_alike; /* of the last column, near the file's end; the count is -1 once they differ */
 } xyz_file;
 
 void xyz_open(xyz_file *f, const char *path);

@@ -20,7 +20,7 @@ bool checkpoint_open(checkpoint *c, const char *folder) {
   const char *path = text("%s/" RUN_CHECKPOINT, folder);
   if (access(path, F_OK)) return false;
   c->file = hdf5_open(path);
-  if (!hdf5_has_format(&c->file, FORMAT, VERSION))
+  if (!hdf5_version(&c->file, FORMAT, VERSION))
     die("%s: it is no checkpoint of mlip's; choose another folder with --out", path);
   hdf5_check(&c->file,
              json_unpack(hdf5_read_json(&c->file, "run"), "{s:o, s:o, s:o}", "settings", &c->settings,

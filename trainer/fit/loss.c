@@ -43,13 +43,17 @@ double loss_and_slopes(const loss_weights *w, double scale, batch *b) {
     const mlip_results r = results_at(b, k, first_atom);
     const double per_atom = 1.0 / f->about.n_atoms,
                  weight = scale * f->about.weight * (f->replay ? 1 : w->by_type[f->about.type]);
-    loss += term(w, r.energy, &f->about.energy, 1, per_atom, 3e-4, weight * w->energy / w->frames);
-    if (r.virial) loss += virial_term(w, r.virial, f->about.virial, per_atom, weight * w->virial / w->frames);
+    const double *by_label = f->about.label_weights;
+    const double energy_weight = weight * by_label[ENERGY_WEIGHT] * w->energy / w->frames;
+    const double virial_weight = weight * by_label[VIRIAL_WEIGHT] * w->virial / w->frames;
+    const double force_weight = weight * by_label[FORCES_WEIGHT] / w->atoms;
+    const double charge_weight = weight * by_label[CHARGES_WEIGHT] * w->charge / w->atoms;
+    loss += term(w, r.energy, &f->about.energy, 1, per_atom, 3e-4, energy_weight);
+    if (r.virial) loss += virial_term(w, r.virial, f->about.virial, per_atom, virial_weight);
     for (size_t atom = 0; atom < (size_t)f->about.n_atoms; atom++) {
-      if (r.forces) loss += term(w, r.forces + 3 * atom, f->atoms[atom].force, 3, 1, 1e-3, weight / w->atoms);
+      if (r.forces) loss += term(w, r.forces + 3 * atom, f->atoms[atom].force, 3, 1, 1e-3, force_weight);
       if (r.charges)
-        loss += term(w, r.charges + atom, &(double){f->atoms[atom].charge}, 1, 1, 1e-3,
-                     weight * w->charge / w->atoms);
+        loss += term(w, r.charges + atom, &(double){f->atoms[atom].charge}, 1, 1, 1e-3, charge_weight);
     }
   }
   return loss / scale;

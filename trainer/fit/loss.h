@@ -1,6 +1,7 @@
 /* loss = Σ_frames weight × (energy × ρ(ΔE / n) + virial × ρ(ΔW / n)) / frames
  *      + Σ_atoms weight × (ρ(ΔF) + charge × ρ(Δq)) / atoms,
- * where ρ is the norm, its square, or Huber's function of it. A missing label adds nothing. */
+ * where ρ is the norm, its square, or Huber's function of it. A missing label adds nothing. A frame's
+ * weights by label multiply their terms. */
 #pragma once
 #include "batch.h"
 

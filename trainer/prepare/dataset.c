@@ -5,16 +5,12 @@
 #include "run_folder.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Changes when the file or the way to read it does. */
 static const char *origin_of(const char *path, const struct stat *status, const reading *how) {
-  const units u = units_of(how);
-  const char *origin =
-      text("%s %ld %ld.%ld %g %g %g", path, (long)status->st_size, (long)status->st_mtim.tv_sec,
-           status->st_mtim.tv_nsec, u.energy, u.length, u.stress);
-  for (label which = 0; which < N_LABELS; which++)
-    origin = text("%s %s", origin, how->keys[which] ? how->keys[which] : "");
-  return printable(origin);
+  return printable(text("%s %ld %ld.%ld %s", path, (long)status->st_size, (long)status->st_mtim.tv_sec,
+                        status->st_mtim.tv_nsec, reading_text(how)));
 }
 
 /* Rank 0 packs it into the run folder, unless an earlier job has. */
@@ -25,9 +21,10 @@ static void open_packed_copy(store *s, const train_settings *settings, const cha
   if (!ranks.rank) {
     claim_folder(settings->out);
     const bool exists = store_open(s, copy), is_fresh = exists && !strcmp(s->origin, origin);
-    if (exists && !*s->origin) die("%s: it would be overwritten; choose another folder with --out", copy);
+    if (exists ? !*s->origin : !access(copy, F_OK))
+      die("%s: it would be overwritten; choose another folder with --out", copy);
     if (exists) store_close(s);
-    if (!is_fresh) store_pack((words){1, &path}, &settings->how, copy, origin);
+    if (!is_fresh) store_pack(path, &settings->how, copy, origin);
   }
   ranks_wait();
   if (!store_open(s, copy))
@@ -45,14 +42,19 @@ static void open_source(dataset *data, const train_settings *settings, const cha
       stat(path, &status) ? 0 : (double)status.st_size * (suffix && !strcasecmp(suffix, ".gz") ? 4 : 1);
   reading how = settings->how;
   if (use == REPLAY)
-    how = (reading){
-        {"none", "none", "none", "none", "none"}, .length_unit = how.length_unit, .may_lack_labels = true};
+    how = (reading){{"none", "none", "none", "none", "none"},
+                    .length_unit = how.length_unit,
+                    .declares_length_unit = how.declares_length_unit,
+                    .may_lack_labels = true};
   if (size <= *room || use == REPLAY || !S_ISREG(status.st_mode)) {
     store_read(&s->store, path, &how);
     *room = fmax(0, *room - size);
-  } else if (!store_open(&s->store, path)) {
+  } else if (store_open(&s->store, path)) {
+    store_ignore(&s->store, &how);
+  } else {
     open_packed_copy(&s->store, settings, path, &status, data->n_sources);
   }
+  if (!s->store.frames && !ranks.rank) store_verify(&s->store);
 
   s->purpose = use;
   s->type_of = NEW(int, s->store.types.count);
@@ -84,7 +86,10 @@ static void find_type_weights(dataset *data, json_t *given) {
 void dataset_open(dataset *data, const train_settings *settings) {
   const words files[N_PURPOSES] = {settings->data, settings->valid, settings->test, settings->replay};
   double room = 1e6 * settings->memory;
-  data->how = settings->how;
+  words labelled = {0};
+  for (purpose use = TRAIN; use <= TEST; use++)
+    for (int k = 0; k < files[use].count; k++) *APPEND(labelled.at, labelled.count) = files[use].at[k];
+  check_reading(&settings->how, labelled);
   for (purpose use = TRAIN; use < N_PURPOSES; use++)
     for (int k = 0; k < files[use].count; k++) open_source(data, settings, files[use].at[k], use, &room);
   find_type_weights(data, settings->type_weights);
@@ -95,7 +100,7 @@ const char *dataset_name(const dataset *data) { return data->sources[0].store.pa
 void dataset_get(const dataset *data, const entry *e, frame *f) {
   const source *s = &data->sources[e->source];
   store_get(&s->store, e->index, f);
-  if (!(f->replay = s->purpose == REPLAY)) ignore_labels(&data->how, f);
+  f->replay = s->purpose == REPLAY;
   f->about.type = s->type_of[f->about.type];
 }
 

@@ -28,7 +28,6 @@ typedef struct {
 } source;
 
 typedef struct {
-  reading how;
   source *sources;
   int n_sources;
   name_table types;

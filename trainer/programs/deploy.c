@@ -1,28 +1,29 @@
 /* mlip-deploy: from run folders to a potential file, and what such a file holds. */
-#include "base/options.h"
+#include "base/output.h"
 #include "lammps_lines.h"
 #include "run_folder.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct {
   words inputs;
-  const char *output, *elements;
+  output_file output;
+  const char *elements;
   json_t *changes;
-  bool info;
+  bool info, is_dry_run;
 } deploy_settings;
 
 static deploy_settings read_settings(int argc, char **argv) {
-  deploy_settings settings = {0};
-  const option options[] = {
-      {NULL, NULL, "Options:", .low = 0},
-      {"output", "FILE", "the potential to write", .string = &settings.output, .letter = 'o'},
-      {"elements", "A,B,...", "keep only these", .string = &settings.elements},
-      {"set", "KEY=VALUE", "change a setting that leaves the weights' shapes, such as coulomb=dsf",
-       .map = &settings.changes},
-      {"info", NULL, "only describe a potential or a run", .flag = &settings.info},
-      {0}};
+  deploy_settings settings = {.output.format = POTENTIAL_FILE};
+  const option options[] = {{NULL, NULL, "Options:", .low = 0},
+                            OUTPUT_OPTIONS(settings.output, "FILE", "the potential to write"),
+                            DRY_RUN_OPTION(settings.is_dry_run),
+                            {"elements", "A,B,...", "keep only these", .string = &settings.elements},
+                            {"set", "KEY=VALUE",
+                             "change a setting that leaves the weights' shapes, such as coulomb=dsf",
+                             .map = &settings.changes},
+                            {"info", NULL, "only describe a potential or a run", .flag = &settings.info},
+                            {0}};
 
   const command deploy_command = {
       "Usage: mlip-deploy RUN_FOLDER... -o FILE.mlip\n       mlip-deploy --info FILE.mlip\n\n"
@@ -81,65 +82,54 @@ static void describe(const mlip_potential *p, const char *path) {
   print_lammps_lines(p, path);
 }
 
-/* A slip such as -o train.xyz must not cost the data, nor trimming a potential its other elements. */
-static void protect_other_files(const deploy_settings *settings) {
-  const words inputs = settings->inputs;
-  struct stat status;
-  mlip_potential *old;
-  const char *suffix = strrchr(settings->output, '.');
-  for (int k = 0; k < inputs.count && (settings->elements || inputs.count > 1); k++)
-    protect_input(settings->output, inputs.at[k]);
-  if (stat(settings->output, &status) || !S_ISREG(status.st_mode) || !status.st_size ||
-      (suffix && !strcmp(suffix, ".mlip")))
-    return;
-  if (mlip_load(settings->output, &old, NULL))
-    die("%s: it exists and is no potential; remove it, or give -o another name", settings->output);
-}
-
-static bool is_folder(const char *path) {
-  struct stat status;
-  return !stat(path, &status) && S_ISDIR(status.st_mode);
-}
-
-static void add_potentials(mlip_potential **committee, const char *path, const deploy_settings *settings) {
-  if (is_folder(text("%s/1", path)) && access(text("%s/" RUN_MODEL, path), F_OK)) {
-    for (int k = 1; is_folder(text("%s/%d", path, k)); k++)
-      add_potentials(committee, text("%s/%d", path, k), settings);
-    return;
-  }
-  const char *file = is_folder(path) ? text("%s/" RUN_MODEL, path) : path;
-  if (file != path && access(file, F_OK))
+/* A folder stands for its best potential, or for those of a committee's members. */
+static void find_potentials(words *files, const char *path) {
+  const char *best = text("%s/" RUN_MODEL, path);
+  if (!is_folder(path)) {
+    *APPEND(files->at, files->count) = path;
+  } else if (!access(best, F_OK)) {
+    *APPEND(files->at, files->count) = best;
+  } else if (is_folder(text("%s/1", path))) {
+    for (int k = 1; is_folder(text("%s/%d", path, k)); k++) find_potentials(files, text("%s/%d", path, k));
+  } else {
     die("%s: no " RUN_MODEL
         " in this folder; give the --out folder of mlip-train, once it has finished an epoch",
         path);
-  int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER], n = 0;
-  for (char *rest = settings->elements ? text("%s", settings->elements) : NULL, *symbol;
-       (symbol = strsep(&rest, ", ")) && n < COUNT(atomic_numbers);)
-    if (*symbol && !(atomic_numbers[n++] = mlip_atomic_number(symbol)))
-      die("--elements has \"%s\", which is no element; write it like Sr,Ti,O", symbol);
-  mlip_potential *loaded, *member;
-  mlip_error error;
-  CHECKED(mlip_load, file, &loaded);
-  if (mlip_derive(loaded, settings->changes ? json_dumps(settings->changes, 0) : NULL, atomic_numbers, n,
-                  &member, &error) ||
-      (*committee && mlip_join(*committee, member, &error)))
-    die("%s: %s", file, error.message);
-  mlip_potential_free(loaded);
-  if (!*committee) *committee = member;
+  }
+}
+
+static mlip_potential *join_potentials(words files, const deploy_settings *settings) {
+  int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER];
+  const int n = settings->elements ? atomic_numbers_of(settings->elements, atomic_numbers) : 0;
+  const char *changes = settings->changes ? json_dumps(settings->changes, 0) : NULL;
+  mlip_potential *committee = NULL;
+  for (int k = 0; k < files.count; k++) {
+    mlip_potential *loaded, *member;
+    mlip_error error;
+    CHECKED(mlip_load, files.at[k], &loaded);
+    if (mlip_derive(loaded, changes, atomic_numbers, n, &member, &error) ||
+        (committee && mlip_join(committee, member, &error)))
+      die("%s: %s", files.at[k], error.message);
+    mlip_potential_free(loaded);
+    if (!committee) committee = member;
+  }
+  return committee;
 }
 
 int main(int argc, char **argv) {
-  const deploy_settings settings = read_settings(argc, argv);
+  deploy_settings settings = read_settings(argc, argv);
   const words inputs = settings.inputs;
-  if (!inputs.count) die("give a run folder or a potential; try mlip-deploy si -o Si.mlip, or see --help");
-  if (settings.info == (settings.output != NULL))
-    die("give either -o FILE.mlip, to write a potential, or --info");
-  if (settings.output) protect_other_files(&settings);
-  mlip_potential *potential = NULL;
-  for (int k = 0; k < inputs.count; k++) add_potentials(&potential, inputs.at[k], &settings);
-  if (settings.output) CHECKED(mlip_save, potential, settings.output);
-  describe(potential, settings.output           ? settings.output
-                      : is_folder(inputs.at[0]) ? "FILE.mlip"
-                                                : inputs.at[0]);
+  const char *output = settings.output.path;
+  if (!inputs.count && !settings.is_dry_run)
+    die("give a run folder or a potential; try mlip-deploy si -o Si.mlip, or see --help");
+  if (settings.info == (output != NULL)) die("give either -o FILE.mlip, to write a potential, or --info");
+  words files = {0};
+  for (int k = 0; k < inputs.count; k++) find_potentials(&files, inputs.at[k]);
+  if (output) check_output(&settings.output, files);
+  if (settings.is_dry_run) return finish();
+
+  const mlip_potential *potential = join_potentials(files, &settings);
+  if (output) save_potential(&settings.output, potential);
+  describe(potential, output ? output : is_folder(inputs.at[0]) ? "FILE.mlip" : inputs.at[0]);
   return finish();
 }

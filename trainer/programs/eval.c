@@ -4,7 +4,7 @@
 
 typedef struct {
   words paths;
-  const char *output;
+  output_file output;
   bool json;
   int n_selected;
   mlip_options device;
@@ -12,17 +12,16 @@ typedef struct {
 } eval_settings;
 
 static eval_settings read_settings(int argc, char **argv) {
-  eval_settings settings = {0};
-  const option options[] = {{NULL, NULL, "Options:", .low = 0},
-                            {"output", "FILE", "write the frames with their predictions; labels become REF_*",
-                             .string = &settings.output, .letter = 'o'},
-                            {"json", NULL, "print the errors as JSON, in eV and Å", .flag = &settings.json},
-                            {"select", "K",
-                             "write only K frames that a committee is unsure of, and that differ",
-                             .integer = &settings.n_selected, .low = 1, .high = 20000},
-                            DEVICE_OPTIONS(settings.device),
-                            READING_OPTIONS(settings.how),
-                            {0}};
+  eval_settings settings = {.output.format = XYZ_FILE};
+  const option options[] = {
+      {NULL, NULL, "Options:", .low = 0},
+      OUTPUT_OPTIONS(settings.output, "FILE", "write the frames with their predictions; labels become REF_*"),
+      {"json", NULL, "print the errors as JSON, in eV and Å", .flag = &settings.json},
+      {"select", "K", "write K frames that a committee is unsure of, and that differ, without labels",
+       .integer = &settings.n_selected, .low = 1, .high = 20000},
+      DEVICE_OPTIONS(settings.device),
+      READING_OPTIONS(settings.how),
+      {0}};
 
   const command eval_command = {
       "Usage: mlip-eval POTENTIAL.mlip FILE... [options]\n\n"
@@ -32,7 +31,7 @@ static eval_settings read_settings(int argc, char **argv) {
       "  mlip-eval committee.mlip trajectory.xyz --select 50 -o to_label.xyz\n",
       options, NULL};
   settings.paths = parse_options(&eval_command, argc, argv).operands;
-  settings.how.may_lack_labels = settings.output != NULL;
+  settings.how.may_lack_labels = settings.output.path != NULL;
   return settings;
 }
 
@@ -44,10 +43,10 @@ typedef struct {
   evaluator evaluator;
   bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1];
   batch batch;
-  struct extras *extras; /* by frame of the batch */
+  extras *extras; /* by frame of the batch */
   name_table types;
   error_table table;
-  FILE *out;
+  frame_writer *out; /* or NULL */
 } job;
 
 /* The potential is cut down to the elements met so far, and gives forces only once they are of use. */
@@ -91,7 +90,6 @@ static void run_batch(job *j) {
   fit_evaluator(j);
   GROW(b->results.overlaps, b->n_atoms);
   batch_evaluate(b, &j->evaluator);
-  error_table_add(&j->table, b);
   size_t atom = 0;
   for (int k = 0; k < b->n_frames; atom += b->frames[k++].about.n_atoms) {
     const mlip_results predicted = results_at(b, k, atom);
@@ -100,15 +98,17 @@ static void run_batch(job *j) {
       consider_frame(&j->selection, &b->frames[k], &j->extras[k], &predicted);
     else if (j->out)
       write_frame(j->out, &b->frames[k], &j->extras[k], &predicted);
-    free(j->extras[k].columns), free(j->extras[k].entries), free(j->extras[k].fields);
+    extras_free(&j->extras[k]);
+    forget_unweighted_labels(&b->frames[k]);
   }
+  error_table_add(&j->table, b);
   batch_clear(b);
 }
 
 static void run_file(job *j, const char *path) {
   reader r;
   reader_open(&r, path, &j->settings->how);
-  r.keeps_extras = j->out;
+  if (j->out && j->out->text) r.keeps = EXTRAS_BESIDE_PREDICTIONS;
   while (reader_next(&r)) {
     frame *f = batch_next(&j->batch);
     atom_record *spare = f->atoms;
@@ -123,30 +123,39 @@ static void run_file(job *j, const char *path) {
 }
 
 int main(int argc, char **argv) {
-  const eval_settings settings = read_settings(argc, argv);
+  eval_settings settings = read_settings(argc, argv);
   const words paths = settings.paths;
   if (paths.count < 2) die("give a potential and a data file; try mlip-eval Si.mlip test.xyz, or see --help");
   job j = {.settings = &settings, .selection.wanted = settings.n_selected, .table.types = &j.types};
+  const char *output = settings.output.path;
+  if (output) check_output(&settings.output, paths);
   CHECKED(mlip_load, paths.at[0], &j.whole);
-  if (j.selection.wanted && !settings.output) die("--select needs a file for its frames; add -o FILE");
+  if (j.selection.wanted && !output) die("--select needs a file for its frames; add -o FILE");
   if (j.selection.wanted && mlip_member_count(j.whole) < 2)
     die("%s: --select needs a committee; train one with mlip-train --committee 4", paths.at[0]);
   if (mlip_text_setting(j.whole, "dispersion"))
     fputs("mlip-eval: warning: this potential is meant to be used with D3, which is not added here\n",
           stderr);
-  for (int k = 0; k < paths.count && settings.output; k++) protect_input(settings.output, paths.at[k]);
-  if (settings.output) j.out = open_output(settings.output);
+  check_reading(&settings.how, (words){paths.count - 1, paths.at + 1});
+  if (output) {
+    j.out = NEW(frame_writer, 1);
+    writer_open(j.out, &settings.output);
+  }
   for (int k = 1; k < paths.count; k++) run_file(&j, paths.at[k]);
   run_batch(&j);
-  const errors *all = &j.table.all;
-  const long n_written = j.selection.wanted ? write_selection(&j.selection, j.out) : (long)all->n_frames;
-  if (j.out) commit_output();
+  if (j.selection.wanted) write_selection(&j.selection, j.out);
+  if (j.out) writer_commit(j.out);
 
+  const errors *all = &j.table.all;
+  const bool has_labels = all->energy.count || all->force.count || all->stress.count;
+  if (has_labels && j.out && !j.out->text && !j.selection.wanted)
+    fprintf(stderr, "mlip-eval: warning: %s has the predictions in place of the labels; .xyz keeps both\n",
+            output);
   if (settings.json) {
     puts(json_dumps(error_table_json(&j.table), JSON_INDENT(2) | JSON_REAL_PRECISION(10)));
   } else {
-    if (j.out) printf("Wrote %ld frames to %s.\n", n_written, settings.output);
-    if (all->energy.count || all->force.count || all->stress.count) error_table_print(&j.table, "Errors");
+    if (j.out) printf("Wrote %ld frames to %s.\n", j.out->n_frames, output);
+    if (has_labels) error_table_print(&j.table, "Errors");
   }
   return finish();
 }

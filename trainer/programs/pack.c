@@ -1,19 +1,21 @@
-/* mlip-pack: data files into one of the native form, which is streamed. */
-#include "data/store.h"
-
-#include <unistd.h>
+/* mlip-pack: data files into one, with its labels under the usual names and in eV and Å. */
+#include "data/write.h"
 
 typedef struct {
   words inputs;
-  const char *output;
+  output_file output;
+  bool is_dry_run;
   reading how;
 } pack_settings;
 
 static pack_settings read_settings(int argc, char **argv) {
-  pack_settings settings = {0};
+  pack_settings settings = {.output.format = DATA_SET_FILE, .how.may_be_unlabelled = true};
   const option options[] = {
       {NULL, NULL, "Options:", .low = 0},
-      {"output", "FILE.h5", "the data set to write", .string = &settings.output, .letter = 'o'},
+      OUTPUT_OPTIONS(settings.output, "FILE", "the data set to write: .h5, or .xyz or .xyz.gz"),
+      DRY_RUN_OPTION(settings.is_dry_run),
+      {"elements", "A,B,...", "of the atom types 1, 2, ..., where XYZ has those",
+       .string = &settings.how.types},
       READING_OPTIONS(settings.how),
       {0}};
 
@@ -26,16 +28,46 @@ static pack_settings read_settings(int argc, char **argv) {
   return settings;
 }
 
+typedef struct {
+  long energies, forces, virials;
+} label_counts;
+
+static void count_labels(label_counts *counts, const frame *f) {
+  bool has_forces = false;
+  for (int atom = 0; atom < f->about.n_atoms; atom++) has_forces |= !isnan(f->atoms[atom].force[0]);
+  counts->energies += !isnan(f->about.energy);
+  counts->forces += has_forces;
+  counts->virials += !isnan(f->about.virial[0]);
+}
+
+static void pack_file(frame_writer *w, const char *path, const reading *how, label_counts *counts) {
+  reader r;
+  reader_open(&r, path, how);
+  if (w->text) r.keeps = EXTRAS_BESIDE_LABELS;
+  while (reader_next(&r)) {
+    count_labels(counts, &r.frame);
+    write_frame(w, &r.frame, &r.extras, &(mlip_results){0});
+    extras_free(&r.extras);
+  }
+  for (label which = 0; which < N_LABELS; which++)
+    if (r.found[which]) w->packed.found[which] = r.found[which];
+}
+
 int main(int argc, char **argv) {
-  const pack_settings settings = read_settings(argc, argv);
+  pack_settings settings = read_settings(argc, argv);
   const words inputs = settings.inputs;
-  const char *output = settings.output;
-  if (!inputs.count || !output)
+  if (!inputs.count || !settings.output.path)
     die("give data files and an output; try mlip-pack train.xyz -o train.h5, or see --help");
-  for (int k = 0; k < inputs.count; k++) protect_input(output, inputs.at[k]);
-  store old;
-  if (!access(output, F_OK) && !store_open(&old, output))
-    die("%s: it exists and is no data set of mlip's; remove it, or give -o another name", output);
-  printf("Wrote %ld frames to %s.\n", store_pack(inputs, &settings.how, output, ""), output);
+  check_output(&settings.output, inputs);
+  if (settings.is_dry_run) return finish();
+  check_reading(&settings.how, inputs);
+
+  frame_writer w;
+  label_counts counts = {0};
+  writer_open(&w, &settings.output);
+  for (int k = 0; k < inputs.count; k++) pack_file(&w, inputs.at[k], &settings.how, &counts);
+  writer_commit(&w);
+  printf("Wrote %ld frames to %s.\nThere are energies on %ld, forces on %ld and virials on %ld.\n",
+         w.n_frames, settings.output.path, counts.energies, counts.forces, counts.virials);
   return finish();
 }

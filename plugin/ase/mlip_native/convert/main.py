@@ -1,15 +1,14 @@
 """The command."""
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..library import PREFIX, MLIPError
+from ..library import MLIPError
+from ..outputs import FORCE_HELP, run_as
 from .formats import read_frames
 from .frames import ENERGY_UNITS, LENGTH_UNITS, Frame, Job
 
@@ -30,7 +29,8 @@ def parse() -> Any:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("inputs", nargs="+", type=Path, metavar="FILE")
-    parser.add_argument("-o", "--output", required=True, type=Path, help="a new .xyz or .h5 file")
+    parser.add_argument("-o", "--output", required=True, type=Path, help="an .xyz, .xyz.gz or .h5 file")
+    parser.add_argument("--force", action="store_true", help=FORCE_HELP)
     parser.add_argument("--format", help="ASE's name for it, or dpdata's, which has a slash")
     parser.add_argument(
         "--elements", nargs="+", default=[], metavar="X", help="of numbered atom types, in order"
@@ -63,8 +63,8 @@ def usable_frames(args: Any, job: Job) -> Iterator[Frame]:
 
 
 def run(args: Any) -> None:
-    if args.output.exists():
-        raise MLIPError(f"{args.output}: it exists; remove it, or give -o another name")
+    target = [f"--output={args.output}", f"--force={args.force}"]
+    run_as("mlip-convert", "mlip-pack", ["--dry-run", *target, "--", *args.inputs])
     job = Job(
         [symbol.title() for symbol in args.elements],
         args.energy_key,
@@ -82,13 +82,8 @@ def run(args: Any) -> None:
             print(f"Dropped {number} {reason}.")
         if not count:
             raise MLIPError("no frames are left to write")
-        if args.output.suffix.lower() in (".h5", ".hdf5"):
-            options = ["--energy-unit", "eV"] + ["--energy-key", "none"] * (args.energy_key == "none")
-            command = [PREFIX / "bin/mlip-pack", done, "-o", done := done.with_suffix(".h5"), *options]
-            if subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL).returncode:
-                sys.exit(1)
-        os.replace(done, args.output)
-    print(f"Wrote {count} frames to {args.output}.")
+        options = ["--energy-unit", "eV"] + ["--energy-key", "none"] * (args.energy_key == "none")
+        print(run_as("mlip-convert", "mlip-pack", [done, *target, *options]), end="")
 
 
 def main() -> None:
