@@ -14,8 +14,11 @@ class Deck:
     def __init__(self, potential, folder):
         self.potential, self.folder = potential, folder
 
-    def run(self, atoms, commands="run 0", before="", pair=None, units="metal", **options):
-        """Runs the commands on the atoms; `before` precedes the box, and {} in `pair` is the potential."""
+    def run(self, atoms, commands="run 1", before="", pair=None, units="metal", **options):
+        """Runs the commands on the atoms; `before` precedes the box, and {} in `pair` is the potential.
+
+        By default it is a step that moves nothing, since `run 0` is in float64 and never on a GPU.
+        """
         ase.io.write(self.folder / "atoms.data", atoms, "lammps-data", specorder=ELEMENTS, masses=True)
         boundary = " ".join("p" if periodic else "s" for periodic in atoms.pbc)
         pair = (pair or "pair_style mlip\npair_coeff * * {0} Si C").format(self.potential)

@@ -187,7 +187,8 @@ def test_units_real(deck, crystal):
     np.testing.assert_allclose(1.01325 * real.get_stress(), metal.get_stress(), rtol=1e-5)  # atm to bar
 
 
-def test_per_atom_values(deck, crystal):
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_per_atom_values(deck, crystal, precision):
     commands = """
 compute e all pe/atom
 compute s all stress/atom NULL virial
@@ -195,7 +196,9 @@ dump d all custom 1 each.dump c_e c_s[*]
 dump_modify d sort id format float %.12g
 run 0
 """
-    deck.run(crystal, commands, ranks=3)
+    deck.run(
+        crystal, commands, pair=f"pair_style mlip precision {precision}\npair_coeff * * {{0}} Si C", ranks=3
+    )
     each, whole = np.loadtxt(deck.folder / "each.dump", skiprows=9), deck.last()
     expected = predict(deck.potential, [whole], deck.folder)[0].get_potential_energies()
     np.testing.assert_allclose(each[:, 0], expected, atol=1e-5)
@@ -294,6 +297,7 @@ run 0"""
         ("pair_style mlip\npair_coeff * * newer.mlip Si C", "upgrade mlip"),
         ("pair_style mlip charge 1\npair_coeff * * {0} Si C", "another total charge"),
         ("pair_style mlip committee all", "write first or mean"),
+        ("pair_style mlip precision double", "write auto, float32 or float64"),
         ("pair_style mlip mlip.ini", "moment tensor"),
         ("pair_style mlip {0}", "give the potential to pair_coeff"),
     ],

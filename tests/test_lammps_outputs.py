@@ -28,14 +28,18 @@ def dumped(deck, name):
     return np.loadtxt(deck.folder / name, skiprows=9)
 
 
-@pytest.mark.parametrize("ranks, env", [(1, {}), (3, {}), (2, GPU)])
-def test_the_heat_flux_meets_its_definition(deck, crystal, ranks, env):
+@pytest.mark.parametrize(
+    "ranks, env, precision",
+    [(1, {}, "float32"), (3, {}, "float32"), (2, GPU, "float32"), (2, GPU, "float64")],
+)
+def test_the_heat_flux_meets_its_definition(deck, crystal, ranks, env, precision):
     """Less its convective part, it is d/dt Σ r_i E_i with the r_i held still, where E_i = U_i + K_i."""
     crystal.wrap()
     crystal.set_cell([13, 13, 13])
     crystal.center()
     crystal.pbc = False
-    table = thermo(deck.run(crystal, FLUX, ranks=ranks, env=env).stdout)
+    pair = f"pair_style mlip precision {precision}\npair_coeff * * {{0}} Si C"
+    table = thermo(deck.run(crystal, FLUX, pair=pair, ranks=ranks, env=env).stdout)
     cluster, velocities = deck.last(), dumped(deck, "v.dump")
     calculator, moved = MLIPCalculator(deck.potential, dtype="float64"), [cluster.copy(), cluster.copy()]
     moved[0].positions += 1e-6 * velocities
@@ -57,6 +61,10 @@ def test_centroid_stresses_sum_to_the_stress(deck, crystal, ranks):
 def test_a_heat_flux_from_the_plain_stress_is_refused(deck, crystal):
     commands = FLUX.replace("centroid/", "")
     assert "give compute heat/flux a compute centroid/stress/atom" in deck.fails(crystal, commands)
+    beside = FLUX.replace("run 0", "compute plain all stress/atom NULL virial\nrun 0")
+    deck.run(crystal, beside)
+    second = "compute wrong all heat/flux kinetic potential plain\nrun 0"
+    assert "compute wrong uses stress/atom" in deck.fails(crystal, beside + second, ranks=2)
 
 
 @pytest.fixture
@@ -79,7 +87,10 @@ def test_charges_sum_to_the_total_over_ranks(charged, crystal):
         "dump_modify d sort id format float %.9g\nrun 0"
     )
     output = charged.run(
-        crystal, commands, pair="pair_style mlip charge -2\npair_coeff * * {0} Si C", ranks=3
+        crystal,
+        commands,
+        pair="pair_style mlip charge -2 precision float32\npair_coeff * * {0} Si C",
+        ranks=3,
     ).stdout
     assert "Coulomb's energy: dsf" in output
     found, calculator = charged.last(), MLIPCalculator(charged.potential)
@@ -149,13 +160,13 @@ def test_a_model_for_d3_gets_it_in_lammps_and_in_ase(deck, crystal):
     Potential.load(deck.potential).derive(**pbe).save(path)
     deck.potential = path
     refusal = deck.run(crystal, check=False).stdout
-    lines = "\n".join(re.findall("^  pair_.*", refusal, re.MULTILINE))
+    lines = "\n".join(re.findall("^  (?:pair|neigh)_.*", refusal, re.MULTILINE))
     assert lines in mlip("deploy", "--info", path).stdout.replace("C Si", "Si C")
     deck.run(crystal, pair="pair_style mlip dispersion ignore\npair_coeff * * {0} Si C")
     assert deck.last().get_potential_energy() == pytest.approx(plain, abs=1e-4)
     if "dispersion/d3" not in lammps("info styles pair", deck.folder).stdout:
         pytest.skip("this LAMMPS has no dispersion/d3")
-    deck.run(crystal, before="neigh_modify one 30000 page 300000", pair=lines, ranks=2)
+    deck.run(crystal, "run 0", pair=lines, ranks=2)
     in_ase = MLIPCalculator(path).get_potential_energy(crystal) - plain
     with_d3, without = (
         MLIPCalculator(path, dispersion=d3).calculate_many([deck.last()])[0] for d3 in (True, False)

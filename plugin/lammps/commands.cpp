@@ -42,9 +42,18 @@ bool PairMlipNative::is_yes(const char *value, const char *yes, const char *no) 
   return !strcmp(value, yes);
 }
 
+std::optional<Precision> PairMlipNative::precision_named(const std::string &value) {
+  if (value == "float32") return FLOAT32;
+  if (value == "float64") return FLOAT64;
+  if (value != "auto")
+    error->all(FLERR, "pair_style mlip: cannot use \"{}\" here; write auto, float32 or float64", value);
+  return {};
+}
+
 void PairMlipNative::settings(int n, char **words) {
   given = {};
-  context.reset();
+  is_initialised = false;
+  drop_contexts();
   for (int k = 0; k < n; k += 2) {
     const std::string key = words[k];
     const char *value = k + 1 < n ? words[k + 1] : nullptr;
@@ -55,6 +64,8 @@ void PairMlipNative::settings(int n, char **words) {
                  key);
     else if (value && key == "device")
       given.device = value;
+    else if (value && key == "precision")
+      given.precision = precision_named(value);
     else if (value && key == "charge")
       given.state.has_charge = true, given.state.charge = utils::numeric(FLERR, value, false, lmp);
     else if (value && key == "multiplicity")
@@ -64,11 +75,12 @@ void PairMlipNative::settings(int n, char **words) {
     else if (value && key == "committee")
       given.first_member = is_yes(value, "first", "mean");
     else
-      error->all(
-          FLERR,
-          "pair_style mlip: cannot use \"{}\" here; it takes device, charge, multiplicity, dispersion and "
-          "committee, each with a value; give the potential to pair_coeff",
-          key);
+      error->all(FLERR,
+                 "pair_style mlip: cannot use \"{}\" here; it takes device, precision, charge, multiplicity, "
+                 "dispersion and "
+                 "committee, each with a value; give the potential to pair_coeff",
+                 key);
+    given.keywords += " " + key + " " + value;
   }
 }
 
@@ -102,6 +114,29 @@ std::vector<int> PairMlipNative::atomic_numbers_of(char **names, const mlip_pote
   return numbers;
 }
 
+Potential PairMlipNative::load(Precision precision) {
+  const Core &core = core_in(precision);
+  mlip_potential *made;
+  mlip_error failure{};
+  const mlip_status status = core.load(file.c_str(), &made, &failure);
+  Potential loaded(made, core.potential_free);
+  stop_unless_all_succeeded(status, failure);
+  return loaded;
+}
+
+// With only the elements in use, a universal potential's tables stay small.
+Potential PairMlipNative::with_elements(Precision precision, const mlip_potential *whole,
+                                        const std::vector<int> &used) {
+  const Core &core = core_in(precision);
+  mlip_potential *made;
+  mlip_error failure{};
+  const mlip_status status =
+      core.derive(whole, nullptr, used.data(), static_cast<int>(used.size()), &made, &failure);
+  Potential derived(made, core.potential_free);
+  stop_unless_all_succeeded(status, failure);
+  return derived;
+}
+
 void PairMlipNative::coeff(int n, char **words) {
   if (n != 3 + atom->ntypes)
     error->all(FLERR, "pair_coeff: write * * FILE.mlip and then {} element{}, one for each atom type",
@@ -113,31 +148,27 @@ void PairMlipNative::coeff(int n, char **words) {
   }
   // Until all is well no pair is set, since a program that calls LAMMPS may go on after an error.
   memset(setflag[0], 0, sizeof(int) * (atom->ntypes + 1) * (atom->ntypes + 1));
-  context.reset(), moment_context.reset(), potential.reset();
+  is_initialised = false;
+  drop_contexts();
+  potential.reset();
   file = utils::get_potential_file_path(words[2]);
   if (file.empty()) file = words[2];
-  mlip_potential *made;
-  mlip_error failure{};
-  mlip_status status = mlip_load(file.c_str(), &made, &failure);
-  const Potential whole(made, mlip_potential_free);
-  stop_unless_all_succeeded(status, failure);
-
-  // With only the elements in use, a universal potential's tables stay small.
+  const Potential whole = load(FLOAT32);
   const std::vector<int> numbers = atomic_numbers_of(words + 3, whole.get(), file);
   std::vector<int> used;
   for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
     if (std::count(numbers.begin(), numbers.end(), z)) used.push_back(z);
-  status = mlip_derive(whole.get(), nullptr, used.data(), static_cast<int>(used.size()), &made, &failure);
-  potential.reset(made);
-  stop_unless_all_succeeded(status, failure);
-  if (std::isinf(mlip_cutoff(made)))
+  // Both now, since the file may be another by the time that float64 is needed.
+  potential64 = with_elements(FLOAT64, load(FLOAT64).get(), used);
+  potential = with_elements(FLOAT32, whole.get(), used);
+  if (std::isinf(mlip_cutoff(potential.get())))
     error->all(FLERR,
                "pair_coeff: {} sums Coulomb's energy over all pairs, which LAMMPS's domains cannot; convert "
                "it with mlip-deploy --set coulomb=dsf",
                file);
 
   type_map.clear();
-  for (int z : numbers) type_map.push_back(mlip_element_index(made, z));
+  for (int z : numbers) type_map.push_back(mlip_element_index(potential.get(), z));
   for (int i = 1; i <= atom->ntypes; i++)
     for (int j = i; j <= atom->ntypes; j++) setflag[i][j] = numbers[i] && numbers[j];
   has_warned_of_types = false;
@@ -155,20 +186,21 @@ void PairMlipNative::init_style() {
     error->all(FLERR, "pair_style mlip does not work with Kokkos, and uses GPUs by itself; run LAMMPS "
                       "without -k on and -sf kk");
   require_dispersion();
+  require_local_heat_flux();
   warn_of_types();
-  if (!context || threads != comm->nthreads) {
-    context.reset(), moment_context.reset();
-    context = new_context(false);
+  drop_unneeded_contexts();
+  if (!evaluators[FLOAT32][false].context) {
+    threads = comm->nthreads;
+    int on_gpu = mlip_on_gpu(main_context());
+    MPI_Allreduce(MPI_IN_PLACE, &on_gpu, 1, MPI_INT, MPI_MAX, world);
+    any_gpu = on_gpu;
     require_state();
     print_devices();
   }
-  if (!needs_moments())
-    moment_context.reset();
-  else if (!moment_context)
-    moment_context = new_context(true);
   own_lists = !needs_lammps_lists();
   if (!own_lists) neighbor->add_request(this, NeighConst::REQ_FULL);
   lists_built = -1;
+  is_initialised = true;
 }
 
 double PairMlipNative::init_one(int, int) { return mlip_cutoff(potential.get()); }

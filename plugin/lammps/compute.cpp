@@ -4,9 +4,9 @@
 
 #include "atom.h"
 #include "error.h"
-#include "neighbor.h"
 #include "update.h"
 
+#include <algorithm>
 #include <cstring>
 
 using namespace LAMMPS_NS;
@@ -24,10 +24,10 @@ void PairMlipNative::stop(const mlip_error &failure) {
 }
 
 // On every step, since fix atom/swap changes types without building new lists.
-void PairMlipNative::read_elements() {
-  const int n_sites = atom->nlocal + atom->nghost, *type = atom->type;
+void PairMlipNative::read_elements(size_t n_sites) {
+  const int *type = atom->type;
   site_elements.resize(n_sites);
-  for (int site = 0; site < n_sites; site++) site_elements[site] = type_map[type[site]];
+  for (size_t site = 0; site < n_sites; site++) site_elements[site] = type_map[type[site]];
 }
 
 mlip_results PairMlipNative::room_for_results(double *energy, double *voigt) {
@@ -47,6 +47,16 @@ mlip_results PairMlipNative::room_for_results(double *energy, double *voigt) {
           room(moments, 9, cvflag_atom),
           room(overlaps, 1, !has_warned_of_overlaps),
           room(spread, 1, has_spread)};
+}
+
+void PairMlipNative::evaluate(Precision precision, const mlip_results &results) {
+  Evaluator &chosen = evaluator(precision, cvflag_atom);
+  if (!chosen.has_domain) give_domain(precision, chosen);
+  halo.bytes_sent = 0;
+  mlip_error failure;
+  if (core_in(precision).compute_domain(chosen.context.get(), positions(), site_elements.data(), &results,
+                                        &failure))
+    stop(failure);
 }
 
 void PairMlipNative::tally(double energy, const double *voigt) {
@@ -70,21 +80,14 @@ void PairMlipNative::tally(double energy, const double *voigt) {
 }
 
 void PairMlipNative::compute(int eflag, int vflag) {
+  if (!is_initialised)
+    error->all(FLERR,
+               "pair_style mlip: pair_style or pair_coeff came after the last run; leave out \"pre no\"");
   ev_init(eflag, vflag);
-  read_elements();
-  const bool has_new_lists = neighbor->ago == 0 || lists_built != neighbor->ncalls;
-  if (has_new_lists) set_domain();
-  if (cvflag_atom && !moment_context)
-    error->all(FLERR, "pair_style mlip: centroid/stress/atom is new to this run; leave out \"pre no\"");
-
-  halo.bytes_sent = 0;
+  if (lists_built < 0) require_centroid_stress();
+  const bool has_new_lists = follow_lists();
   double energy = 0, voigt[6] = {};
-  const mlip_results results = room_for_results(&energy, voigt);
-  mlip_error failure;
-  if (mlip_compute_domain((cvflag_atom ? moment_context : context).get(),
-                          site_elements.empty() ? nullptr : atom->x[0], site_elements.data(), &results,
-                          &failure))
-    stop(failure);
+  evaluate_precisely_enough(room_for_results(&energy, voigt));
   tally(energy, voigt);
   if (!has_warned_of_overlaps && (has_new_lists || eflag_global))
     warn_of_overlaps(); // when ranks meet anyway
@@ -108,7 +111,11 @@ void *PairMlipNative::extract_peratom(const char *name, int &columns) {
 
 double PairMlipNative::memory_usage() {
   auto bytes = [](const auto &...arrays) { return (... + (arrays.capacity() * sizeof arrays[0])); };
-  return Pair::memory_usage() + mlip_memory(context.get()) + mlip_memory(moment_context.get()) +
-         bytes(owners, site_elements, forces, atom_energies, atom_virials, moments, charges, overlaps, spread,
-               halo.site_atom, halo.exports);
+  size_t total = bytes(owners, site_elements, forces, atom_energies, atom_virials, moments, charges, overlaps,
+                       spread, halo.site_atom, halo.exports, lists.counts, lists.starts, lists.positions);
+  for (int count : lists.counts) total += sizeof(int) * std::max(count, 0);
+  for (Precision precision : {FLOAT32, FLOAT64})
+    for (const Evaluator &each : evaluators[precision])
+      total += core_in(precision).memory(each.context.get());
+  return Pair::memory_usage() + total;
 }

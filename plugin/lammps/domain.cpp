@@ -7,6 +7,7 @@
 #include "error.h"
 #include "neigh_list.h"
 #include "neighbor.h"
+#include "update.h"
 
 using namespace LAMMPS_NS;
 
@@ -24,6 +25,8 @@ void PairMlipNative::unpack_forward_comm(int n, int first, double *buffer) {
     owners[first + k] = {static_cast<int>(buffer[2 * k]), static_cast<int>(buffer[2 * k + 1])};
 }
 
+const double *PairMlipNative::positions() const { return site_elements.empty() ? nullptr : atom->x[0]; }
+
 // The bits of the groups that are excluded from all atoms. fix gcmc tries a deletion so, and the atom must
 // then lose its reference energy too.
 int PairMlipNative::removed_groups() const {
@@ -38,48 +41,77 @@ int PairMlipNative::removed_groups() const {
 }
 
 // LAMMPS's list may be far longer than we asked for, when another style shares it.
-void PairMlipNative::copy_lists(Lists &copy, std::vector<char> &listed) const {
+void PairMlipNative::copy_lists(std::vector<char> &listed) {
   const double reach = mlip_cutoff(potential.get()) + neighbor->skin;
   const int removed = removed_groups();
   size_t capacity = 0;
   for (int k = 0; k < list->inum; k++) capacity += list->numneigh[list->ilist[k]];
-  copy.sites.reset(new int[capacity + 1]);
-  copy.counts.assign(atom->nlocal, -1);
-  copy.starts.resize(atom->nlocal);
-  int *next = copy.sites.get();
+  lists.sites.reset(); // first, so that two copies are never held
+  lists.sites.reset(new int[capacity + 1]);
+  lists.counts.assign(atom->nlocal, -1);
+  lists.starts.resize(atom->nlocal);
+  int *next = lists.sites.get();
   for (int k = 0; k < list->inum; k++) {
     const int i = list->ilist[k];
     if (site_elements[i] < 0 || atom->mask[i] & removed) continue;
     const double *centre = atom->x[i];
-    copy.starts[i] = next;
+    lists.starts[i] = next;
     for (const int *entry = list->firstneigh[i], *end = entry + list->numneigh[i]; entry < end; entry++) {
       const int j = *entry & NEIGHMASK;
       const double *x = atom->x[j], dx = x[0] - centre[0], dy = x[1] - centre[1], dz = x[2] - centre[2];
       if (dx * dx + dy * dy + dz * dz > reach * reach) continue;
       listed[ *next++ = j] = true;
     }
-    copy.counts[i] = static_cast<int>(next - copy.starts[i]);
+    lists.counts[i] = static_cast<int>(next - lists.starts[i]);
   }
 }
 
-void PairMlipNative::set_domain() {
+void PairMlipNative::take_lists() {
+  const int n_atoms = atom->nlocal;
+  const int n_sites = n_atoms + atom->nghost;
+  read_elements(n_sites);
   require_bonded_neighbours();
   if (own_lists && neighbor->exclude)
     error->all(FLERR, "pair_style mlip: atoms were excluded during a run on a GPU; add neigh_modify exclude "
                       "with an empty group before the run, so that LAMMPS's lists are used");
-  const int n_atoms = atom->nlocal, n_sites = n_atoms + atom->nghost;
   owners.resize(n_sites);
   for (int i = 0; i < n_atoms; i++) owners[i] = {comm->me, i};
   comm->forward_comm(this);
 
-  Lists lists;
   std::vector<char> listed(n_sites, own_lists);
-  if (!own_lists) copy_lists(lists, listed);
+  if (!own_lists) copy_lists(listed);
+  lists.positions.assign(positions(), positions() + 3 * size_t(n_sites));
   halo.connect(n_atoms, owners, listed);
+  for (auto &of_precision : evaluators)
+    for (Evaluator &each : of_precision) each.has_domain = false;
+  n_listed_atoms = n_atoms;
+  lists_built = neighbor->ncalls;
+}
+
+// Returns whether the lists are new. A run with "pre no" skips the set-up, and so may find them outdated.
+bool PairMlipNative::follow_lists() {
+  // Commands such as write_data make new ghosts, but no lists of them.
+  const bool is_first = lists_built < 0;
+  if (is_first && !update->setupflag && !neighbor->ncalls) {
+    if (neighbor->style != Neighbor::NSQ) neighbor->setup_bins();
+    neighbor->build(1);
+  }
+  if (neighbor->ago == 0 || lists_built != neighbor->ncalls) {
+    take_lists();
+    return true;
+  }
+  if (atom->nlocal != n_listed_atoms)
+    error->one(FLERR, "pair_style mlip: atoms have come or gone since the last run; leave out \"pre no\"");
+  read_elements(owners.size()); // displace_atoms sets nghost to 0, though the ghosts are still exchanged
+  return false;
+}
+
+void PairMlipNative::give_domain(Precision precision, Evaluator &to) {
+  const Core &core = core_in(precision);
   const bool alone = comm->nprocs == 1;
-  const mlip_domain ranks{n_atoms,
+  const mlip_domain ranks{n_listed_atoms,
                           halo.n_slots,
-                          n_sites,
+                          static_cast<int>(owners.size()),
                           halo.site_atom.data(),
                           lists.counts.data(),
                           lists.starts.data(),
@@ -89,10 +121,9 @@ void PairMlipNative::set_domain() {
                           alone ? nullptr : Halo::exchange,
                           alone ? nullptr : Halo::sum,
                           &halo,
-                          mlip_on_gpu(context.get()) && Halo::takes_gpu_memory(),
+                          core.on_gpu(to.context.get()) && Halo::takes_gpu_memory(),
                           given.state};
   mlip_error failure;
-  for (mlip_context *c : {context.get(), moment_context.get()})
-    if (c && mlip_set_domain(c, &ranks, n_sites ? atom->x[0] : nullptr, &failure)) stop(failure);
-  lists_built = neighbor->ncalls;
+  if (core.set_domain(to.context.get(), &ranks, lists.positions.data(), &failure)) stop(failure);
+  to.has_domain = true;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  * What `plugin load` opens. A pair style only works in the LAMMPS and the MPI that it was compiled for, and
  * LAMMPS checks neither. So this file uses no symbol of theirs: it asks which they are, and opens the build
- * for them, libmlip_lammps_VERSION_MPI.so, from its own folder. */
+ * for them, libmlip_lammps_VERSION_MPI.so, from its own folder. Updates of one version may need builds of
+ * their own, whose names have a checksum of the headers before .so; each build knows whether it fits. */
 #include "mlip.h"
 
 #include <dlfcn.h>
@@ -30,20 +31,31 @@ static int version_of(void *lmp) {
 
 /* Every MPI but OpenMPI has MPICH's binary interface. */
 static const char *mpi_family(void) {
-  char description[8192] = "";
+  int (*has_mpi)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "lammps_config_has_mpi_support");
   int (*ask)(char *, int *) = (int (*)(char *, int *))dlsym(RTLD_DEFAULT, "MPI_Get_library_version");
-  if (ask) ask(description, &(int){0});
-  return !ask || strstr(description, "STUBS") ? "serial"
-         : strstr(description, "Open MPI")    ? "openmpi"
-                                              : "mpich";
+  if (!has_mpi || !has_mpi() || !ask) return "serial";
+  char description[8192] = "";
+  ask(description, &(int){0});
+  return strstr(description, "Open MPI") ? "openmpi" : "mpich";
+}
+
+/* The files of the plugin's folder whose names are `start`, anything, and "so". */
+static glob_t builds_named(const char *start) {
+  char pattern[2 * PATH_MAX + 256];
+  char *end = pattern;
+  for (const char *c = folder; *c; c++) {
+    if (strchr("*?[\\", *c)) *end++ = '\\';
+    *end++ = *c;
+  }
+  sprintf(end, "/%s*so", start);
+  glob_t builds = {0};
+  glob(pattern, 0, NULL, &builds);
+  return builds;
 }
 
 static _Noreturn void refuse(const char *wanted, const char *reason) {
-  char pattern[PATH_MAX + 32];
-  glob_t builds = {0};
-  snprintf(pattern, sizeof pattern, "%s/" STEM "*.so", folder);
-  glob(pattern, 0, NULL, &builds);
-  printf("ERROR: pair_style mlip: this LAMMPS needs %s (%s). The builds there are:", wanted, reason);
+  const glob_t builds = builds_named(STEM);
+  printf("ERROR: pair_style mlip: this LAMMPS needs %sso (%s). The builds there are:", wanted, reason);
   for (size_t k = 0; k < builds.gl_pathc; k++) printf(" %s", strrchr(builds.gl_pathv[k], '/') + 1);
   puts(". Build mlip with this LAMMPS's MPI and headers: make install LAMMPS_INCLUDE=... PREFIX=...");
   exit(1);
@@ -52,12 +64,25 @@ static _Noreturn void refuse(const char *wanted, const char *reason) {
 static void *create(void *lmp) {
   int (*setting)(void *, const char *) =
       (int (*)(void *, const char *))dlsym(RTLD_DEFAULT, "lammps_extract_setting");
-  char name[128], path[PATH_MAX + sizeof name];
-  snprintf(name, sizeof name, STEM "%d_%s%s.so", version_of(lmp), mpi_family(),
+  char name[128];
+  snprintf(name, sizeof name, STEM "%d_%s%s.", version_of(lmp), mpi_family(),
            setting && setting(lmp, "tagint") == 8 ? "_bigbig" : "");
-  snprintf(path, sizeof path, "%s/%s", folder, name);
-  void *build = dlopen(path, RTLD_NOW | RTLD_NODELETE), *maker = build ? dlsym(build, "mlip_new_pair") : NULL;
-  if (!maker) refuse(name, dlerror());
+  char reason[1024] = "there is none beside mlipplugin.so";
+  glob_t builds = builds_named(name);
+  void *maker = NULL;
+  for (size_t k = 0; k < builds.gl_pathc && !maker; k++) {
+    void *build = dlopen(builds.gl_pathv[k], RTLD_NOW);
+    bool (*fits)(void *) = build ? (bool (*)(void *))dlsym(build, "mlip_fits_lammps") : NULL;
+    if (fits && fits(lmp)) {
+      maker = dlsym(build, "mlip_new_pair");
+      continue;
+    }
+    snprintf(reason, sizeof reason, "%s",
+             fits ? "it was built for another update of this version" : dlerror());
+    if (build) dlclose(build);
+  }
+  globfree(&builds);
+  if (!maker) refuse(name, reason);
   return ((void *(*)(void *))maker)(lmp);
 }
 

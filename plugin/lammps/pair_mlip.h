@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-// pair_style mlip. commands.cpp reads the input script, checks.cpp finds what would go wrong in a run,
-// devices.cpp picks a device, domain.cpp hands over the neighbours, and compute.cpp does each step.
+// pair_style mlip. commands.cpp reads the input script, checks.cpp and dispersion.cpp find what would go
+// wrong in a run, devices.cpp makes contexts, domain.cpp hands over the neighbours, precision.cpp picks
+// float32 or float64, and compute.cpp does each step.
 #pragma once
+#include "core.h"
 #include "halo.h"
-#include "mlip.h"
+#include "handover.h"
 #include "pair.h"
 
-#include <memory>
+#include <array>
+#include <optional>
 #include <string>
 
 namespace LAMMPS_NS {
@@ -29,58 +32,104 @@ public:
   double memory_usage() override;
 
 private:
-  using Potential = std::unique_ptr<mlip_potential, decltype(&mlip_potential_free)>;
-  using Context = std::unique_ptr<mlip_context, decltype(&mlip_context_free)>;
+  // A larger system stays on its GPU for single points, which would take minutes on the CPU.
+  static constexpr int MOST_ATOMS_TO_LEAVE_GPU = 20000;
+
+  // Made when a step first needs it, and given the domain when a step next does.
+  struct Evaluator {
+    Context context{nullptr, mlip_context_free};
+    bool has_domain = false;
+  };
+  // As they were when LAMMPS last built its lists.
   struct Lists {
     std::unique_ptr<int[]> sites;
     std::vector<int> counts;
     std::vector<const int *> starts;
+    std::vector<double> positions;
   };
 
   void stop_unless_all_succeeded(mlip_status status, const mlip_error &failure);
   std::vector<int> atomic_numbers_of(char **names, const mlip_potential *whole, const std::string &path);
   bool is_yes(const char *value, const char *yes, const char *no);
+  std::optional<Precision> precision_named(const std::string &value);
+  Potential load(Precision precision);
+  Potential with_elements(Precision precision, const mlip_potential *whole, const std::vector<int> &used);
 
   void require_state();
-  void require_dispersion();
-  bool needs_moments();
+  void require_local_heat_flux();
+  void require_centroid_stress();
+  bool has_bonded_neighbours(int level) const;
   void require_bonded_neighbours();
   void warn_of_types();
   void warn_of_overlaps();
 
-  Context new_context(bool with_moments);
-  void print_devices();
-  bool needs_lammps_lists() const;
+  const char *symbol_of(int type) const;
+  void refuse_dispersion(const std::string &fault);
+  void require_elements_of_d3(const double *marks);
+  void require_dispersion();
 
+  Evaluator &evaluator(Precision precision, bool with_moments);
+  mlip_context *main_context() { return evaluator(FLOAT32, false).context.get(); }
+  void drop_contexts();
+  void drop_unneeded_contexts();
+  void print_devices();
+  bool needs_lammps_lists();
+
+  const double *positions() const;
   int removed_groups() const;
-  void copy_lists(Lists &copy, std::vector<char> &listed) const;
-  void set_domain();
+  void copy_lists(std::vector<char> &listed);
+  void take_lists();
+  bool follow_lists();
+  void give_domain(Precision precision, Evaluator &to);
+
+  bool takes_differences_now() const;
+  Precision precision_of_single_points() const;
+  bool is_dynamics() const;
+  void begin_minimisation();
+  void end_minimisation();
+  void evaluate_for_minimiser(const mlip_results &results);
+  void evaluate_precisely_enough(const mlip_results &results);
 
   void stop(const mlip_error &failure);
-  void read_elements();
+  void read_elements(size_t n_sites);
   mlip_results room_for_results(double *energy, double *voigt);
+  void evaluate(Precision precision, const mlip_results &results);
   void tally(double energy, const double *voigt);
 
   struct {
+    std::string keywords; // as written, each after a space
     std::string device = "auto";
+    std::optional<Precision> precision;
     mlip_state state{};
     bool checks_dispersion = true, first_member = false;
   } given;
   std::string file;
-  Potential potential{nullptr, mlip_potential_free};
-  // The second is only for steps that need the centroid stress, which costs more.
-  Context context{nullptr, mlip_context_free}, moment_context{nullptr, mlip_context_free};
-  int threads = 0;           // of the contexts
-  bool own_lists = false;    // the GPU builds them
-  double energy_unit = 1;    // 1 eV in the script's units
-  bigint lists_built = -1;   // LAMMPS's count of neighbour builds when the domain was set
-  std::vector<int> type_map; // type to element; -1 for NULL
+  Potential potential{nullptr, mlip_potential_free}, potential64{nullptr, mlip_potential_free};
+  // By precision, and by whether it gives the centroid stress, which costs more.
+  Evaluator evaluators[2][2];
+  struct Minimisation {
+    Precision precision = FLOAT64;
+    std::optional<Handover> handover; // while one is to come
+    double shift = 0;                 // of each atom's energy, from the handover until the minimiser stops
+    int allowed_iterations = 0;
+    bool searches_lines = false;
+  } minimisation;
+  bool is_initialised = false;        // since the last pair_style or pair_coeff
+  int threads = 0;                    // of the contexts
+  bool any_gpu = false;               // on any rank
+  bool own_lists = false;             // the GPU builds them
+  double energy_unit = 1;             // 1 eV in the script's units
+  bigint lists_built = -1;            // LAMMPS's count of neighbour builds when the lists were taken
+  std::vector<int> type_map;          // type to element; -1 for NULL
+  std::array<double, 3> d3_weights{}; // that an overlaid D3 gives to 1-2, 1-3 and 1-4 neighbours
   bool has_warned_of_types = false, has_warned_of_overlaps = false;
   bigint first_overlap[2] = {MAXBIGINT, 0}; // its step and its atom, on this rank
   int spread_flag = 0;                      // fix pair sets it
   bool has_spread = false;                  // of the last step
 
   Halo halo;
+  Lists lists;
+  int n_listed_atoms = 0;
   std::vector<Halo::Owner> owners; // by site
   std::vector<int> site_elements;
   std::vector<double> forces, atom_energies, atom_virials, moments, charges, overlaps, spread;
