@@ -85,6 +85,23 @@ def test_d3_is_recorded_by_its_name_and_remarks_are_shown(import_with, capsys):
     assert capsys.readouterr().err == "A licence.\n"
 
 
+def test_it_replaces_only_its_own_output_unless_forced(import_with, tmp_path):
+    output, other = tmp_path / "a.mlip", (POTENTIALS / "Si.mlip").read_bytes()
+    import_with("own.pth")
+    import_with("own.pth", "--d3", "pbe")
+    assert Potential.load(output).settings["dispersion_functional"] == "pbe"
+    output.write_bytes(other)
+    with pytest.raises(SystemExit, match="error: a.mlip: .*--force"):
+        import_with("own.pth", load=failing(RuntimeError("too late")))
+    assert output.read_bytes() == other
+    import_with("own.pth", "--force")
+    assert Potential.load(output).numbers == [1, 8]
+    (tmp_path / "own.pth").rename("input.mlip")
+    with pytest.raises(SystemExit, match="input"):
+        import_with("input.mlip", "-o", "input.mlip", "--force")
+    assert zipfile.is_zipfile("input.mlip")
+
+
 def test_import_names_what_it_cannot_take(tmp_path):
     (tmp_path / "text").write_text("weights")
     for name, member, content in (

@@ -13,11 +13,13 @@ from ase.data import atomic_numbers, chemical_symbols
 
 from ..convert.frames import ENERGY_UNITS
 from ..library import MLIPError
+from ..outputs import FORCE_HELP, check_potential_output, save_potential
 from ..potential import Potential
 from .common import Request
 from .compare import verified
 from .sources import converted, summary
 
+COMMAND = "mlip-import"
 EXAMPLES = """examples:
   mlip-import 7net-0 -o sevennet.mlip
   mlip-import mace-mp:medium-omat-0 --trust -o mace.mlip
@@ -33,7 +35,7 @@ def atomic_number(symbol: str) -> int:
 
 def parse() -> Any:
     parser = argparse.ArgumentParser(
-        "mlip-import",
+        COMMAND,
         description=(
             "Converts a PyTorch model, and checks the result against it. It needs that model's package."
         ),
@@ -42,6 +44,7 @@ def parse() -> Any:
     )
     parser.add_argument("source", help="a checkpoint, or a name that its package can download")
     parser.add_argument("-o", "--output", required=True, metavar="FILE.mlip")
+    parser.add_argument("--force", action="store_true", help=FORCE_HELP)
     parser.add_argument("--trust", action="store_true", help="open a checkpoint that can run code")
     parser.add_argument("--head", help="which head or output to take, if it has several")
     parser.add_argument(
@@ -67,11 +70,7 @@ def remarks_held_back() -> Iterator[None]:
     sys.stderr.write(remarks.getvalue())
 
 
-def run(args: Any) -> None:
-    if os.path.exists(args.output) and not args.output.endswith(".mlip"):
-        raise MLIPError(
-            f"{args.output} exists, and its name is not that of a potential; give -o another name"
-        )
+def imported(args: Any) -> Potential:
     dispersion = {"dispersion_functional": args.d3} if args.d3 else {}
     Potential.create("acenet", dispersion, [1])  # so that a slip in the name shows before the conversion
     request = Request(
@@ -83,12 +82,16 @@ def run(args: Any) -> None:
     changes: dict[str, Any] = {"coulomb": args.coulomb} if args.coulomb else {}
     potential = potential.derive(**changes, **dispersion)
     potential.provenance = {
-        "program": "mlip-import",
+        "program": COMMAND,
         "source": os.path.basename(args.source),
         "differences": errors,
     } | conversion.facts
-    potential.save(args.output)
-    print(f"Wrote {args.output}: {potential.model} for {len(potential.numbers)} elements.")
+    return potential
+
+
+def describe(potential: Potential, output: str) -> None:
+    errors = potential.provenance["differences"]
+    print(f"Wrote {output}: {potential.model} for {len(potential.numbers)} elements.")
     print(
         "Largest differences from the original:",
         ", ".join(f"{error:.1e} in {name}" for name, error in errors.items()),
@@ -101,11 +104,17 @@ def run(args: Any) -> None:
 
 def main() -> None:
     args = parse()
+    subject = ""  # the messages about the output name it themselves
     try:
-        run(args)
+        check_potential_output(COMMAND, args.output, [args.source], args.force)
+        subject = f"{args.source}: "
+        potential = imported(args)
+        subject = ""
+        save_potential(COMMAND, potential, args.output, args.force)
+        describe(potential, args.output)
     except (MLIPError, OSError) as error:
-        sys.exit(f"mlip-import: error: {args.source}: {error}")
+        sys.exit(f"{COMMAND}: error: {subject}{error}")
     except Exception as error:  # a checkpoint can hold anything, and so can fail in any way
-        sys.exit(f"mlip-import: error: {args.source}: cannot convert it ({summary(error)})")
+        sys.exit(f"{COMMAND}: error: {subject}cannot convert it ({summary(error)})")
     except KeyboardInterrupt:
-        sys.exit("mlip-import: interrupted")
+        sys.exit(f"{COMMAND}: interrupted")
