@@ -12,10 +12,65 @@ static mlip_costs costs_of(const plan *p) {
   return costs;
 }
 
+static void copy_weights(mlip_context *c) {
+  const mlip_potential *p = c->potential;
+  const algebra *device = c->backend->algebra;
+  real *weights = c->backend->weights(c->engine);
+  device->copy(c->engine, weights, p->weights, p->graph->n_weights * sizeof(real));
+  if (c->tables) tables_write(c->tables, device, c->engine, weights);
+  arena_free(&c->table_memory);
+  c->backend->refresh(c->engine);
+  c->revision = p->revision;
+}
+
+static void destroy_engine(mlip_context *c) {
+  if (c->engine) c->backend->destroy(c->engine);
+  arena_free(&c->engine_memory);
+  arena_free(&c->table_memory);
+  c->engine = NULL;
+  c->tables = NULL;
+  c->holds = HOLDS_NOTHING;
+  c->is_ready = false;
+}
+
+static void create_engine(mlip_context *c) {
+  arena *a = &c->engine_memory;
+  const mlip_potential *p = c->potential;
+  const mlip_options *options = &c->options;
+  const graph *model = options->training ? p->graph : p->exact;
+  if (!options->training && sizeof(real) == sizeof(float) && mlip_number_setting(p, "tables", 0) != 0)
+    c->tables = tables_fit(a, &c->table_memory, model, p->weights);
+  if (c->tables) model = graph_with_tables(a, c->tables);
+  const graph *g = graph_derive(a, model, options);
+  const size_t budget = options->training ? SIZE_MAX : MAX(g->budget, c->backend->budget);
+  c->plan = plan_graph(a, g, budget, sharding_of(options->optimiser));
+  c->costs = costs_of(c->plan);
+  c->backend->create(a, c->plan, options, &c->engine);
+  if (!options->training) copy_weights(c);
+  c->is_ready = true;
+}
+
+bool has_stale_weights(const mlip_context *c) {
+  return !c->optimiser && c->revision != c->potential->revision;
+}
+
+void update_weights(mlip_context *c) {
+  if (c->optimiser) optimiser_publish(c->optimiser);
+  if (c->is_ready && !has_stale_weights(c)) return;
+  if (c->is_ready && (!c->tables || tables_refit(&c->table_memory, c->tables, c->potential->weights))) {
+    copy_weights(c);
+  } else {
+    destroy_engine(c);
+    create_engine(c);
+  }
+}
+
 static void set_up(mlip_context *c, const mlip_potential *potential, const mlip_options *options) {
   arena *a = &c->arena;
   c->potential = potential;
   c->options = *options;
+  c->engine_memory.parent = a;
+  c->table_memory.parent = a;
   if (!(options->skin >= 0 && options->skin <= 10))
     fail(a, MLIP_BAD_ARGUMENT, "the skin must be from 0 to 10 Å");
   if ((options->optimiser && !options->training) ||
@@ -25,11 +80,7 @@ static void set_up(mlip_context *c, const mlip_potential *potential, const mlip_
     fail(a, MLIP_BAD_ARGUMENT, "a committee cannot be trained; train its members");
   const char *note;
   c->backend = choose_backend(a, options, &note);
-  const graph *g = graph_derive(a, potential->graph, options);
-  c->plan = plan_graph(a, g, options->training ? SIZE_MAX : MAX(g->budget, c->backend->budget),
-                       sharding_of(options->optimiser));
-  c->costs = costs_of(c->plan);
-  c->backend->create(a, c->plan, options, &c->engine);
+  create_engine(c);
   c->device = arena_printf(a, "%s%s", c->backend->describe(c->engine), note);
 }
 
@@ -70,13 +121,15 @@ void mlip_context_free(mlip_context *c) {
   if (!c) return;
   mlip_context_free(c->next);
   if (c->optimiser) optimiser_abandon(c->optimiser);
-  if (c->engine) c->backend->destroy(c->engine);
+  destroy_engine(c);
   arena_free(&c->arena);
   free(c);
 }
 
 const char *mlip_device(const mlip_context *c) { return c->device; }
 bool mlip_on_gpu(const mlip_context *c) { return c->backend != &cpu_backend; }
-size_t mlip_memory(const mlip_context *c) { return c ? c->arena.bytes + mlip_memory(c->next) : 0; }
+size_t mlip_memory(const mlip_context *c) {
+  return c ? c->arena.bytes + c->engine_memory.bytes + mlip_memory(c->next) : 0;
+}
 
 mlip_costs mlip_cost(const mlip_context *c) { return c->costs; }

@@ -3,11 +3,16 @@
 #pragma once
 #include "backend/backend.h"
 #include "potential.h"
+#include "tables/tables.h"
 
 struct mlip_context {
   arena arena;
+  arena engine_memory; /* of `tables`, `plan` and `engine`, which new weights may have made anew */
+  arena table_memory;  /* of control points on their way to the engine */
+  bool is_ready;       /* the engine is whole */
   const mlip_potential *potential;
   mlip_options options; /* its pointers are stale */
+  table_set *tables;    /* or NULL */
   plan *plan;
   const backend *backend;
   engine *engine;
@@ -34,6 +39,11 @@ typedef struct {
   const double *positions;
   const int *elements;
 } job;
+
+/* Brings the engine's weights up to date. If they need other knots, the context starts anew and holds
+ * nothing. */
+void update_weights(mlip_context *c);
+bool has_stale_weights(const mlip_context *c);
 
 mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results *results, mlip_error *error);
 mlip_status set_member_domain(mlip_context *c, const mlip_domain *d, const double *positions,

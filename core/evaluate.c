@@ -2,23 +2,8 @@
 #include "context.h"
 
 #include "base/clock.h"
-#include "training/optimiser.h"
 
 #include <string.h>
-
-static bool has_stale_weights(const mlip_context *c) {
-  return !c->optimiser && c->revision != c->potential->revision;
-}
-
-static void update_weights(mlip_context *c) {
-  if (c->optimiser) optimiser_publish(c->optimiser);
-  if (!has_stale_weights(c)) return;
-  const mlip_potential *p = c->potential;
-  c->backend->algebra->copy(c->engine, c->backend->weights(c->engine), p->weights,
-                            p->graph->n_weights * sizeof(real));
-  c->backend->refresh(c->engine);
-  c->revision = p->revision;
-}
 
 /* The tensor with this role, if the plan uses it; else -1. */
 static int copied_tensor(const mlip_context *c, role r) {
@@ -126,7 +111,6 @@ static mlip_status compute_batch(mlip_context *c, const job *work, const mlip_re
   c->costs.list_seconds += seconds_now() - started;
   for (int s = 0; s < work->n_structures; s++)
     set_state(c, s, b->first_atom[s], b->first_atom[s + 1], work->structures[s].state);
-  update_weights(c);
   c->backend->compute(c->engine, b->positions, b->elements, results);
   return MLIP_OK;
 }
@@ -135,6 +119,7 @@ mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results
                             mlip_error *error) {
   if (FAILED(&c->arena)) return arena_report(&c->arena, error);
   c->has_activations = false;
+  update_weights(c);
   if (work->structures) {
     double started = seconds_now();
     find_sites(c, work->structures, work->n_structures);
@@ -145,9 +130,10 @@ mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results
       finish(c, s, c->batch.first_atom[s], c->batch.first_atom[s + 1], c->batch.elements, results);
   } else {
     if (c->holds != HOLDS_DOMAIN)
-      fail(&c->arena, MLIP_BAD_ARGUMENT, "call mlip_set_domain before mlip_compute_domain");
+      fail(&c->arena, MLIP_BAD_ARGUMENT,
+           "call mlip_set_domain before mlip_compute_domain, and again after a change of weights that needs "
+           "finer tables");
     set_state(c, 0, 0, c->n_atoms, c->state);
-    update_weights(c);
     c->backend->compute(c->engine, work->positions, work->elements, results);
     finish(c, 0, 0, c->n_atoms, work->elements, results);
   }
@@ -172,6 +158,7 @@ static void check_domain(mlip_context *c, const mlip_domain *d) {
 mlip_status set_member_domain(mlip_context *c, const mlip_domain *d, const double *positions,
                               mlip_error *error) {
   if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (!c->optimiser) update_weights(c);
   double started = seconds_now();
   c->holds = HOLDS_NOTHING;
   c->has_activations = false;

@@ -39,7 +39,7 @@ json_t *potential_parse(mlip_potential *p, const char *text, size_t size, const 
 }
 
 void potential_adopt(mlip_potential *p, const graph *g) {
-  p->graph = g;
+  p->graph = p->exact = g;
   p->reference_energies = NEW(&p->arena, double, g->n_elements);
   p->weights = NEW(&p->arena, real, g->n_weights);
   p->parameters = NEW(&p->arena, const tensor *, g->n_tensors);
@@ -60,10 +60,20 @@ void potential_define(mlip_potential *p, const char *model, const json_t *given,
     p->element_list = k ? arena_printf(a, "%s %s", p->element_list, mlip_symbol(z)) : mlip_symbol(z);
   }
 
-  settings s = {a, given, own(p, json_object()), own(p, json_object()), p->atomic_numbers, n_elements};
+  settings s = {a,
+                given,
+                own(p, json_object()),
+                own(p, json_object()),
+                p->atomic_numbers,
+                n_elements,
+                .is_exact = sizeof(real) == sizeof(double)};
   p->used = s.used, p->extents = s.extents;
   p->model = arena_printf(a, "%s", model);
   potential_adopt(p, model_build(model, &s));
+  if (!p->graph->radial) {
+    s.is_exact = true;
+    p->exact = model_build(model, &s);
+  }
   size_t size = json_dumpb(s.used, NULL, 0, 0);
   char *text = NEW(a, char, size + 1);
   json_dumpb(s.used, text, size, 0);

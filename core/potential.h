@@ -7,7 +7,8 @@ struct mlip_potential {
   const json_t *used, *extents; /* see `settings` */
   int *atomic_numbers;
   double *reference_energies;
-  const graph *graph;
+  const graph *graph; /* as it is trained */
+  const graph *exact; /* the same, but for tables that only approximate it */
   const tensor **parameters;
   int n_parameters;
   real *weights;

@@ -2,8 +2,6 @@
  * gives the forces and a second pass, over both, gives the gradient of a loss on them. */
 #include "graph/graph.h"
 
-#include <string.h>
-
 typedef struct {
   graph *g;
   bool *varies; /* by tensor: depends on what we differentiate by */
@@ -110,11 +108,7 @@ static void differentiate(graph *g, role by_role, const role seeds[N_ROLES]) {
 }
 
 graph *graph_derive(arena *a, const graph *model, const mlip_options *options) {
-  graph *g = NEW(a, graph, 1);
-  *g = *model;
-  g->arena = a;
-  g->tensors = memcpy(NEW(a, tensor, g->n_tensors), model->tensors, g->n_tensors * sizeof(tensor));
-  g->ops = memcpy(NEW(a, op, g->n_ops), model->ops, g->n_ops * sizeof(op));
+  graph *g = graph_copy(a, model);
   int overlap = find_role(g, ON_ATOMS, ROLE_OVERLAP);
   if (overlap >= 0 && !options->overlaps) g->tensors[overlap].role = ROLE_NONE;
   if (!options->no_forces) differentiate(g, ROLE_VECTOR, (role[N_ROLES]){[ROLE_ENERGY] = ROLE_ONE});

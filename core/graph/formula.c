@@ -90,6 +90,12 @@ expr polynomial(formula *f, expr x, const double *c, int count) {
   return sum;
 }
 
+expr copy_term(formula *f, term t, const expr *copies) {
+  if (term_arity(t.kind) > 0) t.a = copies[t.a];
+  if (term_arity(t.kind) > 1) t.b = copies[t.b];
+  return intern(f, t.kind, t.a, t.b, t.value);
+}
+
 void store(formula *f, int slot, int component, expr value) {
   GROW(f->arena, f->results, f->n_results + 1);
   f->results[f->n_results++] = (result){slot, component, value};
@@ -131,9 +137,7 @@ formula *formula_restrict(arena *a, const formula *f, slot_set outputs, slot_set
     if (!used[k]) continue;
     term t = f->terms[k];
     if (t.kind == TERM_LOAD) t.a = rank_in(*inputs, t.a);
-    if (term_arity(t.kind) > 0) t.a = copy[t.a];
-    if (term_arity(t.kind) > 1) t.b = copy[t.b];
-    copy[k] = intern(part, t.kind, t.a, t.b, t.value);
+    copy[k] = copy_term(part, t, copy);
   }
   for (const result *r = f->results; r < f->results + f->n_results; r++)
     if (outputs >> r->slot & 1) store(part, rank_in(outputs, r->slot), r->component, copy[r->value]);

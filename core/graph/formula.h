@@ -62,6 +62,7 @@ expr add(formula *f, expr a, expr b);
 expr sub(formula *f, expr a, expr b);
 expr mul(formula *f, expr a, expr b);
 expr apply(formula *f, term_kind function, expr a);
+expr copy_term(formula *f, term t, const expr *copies); /* of another formula, given those of its operands */
 void store(formula *f, int slot, int component, expr value); /* once per component */
 
 static inline expr times(formula *f, double factor, expr a) { return mul(f, constant(f, factor), a); }

@@ -10,6 +10,15 @@ graph *graph_new(arena *a, int n_elements, double cutoff) {
   return g;
 }
 
+graph *graph_copy(arena *a, const graph *original) {
+  graph *g = NEW(a, graph, 1);
+  *g = *original;
+  g->arena = a;
+  g->tensors = memcpy(NEW(a, tensor, g->n_tensors), original->tensors, g->n_tensors * sizeof(tensor));
+  g->ops = memcpy(NEW(a, op, g->n_ops), original->ops, g->n_ops * sizeof(op));
+  return g;
+}
+
 int graph_add_tensor(graph *g, tensor t) {
   GROW(g->arena, g->tensors, g->n_tensors + 1);
   g->tensors[g->n_tensors] = t;

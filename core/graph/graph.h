@@ -108,11 +108,14 @@ typedef struct {
   double cutoff, far_cutoff; /* the latter is 0 without far edges, and infinite for all pairs */
   size_t budget; /* how many values an atom should keep between stages; the rest are computed again */
   size_t n_weights;
+  size_t n_table_values;           /* that follow the weights; see tables/tables.h */
+  struct radial_functions *radial; /* that are evaluated on the edges, or NULL; see layers/radial.h */
   bool has_charges, sees_spin;
   view vector, energy; /* the model's input and its output */
 } graph;
 
 graph *graph_new(arena *a, int n_elements, double cutoff);
+graph *graph_copy(arena *a, const graph *original); /* it shares formulas and constants */
 int graph_add_tensor(graph *g, tensor t);
 void graph_add_op(graph *g, op o);
 

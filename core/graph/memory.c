@@ -58,7 +58,7 @@ static bool meet_in_a_stage(const plan *p, int t, int u) {
 /* First fit again. Returns the size. */
 static size_t lay_out_role(plan *p, role r, bool shares) {
   const tensor *tensors = p->graph->tensors;
-  size_t size = shares ? 0 : p->graph->n_weights;
+  size_t size = shares ? 0 : p->graph->n_weights + p->graph->n_table_values;
   for (int t = 0; t < p->graph->n_tensors; t++) {
     if (tensors[t].role != r) continue;
     size_t *offset = &p->places[t].offset;

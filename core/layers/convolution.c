@@ -92,9 +92,10 @@ messages convolve(graph *g, const char *name, const distances *at, view hidden, 
     int n_paths = 0;
     for (int k = 0; k < to.n; k++) n_paths += count_paths(harmonics, from, to.at[k]);
     if (!n_paths) continue;
-    const view radial = on_edges(
-        at, reshaped(dense(g, NAMED(g, "%s.%s", name, irrep_name(g, from)), hidden, n_paths * channels),
-                     n_paths, channels));
+    const view radial =
+        on_edges(g, at,
+                 reshaped(dense(g, NAMED(g, "%s.%s", name, irrep_name(g, from)), hidden, n_paths * channels),
+                          n_paths, channels));
     T.count = 0;
     formula *f = formula_for(g, &T, radial, from, harmonics, &to);
     const view entries = T.count ? edge_scalars(g, at, T.entries, T.count) : g->vector;

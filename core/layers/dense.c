@@ -1,3 +1,4 @@
+#include "graph/float64.h"
 #include "layers/layers.h"
 
 #include <math.h>
@@ -89,27 +90,19 @@ void add_into(graph *g, view x, view y) {
   graph_formula(g, f, VIEWS(x), VIEWS(y));
 }
 
-/* In float64, since the rounding of a table's rows is amplified in its slope. */
+/* The result of a formula whose inputs are all constants. */
 static view folded(graph *g, const formula *f, views in, int channels) {
   const int rows = g->tensors[in.at[0].tensor].rows, dim = f->n_results;
-  double *values = NEW(g->arena, double, (size_t)rows * dim * channels),
-         *terms = NEW(g->arena, double, f->n_terms);
-  for (size_t row = 0; row < (size_t)rows; row++)
-    for (int c = 0; c < channels; c++) {
-      for (int k = 0; k < f->n_terms; k++) {
-        const term *t = &f->terms[k];
-        if (t->kind != TERM_LOAD) {
-          terms[k] = t->kind == TERM_CONSTANT ? t->value : term_value(t->kind, terms[t->a], terms[t->b]);
-          continue;
-        }
-        const view v = in.at[t->a];
-        const tensor *from = &g->tensors[v.tensor];
-        terms[k] = from->values[(v.map == ROW_FIRST ? 0 : row * from->width) + v.column + t->b * v.channels +
-                                c % v.channels];
-      }
-      for (const result *r = f->results; r < f->results + dim; r++)
-        values[(row * dim + r->component) * channels + c] = terms[r->value];
-    }
+  float64_operand operands[MAX_OPERANDS + 1];
+  for (int k = 0; k < in.n; k++) {
+    const view v = in.at[k];
+    const tensor *from = &g->tensors[v.tensor];
+    operands[k] = (float64_operand){(double *)from->values + v.column, v.map == ROW_FIRST ? 0 : from->width,
+                                    v.channels};
+  }
+  double *values = NEW(g->arena, double, (size_t)rows * dim * channels);
+  operands[in.n] = (float64_operand){values, (size_t)dim * channels, channels};
+  run_in_float64(f, operands, in.n, rows, channels, NEW(g->arena, double, (size_t)f->n_terms *channels));
   return graph_constant(g, rows, dim, channels, values);
 }
 

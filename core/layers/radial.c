@@ -4,39 +4,20 @@
 
 /* The columns of knot_grid.pairs. */
 enum { BEND, BEND_WIDTH, KNOT_RATE, FIRST_ROW, N_COLUMNS };
-enum { STENCIL = 6 }; /* samples that make a control point */
 
 /* A table has one or two segments. One of n intervals has n + 1 samples and n + 3 control points; a spare
  * control point follows the last, for a distance that rounds to the cutoff. */
 static int n_samples(const knot_grid *grid) { return grid->intervals + (grid->inner ? 2 : 1); }
 static int n_points(const knot_grid *grid) { return grid->intervals + (grid->inner ? 7 : 4); }
 static double along(const knot_grid *grid, double r) { return grid->in_root ? sqrt(r) : r; }
-static double cutoff_of(const graph *g, const knot_grid *grid, int pair) {
+double pair_cutoff(const graph *g, const knot_grid *grid, int pair) {
   return grid->cutoffs ? grid->cutoffs[pair] : g->cutoff;
 }
 
-static int table_of(const graph *g, const knot_grid *grid, int pair) {
+int table_of(const graph *g, const knot_grid *grid, int pair) {
   int low = MIN(pair / g->n_elements, pair % g->n_elements),
       high = MAX(pair / g->n_elements, pair % g->n_elements);
   return grid->depends == ANY_PAIR ? 0 : grid->depends == ORDERED_PAIR ? pair : high * (high + 1) / 2 + low;
-}
-
-/* Control point k of a segment is P - P''/6 + P⁗/72 at k, with P the polynomial through the nearest samples,
- * whose first it returns. Round the end of a function that vanishes, only the even derivatives there count.
- */
-static int stencil(int k, int intervals, bool vanishes, double weights[STENCIL]) {
-  const int first = MIN(MAX(k - STENCIL / 2 + 1, 0), intervals + 1 - STENCIL);
-  const bool at_end = vanishes && k >= intervals - 1;
-  for (int j = 0; j < STENCIL; j++) {
-    double taylor[STENCIL] = {1}; /* of Lagrange's polynomial for sample j */
-    for (int other = 0; other < STENCIL; other++)
-      for (int n = STENCIL - 1; n >= 0 && other != j; n--)
-        taylor[n] =
-            (taylor[n] * ((at_end ? intervals : k) - first - other) + (n ? taylor[n - 1] : 0)) / (j - other);
-    const double correction = (taylor[4] - taylor[2]) / 3;
-    weights[j] = !at_end ? taylor[0] + correction : k == intervals ? correction : -2 * correction;
-  }
-  return first;
 }
 
 static void lay_out_knots(graph *g, knot_grid *grid) {
@@ -51,13 +32,14 @@ static void lay_out_knots(graph *g, knot_grid *grid) {
       const size_t sample = (size_t)table * n_samples(grid) + is_second * (grid->inner + 1),
                    point = (size_t)table * n_points(grid) + is_second * (grid->inner + 3);
       const double from = along(grid, is_second ? grid->kink : grid->start),
-                   to = along(grid, outer ? cutoff_of(g, grid, grid->pair_of[table]) : grid->kink);
+                   to = along(grid, outer ? pair_cutoff(g, grid, grid->pair_of[table]) : grid->kink);
       for (int k = 0; k <= n; k++)
         r[sample + k] = fmax(1e-4, pow(from + (to - from) * k / n, grid->in_root ? 2 : 1));
       for (int k = 0; k < n + 3; k++)
         for (size_t vanishes = 0; vanishes < 2; vanishes++)
-          rows[point + k] = (double)sample + stencil(k - 1, n, vanishes && outer,
-                                                     weights + STENCIL * (vanishes * points + point + k));
+          rows[point + k] =
+              (double)sample + spline_stencil(k - 1, n, vanishes && outer,
+                                              weights + STENCIL * (vanishes * points + point + k));
     }
   grid->samples = graph_constant(g, (int)samples, 1, 1, r);
   grid->stencil_rows = graph_constant(g, (int)points, 1, 1, rows);
@@ -85,7 +67,7 @@ void knot_grid_finish(graph *g, knot_grid *grid, int width) {
     double *row = values + pair * N_COLUMNS;
     row[BEND] = grid->shortest ? NETWORK_BENDS * grid->shortest[pair] : 0;
     row[BEND_WIDTH] = grid->shortest ? (NETWORK_BENDS - NETWORK_FROZEN) * grid->shortest[pair] : 1;
-    row[KNOT_RATE] = (grid->intervals - grid->inner) / (along(grid, cutoff_of(g, grid, pair)) -
+    row[KNOT_RATE] = (grid->intervals - grid->inner) / (along(grid, pair_cutoff(g, grid, pair)) -
                                                         along(grid, grid->inner ? grid->kink : grid->start));
     row[FIRST_ROW] = table_of(g, grid, pair) * n_points(grid);
     grid->pair_of[table_of(g, grid, pair)] = pair;
@@ -127,6 +109,14 @@ view edge_scalars(graph *g, const distances *at, const expr *terms, int count) {
   return out->at[out->n++] = y;
 }
 
+static void record_distance(graph *g, const knot_grid *grid, view r) {
+  if (!g->radial) g->radial = NEW(g->arena, radial_functions, 1);
+  radial_functions *radial = g->radial;
+  radial->grid = *grid;
+  GROW(g->arena, radial->distances, radial->n_distances + 1);
+  radial->distances[radial->n_distances++] = r;
+}
+
 distances distances_new(graph *g, const knot_grid *grid) {
   formula *f = formula_new(g->arena);
   distances at = {
@@ -138,20 +128,19 @@ distances distances_new(graph *g, const knot_grid *grid) {
                        .channels = 1});
   for (int k = 0; k < 3; k++) at.unit[k] = divided(f, load(f, 0, k), at.length);
   at.length = softened(f, grid, at.length);
-  at.r = grid->intervals ? grid->samples : edge_scalars(g, &at, &at.length, 1);
-  if (!grid->intervals) return at;
+  if (!grid->intervals) {
+    at.r = edge_scalars(g, &at, &at.length, 1);
+    record_distance(g, grid, at.r);
+    return at;
+  }
 
+  at.r = grid->samples;
   view position = edge_scalars(g, &at, (expr[]){position_of(f, grid, at.length)}, 1), first = {0};
   if (grid->n_tables > 1) first = edge_scalars(g, &at, (expr[]){load(f, 1, FIRST_ROW)}, 1);
-  at.index =
-      graph_lookup(g, grid->samples, position, grid->n_tables > 1 ? &first : NULL, n_points(grid), 4).lookup;
-  /* An op of its own, so that weights, their slopes and the lookup split the very same number. */
-  static const double cubics[4][4] = {
-      {1. / 6, -.5, .5, -1. / 6}, {2. / 3, 0, -1, .5}, {1. / 6, .5, .5, -.5}, {0, 0, 0, 1. / 6}};
-  f = formula_new(g->arena);
-  expr t = apply(f, TERM_FRACTION, load(f, 0, 0));
-  for (int k = 0; k < 4; k++) store(f, 0, k, polynomial(f, t, cubics[k], 4));
-  at.weights = computed(g, f, VIEWS(position), 1);
+  const spline_place place =
+      spline_place_new(g, position, grid->n_tables > 1 ? &first : NULL, n_points(grid) - 4);
+  at.index = place.index;
+  at.weights = place.weights;
   return at;
 }
 
@@ -188,7 +177,10 @@ static expr weighted_rows(formula *f, int slot, int rows, int dim, int component
 
 view tabulated(graph *g, const distances *at, view values, bool vanishes) {
   const knot_grid *grid = at->grid;
-  if (!grid->intervals) return values;
+  if (!grid->intervals) {
+    g->radial->vanish = vanishes;
+    return values;
+  }
   view nearest = graph_lookup(g, values, grid->stencil_rows, NULL, g->tensors[values.tensor].rows, STENCIL);
   view points = graph_like(g, grid->stencil_rows, values.dim, values.channels);
   formula *f = formula_new(g->arena);
@@ -197,11 +189,12 @@ view tabulated(graph *g, const distances *at, view values, bool vanishes) {
   return points;
 }
 
-view on_edges(const distances *at, view table) {
-  if (!at->grid->intervals) return table;
-  table.dim *= 4;
-  table.lookup = at->index;
-  return by(table, ROW_LOOKUP);
+view on_edges(graph *g, const distances *at, view table) {
+  if (at->grid->intervals) return nearest_rows(table, (spline_place){.index = at->index});
+  radial_functions *radial = g->radial;
+  GROW(g->arena, radial->functions, radial->n_functions + 1);
+  radial->functions[radial->n_functions++] = (radial_function){table, radial->n_distances - 1};
+  return table;
 }
 
 expr radial_value(formula *f, const distances *at, view values, int slot, int component) {

@@ -1,12 +1,13 @@
 /* Functions of a distance and, if need be, of its two elements. A model builds one from `distances.r` with
  * any ops, and does not know where that is: on the knots of a cubic B-spline table, which is read inside the
- * kernels on edges; or on the edges themselves, which is exact, and serves float64 and many elements.
+ * kernels on edges and follows the weights as they are trained; or on the edges themselves, which is exact.
+ * From the exact form, a context that does not train makes tables with a bounded error; see tables/tables.h.
  *
  *   distances at = distances_new(g, &grid);
- *   view values = on_edges(&at, dense(g, "w", tabulated(g, &at, f(at.r), true), width));
+ *   view values = on_edges(g, &at, dense(g, "w", tabulated(g, &at, f(at.r), true), width));
  *   … radial_value(formula, &at, values, slot, k), with at.weights in the next slot */
 #pragma once
-#include "layers/layers.h"
+#include "layers/spline.h"
 
 typedef enum { ANY_PAIR, UNORDERED_PAIR, ORDERED_PAIR } pair_dependence;
 
@@ -30,6 +31,24 @@ typedef struct {
 
 /* Gives up tables if `width` functions would make them too large. */
 void knot_grid_finish(graph *g, knot_grid *grid, int width);
+int table_of(const graph *g, const knot_grid *grid, int pair);
+double pair_cutoff(const graph *g, const knot_grid *grid, int pair);
+
+/* What a graph without tables records, so that they can be made later. */
+typedef struct {
+  view values;  /* on edges */
+  int distance; /* which one it is a function of */
+} radial_function;
+
+static inline int radial_width(const radial_function *f) { return f->values.dim * f->values.channels; }
+
+typedef struct radial_functions {
+  knot_grid grid;
+  view *distances; /* on edges; each is the first output of its op */
+  radial_function *functions;
+  int n_distances, n_functions;
+  bool vanish; /* at the cutoff, with their slopes */
+} radial_functions;
 
 /* Each layer should make its own: what edges hold is never kept from stage to stage. */
 typedef struct {
@@ -54,7 +73,7 @@ view element_row(graph *g, const distances *at, view parameter, bool of_neighbou
 /* From values to control points; linear maps may follow. With `vanishes`, value and slope end at exactly 0.
  */
 view tabulated(graph *g, const distances *at, view values, bool vanishes);
-view on_edges(const distances *at, view table);
+view on_edges(graph *g, const distances *at, view table);
 expr radial_value(formula *f, const distances *at, view values, int slot, int component);
 
 /* ---- bases.c ---- */

@@ -24,7 +24,7 @@ typedef struct {
 static void weight_harmonics(graph *g, const char *name, const distances *at, source from, view Y, int l_max,
                              view out) {
   view w = reshaped(dense(g, name, from.x, (l_max + 1) * out.channels), l_max + 1, out.channels);
-  if (from.is_radial) w = on_edges(at, w);
+  if (from.is_radial) w = on_edges(g, at, w);
   formula *f = formula_new(g->arena);
   for (int l = 0; l <= l_max; l++) {
     expr weight = from.is_radial ? radial_value(f, at, w, 0, l) : load(f, 0, l);
@@ -39,7 +39,7 @@ static view mlp_of_all(graph *g, const char *name, const distances *at, const so
                        mlp_shape shape) {
   if (!shape.depth) fail(g->arena, MLIP_BAD_ARGUMENT, "allegro's MLPs need a hidden layer");
   view z = graph_tensor(g, ON_EDGES, 1, shape.widths[0]),
-       table = on_edges(at, dense(g, NAMED(g, "%s.from0", name), sources[0].x, z.channels));
+       table = on_edges(g, at, dense(g, NAMED(g, "%s.from0", name), sources[0].x, z.channels));
   formula *f = formula_new(g->arena);
   store(f, 0, 0, radial_value(f, at, table, 0, 0));
   graph_formula(g, f, VIEWS(table, at->weights), VIEWS(z));

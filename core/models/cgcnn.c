@@ -17,7 +17,7 @@ void cgcnn(graph *g, settings *s) {
   for (int t = 0; t < layers; t++) {
     const distances at = distances_new(g, &grid);
     view edge = affine(g, LAYER("edge"), gaussian_setting(g, s, at.r, 26, 0, g->cutoff, 1), 2 * C, IDENTITY);
-    edge = on_edges(&at, reshaped(tabulated(g, &at, edge, false), 2, C));
+    edge = on_edges(g, &at, reshaped(tabulated(g, &at, edge, false), 2, C));
     expr envelope = times(at.geometry, pow(neighbour_gain(s), 2),
                           cosine_envelope(at.geometry, times(at.geometry, 1 / g->cutoff, at.length)));
     view centre = by(reshaped(dense(g, LAYER("centre"), x, 2 * C), 2, C), ROW_CENTRE);

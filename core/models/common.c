@@ -32,7 +32,8 @@ knot_grid grid_setting(graph *g, settings *s, knot_grid grid, int width) {
 
 int intervals_setting(settings *s) {
   int intervals = int_setting(s, "intervals", 128, 0, 4096);
-  return intervals && sizeof(real) == sizeof(float) ? MAX(intervals, 16) : 0;
+  if (has_setting(s, "tables")) flag_setting(s, "tables", true);
+  return intervals && !s->is_exact ? MAX(intervals, 16) : 0;
 }
 
 bessel_basis bessel_setting(settings *s, int count, int power, double decay) {

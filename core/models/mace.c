@@ -19,7 +19,7 @@ static view inverse_density(graph *g, const char *name, const distances *at, vie
   expr y = load(f, 0, 0), bounded = activation_of(f, TANH, mul(f, y, y));
   store(f, 0, 0, mul(f, bounded, load(f, 1, 0)));
   view terms =
-      on_edges(at, tabulated(g, at, computed(g, f, VIEWS(dense(g, name, basis, 1), envelope), 1), true));
+      on_edges(g, at, tabulated(g, at, computed(g, f, VIEWS(dense(g, name, basis, 1), envelope), 1), true));
   view density = graph_tensor(g, ON_ATOMS, 1, 1);
   f = formula_new(g->arena);
   store(f, 0, 0, radial_value(f, at, terms, 0, 0));

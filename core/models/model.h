@@ -21,7 +21,7 @@ void schnet(graph *g, settings *s);
 
 /* Completes `grid` from the settings. `width` is about how many radial functions the model has. */
 knot_grid grid_setting(graph *g, settings *s, knot_grid grid, int width);
-/* Tables that only approximate the model: as many intervals as the settings say, and none in float64. */
+/* Of the tables for training, where they only approximate the model. */
 int intervals_setting(settings *s);
 bessel_basis bessel_setting(settings *s, int count, int power, double decay);
 /* Gaussians of `r`, evenly from `first` to `last` by default, each with exp(-sharpness) at the next one's

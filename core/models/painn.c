@@ -13,7 +13,7 @@ static view pass_messages(graph *g, settings *s, const knot_grid *grid, int t, v
   const distances at = distances_new(g, grid);
   view W = affine(g, LAYER("filter"), gaussian_setting(g, s, at.r, 20, 0, g->cutoff, 0.5), n * C, IDENTITY);
   W = on_edges(
-      &at,
+      g, &at,
       reshaped(tabulated(g, &at, product(g, W, cosine_cutoff(g, at.r, 2 * neighbour_gain(s))), true), n, C));
   view hidden = affine(g, LAYER("message.0"), by(components(state, 0, 1), ROW_SAME), C, SILU);
   view sent = reshaped(affine(g, LAYER("message.1"), hidden, n * C, IDENTITY), n, C),

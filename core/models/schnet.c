@@ -16,7 +16,8 @@ void schnet(graph *g, settings *s) {
     view W = mlp(g, LAYER("filter"), gaussian_setting(g, s, at.r, 20, 0, g->cutoff, 0.5),
                  (mlp_shape){1, {filters}, SHIFTED_SOFTPLUS, true});
     W = affine(g, LAYER("filter.1"), W, filters, IDENTITY);
-    W = on_edges(&at, tabulated(g, &at, product(g, W, cosine_cutoff(g, at.r, 2 * neighbour_gain(s))), true));
+    W = on_edges(g, &at,
+                 tabulated(g, &at, product(g, W, cosine_cutoff(g, at.r, 2 * neighbour_gain(s))), true));
 
     view sent =
              by(dense(g, LAYER("in"), by(x, ROW_SAME), filters), t ? ROW_NEIGHBOUR : ROW_NEIGHBOUR_ELEMENT),

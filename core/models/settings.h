@@ -12,6 +12,7 @@ typedef struct {
   json_t *extents; /* by name: 1 for a list over elements, and 2 for one over ordered pairs */
   const int *atomic_numbers;
   int n_elements;
+  bool is_exact; /* radial networks go on the edges, whatever `intervals` says */
 } settings;
 
 bool has_setting(const settings *s, const char *name);

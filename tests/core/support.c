@@ -67,8 +67,8 @@ const char *const small_models[] = {
     "acenet {\"shortest\": 1.4, \"layers\": 3, \"channels\": 8, \"hidden\": 16}",
     "mace {" RADIAL ", \"interaction\": \"density_residual\", \"first_interaction\": \"plain\", "
     "\"neighbours\": 150, \"bound\": 3, \"radial_decay\": 1, \"agnesi\": [1.08, 0.92, 4.58]}",
-    "nequip {" RADIAL ", \"intervals\": 0}",
-    "allegro {" RADIAL ", \"scalars\": 8, \"embedding\": 8, \"hidden\": 16}",
+    "nequip {" RADIAL ", \"intervals\": 0, \"tables\": false}",
+    "allegro {" RADIAL ", \"scalars\": 8, \"embedding\": 8, \"hidden\": 16, \"intervals\": 192}",
     "schnet {" SMALL "}",
     "painn {" SMALL "}",
     "aimnet2 {\"shortest\": 1.4, \"channels\": 2, \"radial_basis\": 8, \"vectors\": 4, \"hidden\": 16, "

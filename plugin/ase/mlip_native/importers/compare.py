@@ -1,6 +1,7 @@
-"""Checks a conversion against its original, and picks the coarsest tables that keep it close."""
+"""Checks a conversion against its original, and picks the tables on which it would be fine-tuned."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ from ase import Atoms
 from ase.data import covalent_radii
 
 from ..library import MLIPError
-from ..potential import Context, Potential
+from ..potential import Array, Context, Potential
 from .common import Results
 
 TOLERANCES = {"energy": 1e-5, "forces": 2e-4, "stress": 1e-5, "charges": 1e-4}  # energy per atom
 INTERVALS = 48, 64, 96, 128, 160, 192, 256, 320, 384, 512
+TRAINING_TOLERANCE = 2e-3  # eV/Å, well below the error of a fit
 WILD_FORCE = 100  # eV/Å, root mean square
 
 
@@ -37,11 +39,11 @@ def random_structure(numbers: Sequence[int], count: int, packing: float, periodi
     return Atoms(chosen, positions, cell=cell * periodic, pbc=periodic)
 
 
-def sample_structures(potential: Potential, rounds: int = 1) -> list[Atoms]:
+def sample_structures(potential: Potential) -> list[Atoms]:
     """Molecules, small triclinic cells and a compressed one, of up to four elements each."""
     frames = []
     for seed, (count, packing, periodic) in enumerate(
-        [(9, 1, False), (14, 1, False), (3, 1, True), (8, 1, True), (6, 0.85, True)] * rounds
+        [(9, 1, False), (14, 1, False), (3, 1, True), (8, 1, True), (6, 0.85, True)]
     ):
         numbers = np.random.default_rng(seed).permutation(potential.numbers)[:4].tolist()
         frames.append(
@@ -90,25 +92,33 @@ def tame_samples(
     return [frames[k] for k in kept], [results[k] for k in kept]
 
 
-def with_fine_tables(potential: Potential) -> Potential:
-    """The coarsest that keep within half the tolerances of what it gives without tables. Rounding grows with
-    their number, so there may be none: then the best within the whole tolerances, or else no tables."""
-    exact, names = potential.derive(intervals=0), ("energy", "forces", "stress")
-    frames, expected = tame_samples(
-        sample_structures(potential, 6),
-        lambda atoms: {name: value for name, value in predict(exact, atoms).items() if name in names},
-    )
-    shares = {0: 1.0}
+def dimer_curve(pair: Sequence[int], distances: Array) -> list[Atoms]:
+    return [Atoms(pair, [[0, 0, 0], [0, 0, r]]) for r in distances]
+
+
+def with_training_tables(potential: Potential) -> Potential:
+    """Training has even knots, since its weights change. These are the fewest that follow the dimer curves of
+    the lightest elements, which bend most sharply."""
+    lightest = potential.derive(sorted(potential.numbers)[:2])
+    dimers = []
+    for pair in combinations_with_replacement(lightest.numbers, 2):
+        dimers += dimer_curve(
+            pair, np.linspace(0.9 * covalent_radii[list(pair)].sum(), potential.cutoff, 100)
+        )
+
+    def forces(model: Potential, training: bool) -> Array:
+        return Context(model, "cpu", training=training).compute(dimers, ["forces"])["forces"]
+
+    expected = forces(lightest, training=False)
     for intervals in INTERVALS:
-        errors = largest_errors(potential.derive(intervals=intervals), frames, expected)
-        shares[intervals] = max(error / TOLERANCES[name] for name, error in errors.items())
-        if shares[intervals] < 0.5:
+        error = np.abs(forces(lightest.derive(intervals=intervals), training=True) - expected)
+        if (error <= TRAINING_TOLERANCE * np.maximum(1, np.abs(expected))).all():
             break
-    return potential.derive(intervals=min(shares, key=shares.__getitem__))
+    return potential.derive(intervals=intervals)
 
 
 def verified(potential: Potential, original: Callable[[Atoms], Results]) -> tuple[Potential, dict[str, Any]]:
-    potential = with_fine_tables(potential) if "intervals" in potential.settings else potential
+    potential = with_training_tables(potential) if "intervals" in potential.settings else potential
     errors = largest_errors(potential, *tame_samples(sample_structures(potential), original))
     if any(error > TOLERANCES[name] for name, error in errors.items()):
         found = ", ".join(f"{error:.1e} in {name}" for name, error in errors.items())
