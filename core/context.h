@@ -24,9 +24,12 @@ struct mlip_context {
   enum { HOLDS_NOTHING, HOLDS_BATCH, HOLDS_DOMAIN } holds;
   bool has_activations; /* for a gradient */
   batch_sites batch;
-  int n_atoms;
-  bool *present;    /* by atom of the domain */
-  mlip_state state; /* of the domain */
+  int n_atoms, n_sites; /* the latter of the domain */
+  bool *present;        /* by atom of the domain */
+  mlip_state state;     /* of the domain */
+
+  mlip_close_pair *close_pairs; /* of the last evaluation */
+  int n_close_pairs;
 
   mlip_context *next; /* for the committee's next member */
   double *member_results;
@@ -49,6 +52,9 @@ mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results
 mlip_status set_member_domain(mlip_context *c, const mlip_domain *d, const double *positions,
                               mlip_error *error);
 real *gradient_on_device(mlip_context *c, const mlip_loss_slopes *slopes);
+
+/* warnings.c: from the tensor of ROLE_OVERLAP, and the positions and elements of all sites */
+void find_close_pairs(mlip_context *c, int overlaps, const job *sites);
 
 /* self_check.c */
 mlip_status check_against_cpu(mlip_context *gpu, mlip_error *error);

@@ -119,6 +119,7 @@ mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results
                             mlip_error *error) {
   if (FAILED(&c->arena)) return arena_report(&c->arena, error);
   c->has_activations = false;
+  c->n_close_pairs = 0;
   update_weights(c);
   if (work->structures) {
     double started = seconds_now();
@@ -139,6 +140,9 @@ mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results
   }
   copy_out(c, ROLE_CHARGE, 1, results->charges);
   copy_out(c, ROLE_OVERLAP, 1, results->overlaps);
+  const int overlaps = copied_tensor(c, ROLE_OVERLAP);
+  const job batch = {.positions = c->batch.positions, .elements = c->batch.elements};
+  if (overlaps >= 0) find_close_pairs(c, overlaps, work->structures ? &batch : work);
   copy_out(c, ROLE_MOMENTS, 9, results->moments);
   c->has_activations = work->structures;
   return MLIP_OK;
@@ -167,6 +171,7 @@ mlip_status set_member_domain(mlip_context *c, const mlip_domain *d, const doubl
       c->engine, &(site_set){*d, 1, (int[]){0, d->n_atoms}, (int[]){d->n_atoms, d->n_sites}}, positions);
   RESERVE(&c->arena, c->present, c->n_atoms = d->n_atoms);
   for (int i = 0; i < d->n_atoms; i++) c->present[i] = is_present(d, i);
+  c->n_sites = d->n_sites;
   c->state = d->state;
   c->holds = HOLDS_DOMAIN;
   c->costs.list_seconds += seconds_now() - started;

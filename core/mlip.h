@@ -122,8 +122,9 @@ typedef struct {
   double *atom_energies; /* [atoms] */
   double *atom_virials;  /* [atoms][6]: each pair's term is split evenly between its atoms */
   double *charges;       /* [atoms] */
-  double *moments;  /* [atoms][3][3]: Σ_i (r_i - r_j)[a] ∂U_i/∂r_j[b] for atom j, which gives the heat flux */
-  double *overlaps; /* [atoms]: by how many Å, in all, its neighbours are closer than any in training */
+  double *moments; /* [atoms][3][3]: Σ_i (r_i - r_j)[a] ∂U_i/∂r_j[b] for atom j, which gives the heat flux */
+  double
+      *overlaps; /* [atoms]: by how many Å, in all, its neighbours are closer than their limits; see below */
   double *force_spread; /* [atoms]: the standard deviation of a committee's forces; it needs `forces` */
 } mlip_results;
 
@@ -137,6 +138,30 @@ size_t mlip_memory(const mlip_context *context); /* bytes held */
 
 mlip_status mlip_compute(mlip_context *context, const mlip_structure *structures, int n_structures,
                          const mlip_results *results, mlip_error *error);
+
+/* ---- Warnings; they need the option `overlaps` ---- */
+
+/* Two atoms that the potential may not know how to treat. */
+typedef struct {
+  int structure, atoms[2]; /* as in mlip_error */
+  int atomic_numbers[2];
+  double distance;
+  double limit;      /* the least that can be trusted; infinite if the two elements never met in training */
+  bool is_from_data; /* the limit; for an imported model it is from covalent radii */
+} mlip_close_pair;
+
+/* The worst few of the last evaluation, worst first. Returns their number. They hold until the next one. */
+int mlip_close_pairs(const mlip_context *context, const mlip_close_pair **pairs);
+
+/* What a user has been told. It may outlive contexts. */
+typedef struct {
+  double last_share;
+  bool has_told_of[MLIP_MAX_ATOMIC_NUMBER + 1][MLIP_MAX_ATOMIC_NUMBER + 1];
+  char text[256];
+} mlip_watch;
+
+/* What to say after "atoms 3 and 7 ", or NULL if the pair is not much worse than what was said before. */
+const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair);
 
 /* What a context costs. */
 typedef struct {

@@ -17,7 +17,7 @@ typedef enum {
   ROLE_STATE,        /* of the atom's structure: see STATE_CHARGE */
   ROLE_CHARGE_SLOPE, /* ∂loss/∂charge */
   ROLE_CHARGE,
-  ROLE_OVERLAP, /* Σ how much closer its neighbours are than any were in training */
+  ROLE_OVERLAP, /* see layers/watch.h */
   ROLE_MOMENTS, /* see moments.c */
   /* Sources, which the back end fills. */
   ROLE_VECTOR,       /* edges: d = r_neighbour - r_centre */
@@ -110,6 +110,7 @@ typedef struct {
   size_t n_weights;
   size_t n_table_values;           /* that follow the weights; see tables/tables.h */
   struct radial_functions *radial; /* that are evaluated on the edges, or NULL; see layers/radial.h */
+  struct pair_limits *limits;      /* see layers/watch.h */
   bool has_charges, sees_spin;
   view vector, energy; /* the model's input and its output */
 } graph;

@@ -59,8 +59,6 @@ typedef struct {
   int power;
 } tapered_zbl;
 void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *zbl);
-/* Adds ROLE_OVERLAP. */
-void watch_distances(graph *g, const double *shortest);
 
 /* Fractions of shortest[pair]. The network levels off between the first two, so it never sees less than their
  * mean: at 0.9, fits have had walls and holes of 70 eV/Å and more. An earlier bend spoils hotter MD than the

@@ -42,17 +42,3 @@ void zbl_repulsion(graph *g, const int *atomic_numbers, const double *shortest) 
   for (int pair = 0; pair < n * n; pair++) range[pair] = REPULSION_BEGINS * shortest[pair];
   tapered_repulsion(g, atomic_numbers, &(tapered_zbl){zbl_terms, screening, range, COULOMB, 0});
 }
-
-void watch_distances(graph *g, const double *shortest) {
-  const number_table table = number_table_new(g, g->n_elements * g->n_elements, 1, shortest, ROW_PAIR);
-  double reach = 0;
-  for (int pair = 0; pair < table.rows; pair++) reach = fmax(reach, shortest[pair]);
-  formula *f = formula_new(g->arena);
-  expr r = length_of(f, 0);
-  store(f, 0, 0,
-        apply(f, TERM_RAMP,
-              sub(f, table_entry(f, &table, 1, 0), plus(f, 1e-4, r)))); /* so that rounding does not count */
-  graph_formula(g, f, VIEWS(g->vector, table.view),
-                VIEWS(by(graph_role(g, ON_ATOMS, ROLE_OVERLAP, 1), ROW_CENTRE)))
-      ->reach = reach;
-}

@@ -1,3 +1,4 @@
+#include "layers/watch.h"
 #include "models/model.h"
 
 #include <math.h>
@@ -99,13 +100,19 @@ static void add_tapered_repulsion(graph *g, settings *s) {
   tapered_repulsion(g, s->atomic_numbers, &zbl);
 }
 
+static void add_watch(graph *g, settings *s) {
+  pair_limits limits = {.is_from_data = has_setting(s, "shortest")};
+  limits.shortest = limits.is_from_data ? shortest_setting(g, s) : shortest_by_radii(g, s->atomic_numbers);
+  if (has_setting(s, "pairs_seen")) limits.seen = pair_setting(s, "pairs_seen", 1, 0, 1);
+  watch_distances(g, limits);
+}
+
 void finish_model(graph *g, settings *s) {
   add_into(g, graph_element_parameter(g, "shift", 1, 1, 0, 0), g->energy);
   if (has_zbl(s)) zbl_repulsion(g, s->atomic_numbers, handover_setting(g, s));
   if (has_setting(s, "taper_terms")) add_tapered_repulsion(g, s);
-  if (has_setting(s, "shortest")) watch_distances(g, shortest_setting(g, s));
+  add_watch(g, s);
   if (has_setting(s, "handover")) handover_setting(g, s); /* it stays if the repulsion is turned off */
-  if (has_setting(s, "pairs_seen")) pair_setting(s, "pairs_seen", 1, 0, 1);
   /* Of the training data. Where they varied, they are "any", and each structure must say. */
   for (const char *const *name = (const char *const[]){"charge", "multiplicity", NULL}; *name; name++)
     if (json_is_string(json_object_get(s->given, *name)))

@@ -38,7 +38,7 @@ static eval_settings read_settings(int argc, char **argv) {
 typedef struct {
   const eval_settings *settings;
   selection selection;
-  bool has_warned;
+  mlip_watch watch;
   mlip_potential *whole, *trimmed;
   evaluator evaluator;
   bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1];
@@ -76,24 +76,26 @@ static void fit_evaluator(job *j) {
   j->evaluator = evaluator_new(j->trimmed, &options);
 }
 
-static void warn_of_overlaps(job *j, const frame *f, const double *overlaps) {
-  for (int atom = 0; atom < f->about.n_atoms && !j->has_warned; atom++)
-    if ((j->has_warned = overlaps[atom] > 0))
-      fprintf(stderr,
-              "mlip-eval: warning: %s: atom %d has a neighbour closer than any in the training data\n",
-              place_of(f), atom + 1);
+static void warn_of_close_pairs(job *j) {
+  const mlip_close_pair *pairs;
+  const int count = mlip_close_pairs(j->evaluator.context, &pairs);
+  for (const mlip_close_pair *pair = pairs; pair < pairs + count; pair++) {
+    const char *warning = mlip_warning(&j->watch, pair);
+    if (warning)
+      fprintf(stderr, "mlip-eval: warning: %s: atoms %d and %d %s\n",
+              place_of(&j->batch.frames[pair->structure]), pair->atoms[0] + 1, pair->atoms[1] + 1, warning);
+  }
 }
 
 static void run_batch(job *j) {
   batch *b = &j->batch;
   if (!b->n_frames) return;
   fit_evaluator(j);
-  GROW(b->results.overlaps, b->n_atoms);
   batch_evaluate(b, &j->evaluator);
+  warn_of_close_pairs(j);
   size_t atom = 0;
   for (int k = 0; k < b->n_frames; atom += b->frames[k++].about.n_atoms) {
     const mlip_results predicted = results_at(b, k, atom);
-    warn_of_overlaps(j, &b->frames[k], b->results.overlaps + atom);
     if (j->selection.wanted)
       consider_frame(&j->selection, &b->frames[k], &j->extras[k], &predicted);
     else if (j->out)

@@ -10,14 +10,12 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
-from ase.data import chemical_symbols
 from ase.outputs import Properties
 
 from .dispersion import choose_dispersion
-from .library import READY_POTENTIALS, MLIPError
+from .library import READY_POTENTIALS, MLIPError, Watch
 from .potential import Array, Context, Potential
 from .state import state_keys, statements_of
 
@@ -64,7 +62,6 @@ class MLIPCalculator(Calculator):
     _context: Context | None = None
 
     def __init__(self, path: str | os.PathLike[str], **options: Any) -> None:
-        self._warned: set[str] = set()
         super().__init__(path=path, **options)  # type: ignore[no-untyped-call]
 
     def set(self, **changes: Any) -> dict[str, Any]:
@@ -92,7 +89,7 @@ class MLIPCalculator(Calculator):
         self._dispersion = choose_dispersion(potential, given.dispersion)
         if reads_file:
             self._file_digest = hashlib.sha256(Path(given.path).read_bytes()).digest()
-            self._warned = set()
+            self._watch = Watch()
         self.potential = potential
         self._context = None
         self.implemented_properties = ALWAYS + ["charges"] * potential.has_charges
@@ -153,7 +150,7 @@ class MLIPCalculator(Calculator):
         if not frames:
             return []
         context = self._context_for(frames)
-        wanted = ["virial", "forces", "atom_energies", "overlaps", "force_spread"]
+        wanted = ["virial", "forces", "atom_energies", "force_spread"]
         wanted += ["charges"] * self.potential.has_charges + ["atom_virials"] * ("stresses" in properties)
         ends = list(accumulate(map(len, frames)))
         results: list[Results] = []
@@ -163,8 +160,9 @@ class MLIPCalculator(Calculator):
                 arrays = context.compute(frames[first:end], wanted)
             except MLIPError as error:
                 raise self._explained(error, frames, first) from None
-            if arrays["overlaps"].any():
-                self._warn_once("some atoms are closer than any were in the training data")
+            for index, text in context.warnings(self._watch):
+                where = f"structure {first + index}: " if len(frames) > 1 else ""
+                warnings.warn(f"{os.path.basename(self.parameters.path)}: {where}{text}", stacklevel=2)
             start = 0
             for k, atoms in enumerate(frames[first:end]):
                 results.append(self._results_of(atoms, arrays, k, slice(start, start + len(atoms))))
@@ -192,16 +190,7 @@ class MLIPCalculator(Calculator):
             trimmed = self.potential.derive(sorted(numbers), dispersion=None)
             options = {name: self.parameters[name] for name in ("device", "threads", "skin")}
             self._context = Context(trimmed, overlaps=True, **options)
-            seen = np.reshape(trimmed.settings.get("pairs_seen", [1] * len(numbers) ** 2), (len(numbers), -1))
-            for pair in np.argwhere(np.triu(seen == 0)):
-                names = " and ".join(chemical_symbols[trimmed.numbers[k]] for k in pair)
-                self._warn_once(f"{names} were never neighbours in the training data")
         return self._context
-
-    def _warn_once(self, fact: str) -> None:
-        if fact not in self._warned:
-            self._warned.add(fact)
-            warnings.warn(f"{os.path.basename(self.parameters.path)}: {fact}", stacklevel=2)
 
     def _results_of(self, atoms: Atoms, arrays: dict[str, Array], k: int, rows: slice) -> Results:
         energy, forces, virial = float(arrays["energy"][k]), arrays["forces"][rows], arrays["virial"][k]

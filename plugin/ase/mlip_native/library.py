@@ -76,6 +76,21 @@ class Results(c.Structure):
     _fields_ = [(name, HANDLE) for name in RESULTS]
 
 
+class ClosePair(c.Structure):
+    _fields_ = [
+        ("structure", c.c_int),
+        ("atoms", c.c_int * 2),
+        ("atomic_numbers", c.c_int * 2),
+        ("distance", c.c_double),
+        ("limit", c.c_double),
+        ("is_from_data", c.c_bool),
+    ]
+
+
+class Watch(c.Structure):
+    _fields_ = [("last_share", c.c_double), ("has_told_of", c.c_bool * 119 * 119), ("text", c.c_char * 256)]
+
+
 class Parameter(c.Structure):
     _fields_ = [("name", TEXT), ("rows", c.c_int), ("columns", c.c_int), ("offset", c.c_size_t)]
 
@@ -110,6 +125,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "device": (TEXT, HANDLE),
     "memory": (c.c_size_t, HANDLE),
     "cost": (Costs, HANDLE),
+    "close_pairs": (c.c_int, HANDLE, c.POINTER(c.POINTER(ClosePair))),
+    "warning": (TEXT, c.POINTER(Watch), c.POINTER(ClosePair)),
     "compute": (c.c_int, HANDLE, c.POINTER(Structure), c.c_int, c.POINTER(Results), ERROR),
 }
 

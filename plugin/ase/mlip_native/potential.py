@@ -12,7 +12,19 @@ import numpy as np
 from ase import Atoms
 from numpy.typing import ArrayLike, NDArray
 
-from .library import HANDLE, RESULTS, MLIPError, Options, Results, State, Structure, checked, library
+from .library import (
+    HANDLE,
+    RESULTS,
+    ClosePair,
+    MLIPError,
+    Options,
+    Results,
+    State,
+    Structure,
+    Watch,
+    checked,
+    library,
+)
 from .state import state_of
 
 Array = NDArray[np.float64]
@@ -137,3 +149,13 @@ class Context:
         with self._lock:
             checked(self.library.mlip_compute, self.handle, structures, len(frames), results)
         return arrays
+
+    def warnings(self, watch: Watch) -> list[tuple[int, str]]:
+        """What is news about close atoms in the last call, each with the index of its frame."""
+        pairs, news = c.POINTER(ClosePair)(), []
+        with self._lock:
+            for k in range(self.library.mlip_close_pairs(self.handle, pairs)):
+                if text := self.library.mlip_warning(watch, pairs[k]):
+                    first, second = pairs[k].atoms
+                    news.append((pairs[k].structure, f"atoms {first} and {second} {text.decode()}"))
+        return news
