@@ -29,6 +29,7 @@ static void create(arena *a, const plan *p, const mlip_options *options, engine 
   gpu *g = &e->gpu;
   gpu_open(g, a, options->local_rank);
   MIRROR_RESERVE(g, e->found, 1);
+  MIRROR_RESERVE(g, e->slope_unit, 1);
   GPU_RESERVE(g, e->on.sums, p->n_sums);
   e->on.data = fixed_tensors(a, p, &cuda_algebra, e, GPU_RESERVE(g, e->weights, p->n_weight_slots));
   prepare_steps(e);
@@ -103,6 +104,22 @@ static real *atom_row(engine *e, int t, int atom) {
                              : e->copies[t] + (size_t)e->row_of[atom] * row_stride(&e->graph->tensors[t]);
 }
 
+/* Fixed-point sums keep their digits only for terms near 1, and a mean loss has far smaller slopes. The
+ * gradient is linear in them, so they are divided by a power of two, which is exact, and it is multiplied
+ * again. With fp16 their size decides what overflows, so there it is the caller's to choose. */
+static void normalise_slopes(engine *e, size_t count) {
+  const int t = find_role(e->graph, ON_ATOMS, ROLE_CHARGE_SLOPE);
+  real *by_charge = t < 0 ? NULL : e->copies[t];
+  const size_t n_by_charge = by_charge ? (size_t)own_rows(e) * row_stride(&e->graph->tensors[t]) : 0;
+  double largest = 0;
+  for (size_t k = 0; k < count; k++) largest = fmax(largest, fabs(e->slopes.host[k]));
+  for (size_t k = 0; k < n_by_charge; k++) largest = fmax(largest, fabs(by_charge[k]));
+  const double unit = isnormal(largest) && e->precision != MLIP_FP16 ? exp2(logb(largest)) : 1;
+  for (size_t k = 0; k < count; k++) e->slopes.host[k] /= unit;
+  for (size_t k = 0; k < n_by_charge; k++) by_charge[k] = (real)(by_charge[k] / unit);
+  *e->slope_unit.host = unit;
+}
+
 /* It returns while the GPU works, so that the host can prepare the next batch. */
 static real *gradient(engine *e, const mlip_loss_slopes *slopes) {
   gpu_enter(&e->gpu);
@@ -112,7 +129,9 @@ static real *gradient(engine *e, const mlip_loss_slopes *slopes) {
   if (slopes->virial) memcpy(to + slots, slopes->virial, 6 * sizeof(double) * e->n_structures);
   for (size_t atom = 0; atom < (size_t)e->ranks.n_atoms && slopes->forces; atom++)
     memcpy(to + 7 * slots + 3 * (size_t)e->row_of[atom], slopes->forces + 3 * atom, 3 * sizeof(double));
+  normalise_slopes(e, size);
   UPLOAD(&e->gpu, e->slopes, size);
+  UPLOAD(&e->gpu, e->slope_unit, 1);
   run_gradient(e);
   return e->on.sums;
 }

@@ -63,6 +63,7 @@ struct engine {
   int n_structures;
   int *row_of;                        /* by atom or halo slot, on the host; -1 if left out */
   MIRRORED(double) positions, slopes; /* the latter by energies, virials, then forces */
+  MIRRORED(double) slope_unit;        /* what they, and those by charges, were divided by */
   MIRRORED(int) elements, site_row, row_site, row_structure, export_rows, n_listed, list_start, listed;
   cell_list_args cells;
   edge_lists edges;

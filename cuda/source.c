@@ -52,7 +52,7 @@ static void write_term(const writer *w, const term *t) {
                                          [TERM_MUL] = "*",
                                          [TERM_INVERSE] = "inverse",
                                          [TERM_SQRT] = "sqrtf",
-                                         [TERM_EXP] = "expf",
+                                         [TERM_EXP] = "exponential",
                                          [TERM_LOG] = "logf",
                                          [TERM_SINE] = "sinpif",
                                          [TERM_ERF] = "erff",

@@ -52,7 +52,8 @@ static void sum_over_ranks(engine *e, const void *argument) {
   gpu_wait(&e->gpu);
   for (int k = 0; k < count; k++) e->summed[k] = (double)e->feature_totals.host[k] / FIXED_ONE;
   e->ranks.sum(e->ranks.user, e->summed, count);
-  for (int k = 0; k < count; k++) e->feature_totals.host[k] = llrint(e->summed[k] * FIXED_ONE);
+  for (int k = 0; k < count; k++)
+    e->feature_totals.host[k] = llrint(fmax(-FIXED_LIMIT, fmin(e->summed[k], FIXED_LIMIT)) * FIXED_ONE);
   UPLOAD(&e->gpu, e->feature_totals, count);
 }
 
@@ -70,13 +71,20 @@ static void begin_stage(engine *e, int s) {
     gpu_pause(&e->gpu, (host_task){fetch_parameters, &e->plan->stages[s]});
 }
 
+static void finish_gradient(engine *e) {
+  const scaled_gradient args = {e->plan->n_gradient_slots, e->on.sums, e->slope_unit.device, e->found.device};
+  LAUNCH(&e->gpu, finish_gradient, args.n, 1, &args);
+}
+
 static void end_stage(engine *e, int s) {
   const stage *st = &e->plan->stages[s];
   for (int t = 0; t < e->graph->n_tensors && s < e->plan->n_stages - 1; t++)
     if (st->uses[t] && e->plan->places[t].kept == KEPT_SUMMED && e->shadows[t])
       flush_rows(e, e->shadows[t], tensor_base(&e->on, st, t), e->graph->tensors[t].rows, t);
-  if (e->plan->shares_gradients && stage_has_role(e->plan, s, ROLE_GRADIENT))
+  if (e->plan->shares_gradients && stage_has_role(e->plan, s, ROLE_GRADIENT)) {
+    finish_gradient(e);
     gpu_pause(&e->gpu, (host_task){send_gradients, st});
+  }
 }
 
 static void record_fixed_stage(engine *e, int s) {
@@ -176,10 +184,10 @@ static void record_copy(engine *e, role r) {
 static void record_results(engine *e, bool atom_virials) {
   gpu *g = &e->gpu;
   const size_t own = own_rows(e), slots = structure_slots(e);
-  const structure_rows sums[] = {
-      {own_rows(e), 1, 4, false, NULL, e->force.device + 3, e->row_structure.device, e->totals.device, NULL},
-      {own_rows(e), 6, 6, false, NULL, e->row_virial, e->row_structure.device, e->totals.device + slots,
-       NULL}};
+  const structure_rows sums[] = {{own_rows(e), 1, 4, false, NULL, e->force.device + 3,
+                                  e->row_structure.device, e->totals.device, e->found.device},
+                                 {own_rows(e), 6, 6, false, NULL, e->row_virial, e->row_structure.device,
+                                  e->totals.device + slots, e->found.device}};
   gpu_zero(g, e->totals.device, 7 * slots * sizeof(fixed));
   for (int k = 0; k < 2; k++)
     LAUNCH(g, sum_structures, (own + RUN_ROWS - 1) / RUN_ROWS, sums[k].width, &sums[k]);
@@ -217,9 +225,13 @@ static void record_backward(pass *p) {
   gpu_zero(&e->gpu, e->on.sums, e->plan->n_sums * sizeof(real));
   for (int s = e->plan->n_forward + 1; s < last; s++) record_stage(p, s);
   record_fixed_stage(e, last);
+  if (!e->plan->shares_gradients) finish_gradient(e);
 }
 
-static void record_refresh(pass *p) { record_fixed_stage(p->e, 0); }
+static void record_refresh(pass *p) {
+  gpu_zero(&p->e->gpu, p->e->found.device, sizeof(faults)); /* an earlier overflow would spoil the tables */
+  record_fixed_stage(p->e, 0);
+}
 
 /* ---- Replaying ---- */
 

@@ -10,11 +10,11 @@ enum {
 /* Sums that many threads add to are integers. Their order then does not matter, so results repeat. */
 typedef long long fixed;
 #define FIXED_ONE 0x1p34
-#define FIXED_LIMIT 0x1p24 /* of one term */
+#define FIXED_LIMIT 0x1p28 /* of a term or a sum; at twice this they would wrap round */
 
 typedef struct {
   unsigned long long overlap; /* 0, or (site + 1) << 32 | other site, for two on one spot */
-  int overflow;               /* a term was not finite, or too large for `fixed` */
+  int overflow;               /* a term or a sum was not finite, or too large for `fixed` */
 } faults;
 
 enum { MOST_OPERANDS = 48 };

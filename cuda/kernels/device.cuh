@@ -57,18 +57,35 @@ DEVICE fixed to_fixed(double x, faults *found) {
 
 DEVICE float to_real(fixed x) { return (float)x * (float)(1 / FIXED_ONE); }
 
-DEVICE void accumulate(fixed *sum, fixed x) {
-  if (x) atomicAdd(reinterpret_cast<unsigned long long *>(sum), (unsigned long long)x);
+DEVICE double to_double(fixed x) { return (double)x / FIXED_ONE; }
+
+DEVICE bool is_below(fixed x, double limit) {
+  return x < (fixed)(limit * FIXED_ONE) && x > -(fixed)(limit * FIXED_ONE);
+}
+
+/* Only large terms wait for the sum, to check it. It would take 2^24 small ones to carry it from the limit to
+ * where it wraps, which is far more than any sum has. */
+template <class number> DEVICE void accumulate(fixed *sum, number term, faults *found) {
+  constexpr double SMALL = 16;
+  const fixed x = to_fixed(term, found);
+  unsigned long long *bits = reinterpret_cast<unsigned long long *>(sum);
+  if (x == 0) return;
+  if (is_below(x, SMALL))
+    atomicAdd(bits, (unsigned long long)x);
+  else if (!is_below((fixed)(atomicAdd(bits, (unsigned long long)x) + x), FIXED_LIMIT))
+    found->overflow = 1;
 }
 
 /* ---- For generated kernels ---- */
 
 DEVICE float inverse(float x) { return 1 / x; }
-DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+/* Within the CPU's bounds, which keep 1 / (1 + exp x) and its slope finite. NaN stays. */
+DEVICE float exponential(float x) { return expf(fabsf(x) > 80 ? copysignf(80, x) : x); }
+DEVICE float sigmoid(float x) { return 1 / (1 + exponential(-x)); }
 DEVICE float ramp(float x) { return x > 0 ? x : 0; }
-DEVICE float softplus(float x) { return ramp(x) + log1pf(expf(-fabsf(x))); }
+DEVICE float softplus(float x) { return ramp(x) + log1pf(exponential(-fabsf(x))); }
 DEVICE float is_positive(float x) { return x > 0; }
 DEVICE float fraction(float x) { return x - truncf(x); }
 
 DEVICE void put(float *at, float x, bool add, faults *) { *at = add ? *at + x : x; }
-DEVICE void put(fixed *at, float x, bool, faults *found) { accumulate(at, to_fixed(x, found)); }
+DEVICE void put(fixed *at, float x, bool, faults *found) { accumulate(at, x, found); }

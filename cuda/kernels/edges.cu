@@ -64,36 +64,34 @@ KERNEL(collect_tile) {
   const int i = row_index(), lane = lane_index();
   if (i >= args.n_atoms) return;
   const size_t row = args.first_row + i;
-  if (args.energy && lane == 0) accumulate(args.force + 4 * row + 3, to_fixed(args.energy[i], args.found));
+  if (args.energy && lane == 0) accumulate(args.force + 4 * row + 3, args.energy[i], args.found);
   if (!args.gradient) return;
-  fixed force[3] = {};
-  double virial[6] = {};
+  double force[3] = {}, virial[6] = {};
   for (int edge = args.first_edge[i] + lane; edge < args.first_edge[i + 1]; edge += GROUP) {
     const real *g = edge_vector(args.gradient, edge);
     const size_t neighbour = args.neighbour_row[edge];
 #pragma unroll
     for (int c = 0; c < 3; c++) {
-      const fixed push = to_fixed(g[c * EDGE_BLOCK], args.found);
-      force[c] += push;
-      accumulate(args.force + 4 * neighbour + c, -push);
+      force[c] += g[c * EDGE_BLOCK];
+      accumulate(args.force + 4 * neighbour + c, -g[c * EDGE_BLOCK], args.found);
     }
     double w[6];
     edge_virial(edge_vector(args.vectors, edge), g, w);
 #pragma unroll
     for (int c = 0; c < 6; c++) {
       virial[c] += w[c];
-      if (args.atom_virial) accumulate(args.atom_virial + 6 * neighbour + c, to_fixed(w[c] / 2, args.found));
+      if (args.atom_virial) accumulate(args.atom_virial + 6 * neighbour + c, w[c] / 2, args.found);
     }
   }
 #pragma unroll
   for (int c = 0; c < 3; c++) {
-    const fixed total = group_sum(force[c]);
-    if (lane == 0) accumulate(args.force + 4 * row + c, total);
+    const double total = group_sum(force[c]);
+    if (lane == 0) accumulate(args.force + 4 * row + c, total, args.found);
   }
 #pragma unroll
   for (int c = 0; c < 6; c++) {
-    const fixed total = to_fixed(group_sum(virial[c]), args.found);
-    if (lane == 0) accumulate(args.virial + 6 * row + c, total);
-    if (lane == 0 && args.atom_virial) accumulate(args.atom_virial + 6 * row + c, total / 2);
+    const double total = group_sum(virial[c]);
+    if (lane == 0) accumulate(args.virial + 6 * row + c, total, args.found);
+    if (lane == 0 && args.atom_virial) accumulate(args.atom_virial + 6 * row + c, total / 2, args.found);
   }
 }

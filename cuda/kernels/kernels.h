@@ -135,6 +135,15 @@ typedef struct {
 DECLARE_KERNEL(sum_structures, structure_rows);
 DECLARE_KERNEL(spread_totals, structure_rows);
 
+/* values *= *unit, or NaN after an overflow. */
+typedef struct {
+  size_t n;
+  real *values;
+  const double *unit;
+  const faults *found;
+} scaled_gradient;
+DECLARE_KERNEL(finish_gradient, scaled_gradient);
+
 /* Zeroes the rows that lie beyond the last edge. */
 typedef struct {
   const int *n_edges;

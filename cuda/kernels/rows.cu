@@ -23,9 +23,7 @@ KERNEL(pack_rows) {
   switch (args.format) {
   case FEATURES_AS_REAL: ((real *)args.message)[to] = ((const real *)args.table)[from]; break;
   case SUMS_AS_REAL: ((real *)args.message)[to] = to_real(((const fixed *)args.table)[from]); break;
-  case SUMS_AS_DOUBLE:
-    ((double *)args.message)[to] = (double)((const fixed *)args.table)[from] / FIXED_ONE;
-    break;
+  case SUMS_AS_DOUBLE: ((double *)args.message)[to] = to_double(((const fixed *)args.table)[from]); break;
   }
 }
 
@@ -35,10 +33,10 @@ KERNEL(unpack_rows) {
   switch (args.format) {
   case FEATURES_AS_REAL: ((real *)args.table)[to] = ((const real *)args.message)[from]; break;
   case SUMS_AS_REAL:
-    accumulate((fixed *)args.table + to, to_fixed(((const real *)args.message)[from], args.found));
+    accumulate((fixed *)args.table + to, ((const real *)args.message)[from], args.found);
     break;
   case SUMS_AS_DOUBLE:
-    accumulate((fixed *)args.table + to, to_fixed(((const double *)args.message)[from], args.found));
+    accumulate((fixed *)args.table + to, ((const double *)args.message)[from], args.found);
     break;
   }
 }
@@ -46,12 +44,12 @@ KERNEL(unpack_rows) {
 KERNEL(sum_structures) {
   ROW_AND_COLUMN((args.n_rows + RUN_ROWS - 1) / RUN_ROWS);
   const size_t end = MIN((row + 1) * RUN_ROWS, (size_t)args.n_rows);
-  fixed sum = 0;
+  double sum = 0;
   for (size_t k = row * RUN_ROWS; k < end; k++) {
     const size_t at = k * args.stride + column, structure = args.row_structure[k];
-    sum += args.values ? to_fixed(args.values[at], args.found) : args.sums[at];
+    sum += args.values ? args.values[at] : to_double(args.sums[at]);
     if (k + 1 < end && (size_t)args.row_structure[k + 1] == structure) continue;
-    accumulate(args.totals + structure * args.width + column, sum);
+    accumulate(args.totals + structure * args.width + column, sum, args.found);
     sum = 0;
   }
 }
@@ -59,7 +57,14 @@ KERNEL(sum_structures) {
 KERNEL(spread_totals) {
   ROW_AND_COLUMN(args.n_rows);
   real *at = args.values + row * args.stride + column;
-  *at = (args.add ? *at : 0) + to_real(args.totals[(size_t)args.row_structure[row] * args.width + column]);
+  const fixed total = args.totals[(size_t)args.row_structure[row] * args.width + column];
+  if (!is_below(total, FIXED_LIMIT)) args.found->overflow = 1; /* the host's sum over ranks stops there */
+  *at = (args.add ? *at : 0) + to_real(total);
+}
+
+KERNEL(finish_gradient) {
+  const size_t k = row_index();
+  if (k < args.n) args.values[k] = args.found->overflow ? NAN : (real)(args.values[k] * *args.unit);
 }
 
 KERNEL(zero_spare_rows) {
