@@ -15,14 +15,15 @@ DEVICE_TESTS := test_device test_ops test_optimiser test_physics
 
 # Each run is a target, so that they share the cores.
 RUNS := $(foreach kind,float32 float64,$(C_TESTS:%=run/$(kind)/%)) $(DEVICE_TESTS:%=run/emulated/%)
-QUIETLY = >$<.$(subst /,.,$@).log 2>&1 && echo "passed $@" || { cat $<.$(subst /,.,$@).log; false; }
+LOG = $<.$(subst /,.,$@).log
+QUIETLY = >$(LOG) 2>&1 && echo "passed $@" && sed -n '/listed below/,/^$$/s|^\[ *SKIPPED *\] \(\w*\)$$|  but SKIPPED \1|p' $(LOG) || { cat $(LOG); false; }
 run/emulated/%: build/float32/% build/emulated/libmlip_cuda.so
 	$(Q)MLIP_TEST_DEVICE=cuda MLIP_CUDA_LIBRARY=build/emulated/libmlip_cuda.so OMP_WAIT_POLICY=passive $< $(QUIETLY)
 run/%: build/%
 	$(Q)OMP_WAIT_POLICY=passive $< $(QUIETLY)
 
 test: all $(RUNS)
-	$(Q)$(PYTHON) -m pytest -q -n $(shell nproc) --maxprocesses 8 tests
+	$(Q)$(PYTHON) -m pytest -q -rfEs -n $(shell nproc) --maxprocesses 8 tests
 sanitize: $(C_TESTS:%=run/sanitized/%)
 test-install: all
 	$(Q)$(PYTHON) -m pytest -q -m install tests

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include "cpu/tile.h"
+
 #include <stdio.h>
 
 static double distance_to_nearest(const sample *s, const double *x, int n) {
@@ -50,7 +52,13 @@ mlip_results results_of(sample *s) {
                         .virial = s->virial,
                         .forces = (double *)s->forces,
                         .atom_energies = s->atom_energies,
-                        .atom_virials = (double *)s->atom_virials};
+                        .atom_virials = (double *)s->atom_virials,
+                        .charges = s->charges};
+}
+
+void add_close_pair(sample *s) {
+  memcpy(s->x[1], s->x[0], sizeof s->x[0]);
+  s->x[1][0] += 0.8;
 }
 
 void transform(sample *s, const double m[3][3]) {
@@ -110,15 +118,77 @@ void evaluate(mlip_context *c, sample *s) {
   assert_string_equal(error.message, "");
 }
 
+void require_instruction_set(const char *simd) {
+  static arena memory;
+  const instruction_set *sets[4];
+  if (FAILED(&memory)) assert_string_equal(memory.error.message, "");
+  setenv("MLIP_SIMD", simd, 1);
+  usable_instruction_sets(&memory, sets);
+  if (strcmp(sets[0]->name, simd)) skip();
+}
+
+sample random_slopes(int n, double size) {
+  sample slopes = {.n = n, .energy = 0.7 * size};
+  uint64_t seed = 3;
+  for (int k = 0; k < 6; k++) slopes.virial[k] = 0.1 * size * random_normal(&seed);
+  for (int k = 0; k < 3 * n; k++) slopes.forces[k / 3][k % 3] = size * random_normal(&seed);
+  for (int i = 0; i < n; i++) slopes.charges[i] = 0.1 * size * random_normal(&seed);
+  return slopes;
+}
+
+mlip_loss_slopes slopes_of(const sample *slopes) {
+  return (mlip_loss_slopes){&slopes->energy, slopes->virial, (const double *)slopes->forces, slopes->charges};
+}
+
+real *gradient_of(const mlip_potential *p, mlip_context *c, const sample *slopes) {
+  real *gradient = calloc(mlip_weight_count(p), sizeof(real));
+  const mlip_loss_slopes by_results = slopes_of(slopes);
+  assert_int_equal(mlip_gradient(c, &by_results, gradient, NULL), MLIP_OK);
+  return gradient;
+}
+
+/* ---- Comparisons ---- */
+
+static void check_value(double a, double b, double allowed, const char *what, size_t index, const char *file,
+                        int line) {
+  if (fabs(a - b) <= allowed) return;
+  print_error("%s[%zu] is %.12g, not %.12g within %g\n", what, index, a, b, allowed);
+  _fail(file, line);
+}
+
+static double largest_of(const double *values, int count) {
+  double largest = 0;
+  for (int k = 0; k < count; k++) largest = fmax(largest, fabs(values[k]));
+  return largest;
+}
+
+static int compare_numbers(const void *a, const void *b) {
+  const double *first = a, *second = b;
+  return (*first > *second) - (*first < *second);
+}
+
 void check_close(const double *a, const double *b, int count, double tolerance, const char *what,
                  const char *file, int line) {
-  double scale = 1;
-  for (int k = 0; k < count; k++) scale = fmax(scale, fabs(b[k]));
-  for (int k = 0; k < count; k++)
-    if (!(fabs(a[k] - b[k]) <= tolerance * scale)) {
-      print_error("%s[%d] is %.12g, not %.12g within %g\n", what, k, a[k], b[k], tolerance * scale);
-      _fail(file, line);
-    }
+  const double scale = fmax(1, largest_of(b, count));
+  for (int k = 0; k < count; k++) check_value(a[k], b[k], tolerance * scale, what, k, file, line);
+}
+
+/* What the errors of a part are relative to. Its terms cancel, so they may be some times larger than it. */
+static double scale_of_part(double part, double whole) { return fmin(5 * part, whole); }
+
+void check_rows(const double *a, const double *b, int rows, int width, double tolerance, const char *what,
+                const char *file, int line) {
+  const double least_size = 0.01; /* for where symmetry cancels every row */
+  double sizes[MOST_ATOMS] = {0};
+  assert_true(rows <= MOST_ATOMS);
+  for (int row = 0; row < rows; row++) sizes[row] = largest_of(b + row * width, width);
+  qsort(sizes, rows, sizeof *sizes, compare_numbers);
+  const double usual = fmax(least_size, sizes[rows / 2]);
+  const double whole = fmax(1, largest_of(b, rows * width));
+  for (int k = 0; k < rows * width; k++) {
+    const double own = largest_of(b + k / width * width, width);
+    check_value(a[k], b[k], tolerance * scale_of_part(fmax(own, usual), whole), what, k, file, line);
+  }
 }
 
 void check_contains(const char *text, const char *part, const char *file, int line) {
@@ -130,97 +200,173 @@ void check_contains(const char *text, const char *part, const char *file, int li
 void assert_same_results(const sample *a, const sample *b) {
   assert_close(&a->energy, &b->energy, 1, ROUNDING);
   assert_close(a->virial, b->virial, 6, ROUNDING);
-  assert_close((const double *)a->forces, (const double *)b->forces, 3 * b->n, ROUNDING);
-  assert_close(a->atom_energies, b->atom_energies, b->n, ROUNDING);
-  assert_close((const double *)a->atom_virials, (const double *)b->atom_virials, 6 * b->n, ROUNDING);
+  assert_rows_close(a->forces, b->forces, b->n, 3, ROUNDING);
+  assert_rows_close(a->atom_energies, b->atom_energies, b->n, 1, ROUNDING);
+  assert_rows_close(a->atom_virials, b->atom_virials, b->n, 6, ROUNDING);
+  assert_rows_close(a->charges, b->charges, b->n, 1, ROUNDING);
+}
+
+static size_t size_of(mlip_parameter part) { return (size_t)part.rows * part.columns; }
+
+static double largest_weight(const real *values, size_t count) {
+  double largest = 0;
+  for (size_t k = 0; k < count; k++) largest = fmax(largest, fabs(values[k]));
+  return largest;
+}
+
+void assert_same_gradients(const mlip_potential *p, const real *a, const real *b) {
+  const double whole = largest_weight(b, mlip_weight_count(p));
+  assert_true(whole > 0);
+  for (int k = 0; k < mlip_parameter_count(p); k++) {
+    const mlip_parameter part = mlip_parameter_at(p, k);
+    const double scale = scale_of_part(largest_weight(b + part.offset, size_of(part)), whole);
+    for (size_t w = 0; w < size_of(part); w++)
+      check_value(a[part.offset + w], b[part.offset + w], ROUNDING * scale, part.name, w, __FILE__, __LINE__);
+  }
 }
 
 /* ---- Finite differences ---- */
 
-static void assert_forces(mlip_context *c, const sample *s) {
-  static sample moved;
-  double expected[MOST_ATOMS][3] = {{0}};
-  for (int k = 0; k < 3 * s->n; k++)
-    for (int sign = -1; sign <= 1; sign += 2) {
-      moved = *s;
-      moved.x[k / 3][k % 3] += sign * STEP;
-      evaluate(c, &moved);
-      expected[k / 3][k % 3] -= sign * moved.energy / (2 * STEP);
-    }
-  assert_close((const double *)s->forces, (const double *)expected, 3 * s->n, TOLERANCE);
+/* A line through the space of positions, cells and weights, and a loss along it. */
+typedef struct line {
+  mlip_potential *potential;
+  mlip_context *context;
+  const sample *start, *slopes;
+  void (*move)(const struct line *along, double step, sample *s);
+  int index; /* of the coordinate, strain or parameter */
+  const real *weights, *direction;
+} line;
+
+typedef struct {
+  double value;
+  double noise; /* how far rounding may have moved it */
+} loss;
+enum { ULPS = 8 }; /* that a result may be off by */
+
+static void add_terms(loss *sum, const double *slopes, const double *results, int count) {
+  for (int k = 0; k < count; k++) {
+    sum->value += slopes[k] * results[k];
+    sum->noise += ULPS * EPSILON * fabs(slopes[k] * results[k]);
+  }
 }
 
-static void assert_virial(mlip_context *c, const sample *s) {
+static loss loss_at(const line *along, double step) {
+  static sample s;
+  const sample *slopes = along->slopes;
+  s = *along->start;
+  along->move(along, step, &s);
+  evaluate(along->context, &s);
+  loss sum = {.value = slopes->energy * s.energy};
+  for (int i = 0; i < s.n; i++) {
+    const double reference = mlip_reference_energies(along->potential)[s.elements[i]]; /* always float64 */
+    sum.noise += ULPS * slopes->energy *
+                 (EPSILON * fabs(s.atom_energies[i] - reference) + DBL_EPSILON * fabs(reference));
+  }
+  add_terms(&sum, slopes->virial, s.virial, 6);
+  add_terms(&sum, (const double *)slopes->forces, (const double *)s.forces, 3 * s.n);
+  add_terms(&sum, slopes->charges, s.charges, s.n);
+  return sum;
+}
+
+/* Each slope is judged by its own size. Rounding would hide a small one from a short step, so the step starts
+ * long, and is halved as long as the difference neither agrees nor has settled. */
+static void assert_slope(double derived, const line *along, double step, const char *what) {
+  double expected = INFINITY, allowed = 0;
+  for (int n_settled = 0; n_settled < 2 && fabs(expected - derived) > allowed; step /= 2) {
+    const loss behind = loss_at(along, -step), ahead = loss_at(along, step);
+    const double last = expected;
+    expected = (ahead.value - behind.value) / (2 * step);
+    allowed = TOLERANCE * fabs(expected) + (ahead.noise + behind.noise) / (2 * step);
+    n_settled = fabs(expected - last) <= allowed ? n_settled + 1 : 0;
+  }
+  check_value(derived, expected, allowed, what, along->index, __FILE__, __LINE__);
+}
+
+static void move_atom(const line *along, double step, sample *s) {
+  s->x[along->index / 3][along->index % 3] += step;
+}
+
+static void strain_cell(const line *along, double step, sample *s) {
   static const int row[] = {0, 1, 2, 1, 0, 0}, column[] = {0, 1, 2, 2, 2, 1};
-  static sample moved;
-  double expected[6] = {0}, by_atom[6] = {0}, step = STEP / 2;
+  double strain[3][3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+  strain[row[along->index]][column[along->index]] += step;
+  transform(s, strain);
+}
+
+static void move_parameter(const line *along, double step, sample *) {
+  const mlip_parameter part = mlip_parameter_at(along->potential, along->index);
+  const size_t bytes = mlip_weight_count(along->potential) * sizeof(real);
+  real *moved = memcpy(malloc(bytes), along->weights, bytes);
+  for (size_t w = part.offset; w < part.offset + size_of(part); w++)
+    moved[w] += (real)(step * along->direction[w]);
+  mlip_set_weights(along->potential, moved);
+  free(moved);
+}
+
+static void assert_forces(line along) {
+  along.move = move_atom;
+  for (int k = 0; k < 3 * along.start->n; k++) {
+    along.index = k;
+    assert_slope(-along.start->forces[k / 3][k % 3], &along, 16 * STEP, "-forces");
+  }
+}
+
+static void assert_virial(line along) {
+  const sample *s = along.start;
+  double by_atom[6] = {0};
+  along.move = strain_cell;
   for (int k = 0; k < 6; k++) {
-    for (int sign = -1; sign <= 1; sign += 2) {
-      double strain[3][3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
-      strain[row[k]][column[k]] += sign * step;
-      moved = *s;
-      transform(&moved, strain);
-      evaluate(c, &moved);
-      expected[k] -= sign * moved.energy / (2 * step);
-    }
+    along.index = k;
+    assert_slope(-s->virial[k], &along, 4 * STEP, "-virial");
     for (int i = 0; i < s->n; i++) by_atom[k] += s->atom_virials[i][k];
   }
-  assert_close(s->virial, expected, 6, TOLERANCE);
   assert_close(by_atom, s->virial, 6, ROUNDING);
 }
 
-/* A loss that is linear in the results, with the results of `slopes` as its coefficients. */
-static double loss_of(mlip_context *c, sample *s, const sample *slopes) {
-  evaluate(c, s);
-  double loss = slopes->energy * s->energy;
-  for (int k = 0; k < 6; k++) loss += slopes->virial[k] * s->virial[k];
-  for (int k = 0; k < 3 * s->n; k++) loss += slopes->forces[k / 3][k % 3] * s->forces[k / 3][k % 3];
-  return loss;
+static real *gradient_at(const line *along) {
+  static sample trained;
+  trained = *along->start;
+  mlip_context *trainer = context_of(along->potential, 2, true);
+  evaluate(trainer, &trained);
+  assert_same_results(&trained, along->start);
+  real *gradient = gradient_of(along->potential, trainer, along->slopes);
+  mlip_context_free(trainer);
+  return gradient;
 }
 
-/* Each parameter is moved along a random direction of its own. */
-static void assert_gradient(mlip_potential *p, mlip_context *c, sample *s) {
-  static sample slopes = {.energy = 0.7};
-  uint64_t seed = 3;
-  for (int k = 0; k < 6; k++) slopes.virial[k] = 0.1 * random_normal(&seed);
-  for (int k = 0; k < 3 * s->n; k++) slopes.forces[k / 3][k % 3] = random_normal(&seed);
-  size_t n = mlip_weight_count(p);
-  real *gradient = test_calloc(3 * n, sizeof(real)), *start = gradient + n, *moved = start + n;
-  memcpy(start, mlip_weights(p), n * sizeof(real));
-  mlip_context *trainer = context_of(p, 2, true);
-  static sample trained;
-  trained = *s;
-  evaluate(trainer, &trained);
-  assert_same_results(&trained, s);
-  assert_int_equal(
-      mlip_gradient(trainer,
-                    &(mlip_loss_slopes){&slopes.energy, slopes.virial, (double *)slopes.forces, NULL},
-                    gradient, NULL),
-      MLIP_OK);
-
+/* Each parameter moves in a random direction, though each weight uphill, so that their terms do not cancel.
+ */
+static void assert_gradient(line along) {
+  static sample slopes;
+  slopes = random_slopes(along.start->n, 1);
+  along.slopes = &slopes;
+  mlip_potential *p = along.potential;
+  const size_t bytes = mlip_weight_count(p) * sizeof(real);
+  real *gradient = gradient_at(&along);
+  real *weights = memcpy(malloc(bytes), mlip_weights(p), bytes);
+  real *direction = malloc(bytes);
+  along.weights = weights;
+  along.direction = direction;
+  along.move = move_parameter;
+  uint64_t seed = 1;
   int n_felt = 0;
-  double derived[200] = {0}, expected[200] = {0};
   for (int k = 0; k < mlip_parameter_count(p); k++) {
-    mlip_parameter part = mlip_parameter_at(p, k);
-    size_t size = (size_t)part.rows * part.columns;
-    for (int sign = -1; sign <= 1; sign += 2) {
-      uint64_t direction = k;
-      memcpy(moved, start, n * sizeof(real));
-      for (size_t w = part.offset; w < part.offset + size; w++) {
-        double along = random_normal(&direction) / sqrt(part.rows);
-        moved[w] += (real)(sign * STEP * along);
-        derived[k] += gradient[w] * along / 2;
-      }
-      mlip_set_weights(p, moved);
-      expected[k] += sign * loss_of(c, s, &slopes) / (2 * STEP);
+    const mlip_parameter part = mlip_parameter_at(p, k);
+    double slope = 0;
+    for (size_t w = part.offset; w < part.offset + size_of(part); w++) {
+      direction[w] = (real)(random_normal(&seed) / sqrt(part.rows));
+      if (direction[w] * gradient[w] < 0) direction[w] *= -1;
+      slope += direction[w] * gradient[w];
     }
-    n_felt += expected[k] != 0;
+    along.index = k;
+    assert_slope(slope, &along, 32 * STEP, part.name);
+    n_felt += slope != 0;
   }
   assert_true(n_felt >= 0.8 * mlip_parameter_count(p));
-  assert_close(derived, expected, mlip_parameter_count(p), TOLERANCE);
-  mlip_set_weights(p, start);
-  mlip_context_free(trainer);
-  test_free(gradient);
+  mlip_set_weights(p, weights);
+  free(gradient);
+  free(weights);
+  free(direction);
 }
 
 void assert_derivatives(mlip_potential *p, const sample *given) {
@@ -229,8 +375,10 @@ void assert_derivatives(mlip_potential *p, const sample *given) {
   mlip_context *c = context_of(p, 1, false);
   evaluate(c, &s);
   assert_true(fabs(s.virial[0]) + fabs(s.virial[1]) + fabs(s.virial[2]) > 1e-3);
-  assert_forces(c, &s);
-  assert_virial(c, &s);
-  assert_gradient(p, c, &s);
+  static const sample energy_alone = {.energy = 1};
+  const line along = {.potential = p, .context = c, .start = &s, .slopes = &energy_alone};
+  assert_forces(along);
+  assert_virial(along);
+  assert_gradient(along);
   mlip_context_free(c);
 }

@@ -6,7 +6,7 @@
 static const char *const wide_models[] = {
     "acenet {\"layers\": 1, \"channels\": 16}", "acenet {\"layers\": 2, \"channels\": 48, \"l_max\": 1}",
     "acenet {\"layers\": 2, \"channels\": 21, \"hidden\": 40, \"l_max\": 2}", NULL};
-static sample a, b;
+static sample a, b, slopes;
 
 typedef struct {
   const char *simd; /* portable interprets every formula */
@@ -14,8 +14,8 @@ typedef struct {
   size_t budget;
 } way;
 
-/* Returns the gradient, if `gradient` has room for it. */
-static void run(const mlip_potential *p, way how, sample *s, double *gradient) {
+/* Also trains, if there is room for a `gradient`. */
+static void run(const mlip_potential *p, way how, sample *s, real *gradient) {
   static arena memory;
   if (FAILED(&memory)) assert_string_equal(memory.error.message, "");
   setenv("MLIP_SIMD", how.simd, 1);
@@ -25,7 +25,6 @@ static void run(const mlip_potential *p, way how, sample *s, double *gradient) {
                                 graph_derive(&memory, p->graph, &(mlip_options){.training = gradient}),
                                 how.budget, MLIP_SHARD_NOTHING),
                      &(mlip_options){.threads = how.threads}, &e);
-  unsetenv("MLIP_SIMD");
   const mlip_structure structure = structure_of(s);
   const mlip_results results = results_of(s);
   memcpy(e->weights, p->weights, p->graph->n_weights * sizeof(real));
@@ -39,41 +38,48 @@ static void run(const mlip_potential *p, way how, sample *s, double *gradient) {
       memset(cpu_backend.atom_row(e, t, i), 0, e->graph->tensors[t].width * sizeof(real));
   cpu_backend.compute(e, sites.positions, sites.elements, &results);
   if (gradient) {
-    const real *values =
-        cpu_backend.gradient(e, &(mlip_loss_slopes){&s->energy, s->virial, (double *)s->forces, NULL});
-    for (size_t k = 0; k < p->graph->n_weights; k++) gradient[k] = values[k];
+    const mlip_loss_slopes by_results = slopes_of(&slopes);
+    memcpy(gradient, cpu_backend.gradient(e, &by_results), p->graph->n_weights * sizeof(real));
   }
   cpu_backend.destroy(e);
   arena_free(&memory);
 }
 
-/* An instruction set that the processor lacks runs as the next narrower one. */
-static void kernels_match_the_interpreter(void **state) {
-  const char *const *models = *state;
+static void compare_with_interpreter(const char *const *models, const char *simd) {
   static const way ways[] = {
-      {"portable", 1, 0}, {"avx2", 2, 300}, {"avx2", 1, 0}, {"avx512", 2, 0}, {"avx512", 1, SIZE_MAX}};
+      {"portable", 2, 0}, {"avx2", 2, 300}, {"avx2", 1, 0}, {"avx512", 2, 0}, {"avx512", 1, SIZE_MAX}};
   for (int m = 0; models[m]; m++) {
     mlip_potential *p = random_potential(models[m]);
-    int n = (int)mlip_weight_count(p);
-    double *expected = test_calloc(2 * n, sizeof(double)), *gradient = expected + n;
+    real *expected = calloc(mlip_weight_count(p), sizeof(real));
+    real *gradient = calloc(mlip_weight_count(p), sizeof(real));
     a = random_sample(m ? 37 : 130, "TTF", m);
-    a.x[1][0] = a.x[0][0] + 0.8, a.x[1][1] = a.x[0][1], a.x[1][2] = a.x[0][2]; /* within reach of ZBL */
+    add_close_pair(&a);
+    slopes = random_slopes(a.n, 1);
     run(p, (way){"portable", 1, SIZE_MAX}, &a, expected);
     for (const way *how = ways; how < ways + COUNT(ways); how++) {
+      if (strcmp(how->simd, simd)) continue;
       b = a;
       run(p, *how, &b, NULL);
       assert_same_results(&b, &a);
       run(p, (way){how->simd, how->threads, SIZE_MAX}, &b, gradient);
-      assert_close(gradient, expected, n, ROUNDING);
+      assert_same_gradients(p, gradient, expected);
     }
-    test_free(expected);
+    free(expected);
+    free(gradient);
     mlip_potential_free(p);
   }
 }
 
+static void kernels_match_the_interpreter(void **state) {
+  const char *simd = *state;
+  require_instruction_set(simd);
+  compare_with_interpreter(small_models, simd);
+  compare_with_interpreter(wide_models, simd);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      cmocka_unit_test_prestate(kernels_match_the_interpreter, (void *)small_models),
-      cmocka_unit_test_prestate(kernels_match_the_interpreter, (void *)wide_models)};
+  const struct CMUnitTest tests[] = {WITH_SET(kernels_match_the_interpreter, portable),
+                                     WITH_SET(kernels_match_the_interpreter, avx2),
+                                     WITH_SET(kernels_match_the_interpreter, avx512)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,38 +28,41 @@ static void evaluate_on_cpu(sample *s) {
   mlip_context_free(c);
 }
 
+/* The slopes of a real loss are small, since it is a mean, and the gradient must be as exact with them. */
 static void results_and_gradients_match_the_cpu(void **) {
-  int n = (int)mlip_weight_count(potential);
-  double *gradients = test_calloc(2 * n, sizeof(double));
-  real *found = test_calloc(n, sizeof(real));
+  static sample slopes;
   a = random_sample(90, "TTF", 4);
-  a.x[1][0] = a.x[0][0] + 0.8, a.x[1][1] = a.x[0][1], a.x[1][2] = a.x[0][2]; /* within reach of ZBL */
+  add_close_pair(&a);
   evaluate_on_cpu(&a);
+  slopes = random_slopes(a.n, 1e-6);
+  real *gradients[2];
   for (int way = 0; way < 2; way++) {
     mlip_context *c = open_context(
         (mlip_options){.device = way ? test_device() : "cpu", .threads = 1 + way, .training = true});
     b = a;
     evaluate(c, &b);
     assert_same_results(&b, &a);
-    assert_int_equal(
-        mlip_gradient(
-            c, &(mlip_loss_slopes){.energy = &a.energy, .virial = a.virial, .forces = (double *)a.forces},
-            found, NULL),
-        MLIP_OK);
-    for (int k = 0; k < n; k++) gradients[way * n + k] = found[k];
+    gradients[way] = gradient_of(potential, c, &slopes);
     mlip_context_free(c);
   }
-  assert_close(gradients + n, gradients, n, ROUNDING);
-  test_free(gradients);
-  test_free(found);
+  assert_same_gradients(potential, gradients[1], gradients[0]);
+  free(gradients[0]);
+  free(gradients[1]);
 }
 
-/* With the results as the slopes of the loss. The caller frees it. */
-static real *gradient_of(mlip_context *c, sample *s) {
-  real *gradient = test_calloc(mlip_weight_count(potential), sizeof(real));
-  const mlip_loss_slopes slopes = {&s->energy, s->virial, (double *)s->forces, NULL};
-  assert_int_equal(mlip_gradient(c, &slopes, gradient, NULL), MLIP_OK);
-  return gradient;
+static void moments_match_the_cpu(void **) {
+  enum { N = 40 };
+  double moments[2][N][9];
+  a = random_sample(N, "FTF", 6);
+  const mlip_structure structure = structure_of(&a);
+  for (int way = 0; way < 2; way++) {
+    mlip_context *c = open_context(
+        (mlip_options){.device = way ? test_device() : "cpu", .threads = 1 + way, .moments = true});
+    const mlip_results results = {.energy = &a.energy, .moments = (double *)moments[way]};
+    assert_int_equal(mlip_compute(c, &structure, 1, &results, NULL), MLIP_OK);
+    mlip_context_free(c);
+  }
+  assert_rows_close(moments[1], moments[0], N, 9, ROUNDING);
 }
 
 static void results_repeat_whatever_ran_before(void **) {
@@ -80,20 +83,19 @@ static void gradients_repeat_whatever_ran_before(void **) {
   a = random_sample(20, "FFF", 1);
   b = random_sample(50, "FFF", 2);
   evaluate(c, &a);
-  real *first = gradient_of(c, &a);
+  real *first = gradient_of(potential, c, &a);
   evaluate(c, &b);
-  test_free(gradient_of(c, &b));
+  free(gradient_of(potential, c, &b));
   evaluate(c, &a);
-  real *again = gradient_of(c, &a);
+  real *again = gradient_of(potential, c, &a);
   assert_memory_equal(first, again, mlip_weight_count(potential) * sizeof(real));
-  test_free(first);
-  test_free(again);
+  free(first);
+  free(again);
   mlip_context_free(c);
 }
 
 /* As when atoms come and go between ranks, or batches vary: each call builds new lists, of another size. */
 static void sizes_that_recur_need_no_new_graphs_or_memory(void **) {
-  if (!count) skip();
   static const int sizes[] = {66, 31, 33, 64, 12};
   mlip_context *c = context_of(potential, 1, false);
   emulated_counts before;
@@ -129,7 +131,7 @@ static void a_batch_matches_its_structures(void **) {
   for (int k = 0, first = 0; k < N; first += each[k++].n) {
     assert_close(&energies[k], &each[k].energy, 1, ROUNDING);
     assert_close(virials[k], each[k].virial, 6, ROUNDING);
-    assert_close((double *)(a.forces + first), (double *)each[k].forces, 3 * each[k].n, ROUNDING);
+    assert_rows_close(a.forces + first, each[k].forces, each[k].n, 3, ROUNDING);
   }
   mlip_context_free(c);
 }
@@ -239,7 +241,6 @@ static int repair_the_gpu(void **) {
 }
 
 static void failures_of_the_gpu_are_named(void **) {
-  if (!count) skip();
   setenv("EMULATED_FAULT", "1", 1);
   assert_refused(MLIP_NO_DEVICE, "differs from the CPU");
   repair_the_gpu(NULL);
@@ -269,21 +270,22 @@ int main(void) {
   if (FAILED(&memory)) return 1;
   void *emulation = getenv("MLIP_CUDA_LIBRARY") ? dlopen(getenv("MLIP_CUDA_LIBRARY"), RTLD_NOW) : NULL;
   if (emulation) count = dlsym(emulation, "emulated_count"), transfer = dlsym(emulation, "emulated_transfer");
-  const struct CMUnitTest tests[] = {
-      cmocka_unit_test(results_and_gradients_match_the_cpu),
-      cmocka_unit_test(results_repeat_whatever_ran_before),
-      cmocka_unit_test(a_batch_matches_its_structures),
-      cmocka_unit_test(lists_are_kept_within_the_skin),
-      cmocka_unit_test(a_domain_with_a_halo_matches_its_structure),
-      cmocka_unit_test(gradients_repeat_whatever_ran_before),
+  const struct CMUnitTest of_each_model[] = {cmocka_unit_test(results_and_gradients_match_the_cpu),
+                                             cmocka_unit_test(gradients_repeat_whatever_ran_before),
+                                             cmocka_unit_test(a_domain_with_a_halo_matches_its_structure)};
+  const struct CMUnitTest of_acenet[] = {
+      cmocka_unit_test(results_repeat_whatever_ran_before), cmocka_unit_test(moments_match_the_cpu),
+      cmocka_unit_test(a_batch_matches_its_structures), cmocka_unit_test(lists_are_kept_within_the_skin)};
+  const struct CMUnitTest of_the_emulation[] = {
       cmocka_unit_test(sizes_that_recur_need_no_new_graphs_or_memory),
       cmocka_unit_test_teardown(failures_of_the_gpu_are_named, repair_the_gpu)};
-  const struct CMUnitTest of_each_model[] = {tests[0], tests[4], tests[5]};
   int failed = 0;
   for (int k = 0; k < COUNT(models); k++) {
     if (k) setenv("MLIP_CUDA_TILE", "37", 1);
     potential = random_potential(models[k]);
-    failed += cmocka_run_group_tests(tests, NULL, NULL);
+    failed += cmocka_run_group_tests(of_each_model, NULL, NULL);
+    failed += cmocka_run_group_tests(of_acenet, NULL, NULL);
+    if (count) failed += cmocka_run_group_tests(of_the_emulation, NULL, NULL);
     mlip_potential_free(potential);
   }
   for (const char *const *model = small_models + 1; *model; model++) {
@@ -292,8 +294,8 @@ int main(void) {
     mlip_potential_free(potential);
   }
   potential = random_potential(MANY_COUPLINGS);
-  failed +=
-      cmocka_run_group_tests_name("many couplings", ((const struct CMUnitTest[]){tests[0]}), NULL, NULL);
+  failed += cmocka_run_group_tests_name("many couplings", ((const struct CMUnitTest[]){of_each_model[0]}),
+                                        NULL, NULL);
   mlip_potential_free(potential);
   arena_free(&memory);
   return failed;

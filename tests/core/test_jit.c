@@ -2,8 +2,6 @@
 #include "cpu/formulas.h"
 #include "support.h"
 
-#include <float.h>
-
 enum { ROWS = 150, CENTRES = 7, MOST_DIM = 30, MOST_CHANNELS = 96 };
 static arena memory;
 static int row_index[ROWS];
@@ -23,7 +21,7 @@ static void run_with(const char *simd, const kernel_layout *layout, const kernel
   compiled_formula f;
   compile_formula(&code, sets, layout, &f);
   make_executable(&code);
-  assert_int_equal(code.n_interpreted, !strcmp(sets[0]->name, "portable"));
+  assert_int_equal(code.n_interpreted, !strcmp(simd, "portable"));
   run_formula(&code, &f, call, NEW(&memory, real, code.workspace));
   free_executable(&code);
 }
@@ -75,7 +73,8 @@ static kernel_layout random_layout(uint64_t *seed) {
   return layout;
 }
 
-static void random_formulas(void **) {
+static void random_formulas(void **simd) {
+  require_instruction_set(*simd);
   static const int first_edge[CENTRES + 1] = {0, 0, 1, 40, 40, 77, ROWS, ROWS};
   static double found[2][ROWS * MOST_DIM * MOST_CHANNELS];
   for (int row = 0; row < ROWS; row++) row_index[row] = row * row % 37;
@@ -88,7 +87,7 @@ static void random_formulas(void **) {
       for (int k = 0; k < layout.n_operands; k++)
         calls[way].at[k] =
             way && k < layout.n_in ? calls[0].at[k] : (operand){values_for(&layout.at[k], k), row_index};
-      run_with(!way ? "portable" : trial % 2 ? "avx2" : "avx512", &layout, &calls[way]);
+      run_with(way ? *simd : "portable", &layout, &calls[way]);
     }
     for (int k = layout.n_in; k < layout.n_operands; k++) {
       const operand_layout *o = &layout.at[k];
@@ -104,7 +103,8 @@ static void random_formulas(void **) {
   }
 }
 
-static void functions_are_accurate(void **) {
+static void functions_are_accurate(void **simd) {
+  require_instruction_set(*simd);
   enum { N = 4096 };
   static const struct {
     term_kind kind;
@@ -113,22 +113,20 @@ static void functions_are_accurate(void **) {
                {TERM_SINE, -2, 2, 1},        {TERM_ERF, -8, 8, 1},          {TERM_SIGMOID, -60, 200, 0},
                {TERM_SOFTPLUS, -60, 200, 0}, {TERM_STEP, -1e-30, 1e-30, 1}, {TERM_FRACTION, 0, 300, 0},
                {TERM_RAMP, -1, 1, 1}};
-  const double unit = sizeof(real) == 4 ? FLT_EPSILON : DBL_EPSILON;
-  static real x[N], y[3][N];
+  static real x[N], y[2][N];
   for (int c = 0; c < COUNT(cases); c++) {
     formula *f = formula_new(&memory);
     store(f, 0, 0, apply(f, cases[c].kind, load(f, 0, 0)));
     const operand_layout row = {ROWS_DIRECT, N, 1, N, true, false, false};
     for (int k = 0; k < N; k++) x[k] = (real)(cases[c].low + (cases[c].high - cases[c].low) * k / N);
-    for (int way = 0; way < 3; way++)
-      run_with((const char *[]){"portable", "avx2", "avx512"}[way],
-               &(kernel_layout){f, LOOP_ROWS, N, 1, 2, {row, row}},
+    for (int way = 0; way < 2; way++)
+      run_with(way ? *simd : "portable", &(kernel_layout){f, LOOP_ROWS, N, 1, 2, {row, row}},
                &(kernel_call){.rows = 1, .at = {{x, NULL}, {y[way], NULL}}});
     double worst = 0;
-    for (int k = 0; k < 2 * N; k++) {
-      double expected = y[0][k / 2], error = fabs(y[1 + k % 2][k / 2] - expected);
+    for (int k = 0; k < N; k++) {
+      double expected = y[0][k], error = fabs(y[1][k] - expected);
       if (error != 0)
-        worst = isnan(error) ? INFINITY : fmax(worst, error / unit / fmax(fabs(expected), cases[c].floor));
+        worst = isnan(error) ? INFINITY : fmax(worst, error / EPSILON / fmax(fabs(expected), cases[c].floor));
     }
     assert_close(&worst, &(double){0}, 1, 5);
   }
@@ -137,7 +135,8 @@ static void functions_are_accurate(void **) {
 
 int main(void) {
   if (FAILED(&memory)) return 1;
-  const struct CMUnitTest tests[] = {cmocka_unit_test(random_formulas),
-                                     cmocka_unit_test(functions_are_accurate)};
+  const struct CMUnitTest tests[] = {WITH_SET(random_formulas, avx2), WITH_SET(random_formulas, avx512),
+                                     WITH_SET(functions_are_accurate, avx2),
+                                     WITH_SET(functions_are_accurate, avx512)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

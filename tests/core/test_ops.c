@@ -99,6 +99,23 @@ static void splines_and_harmonics(graph *g) {
   finish_atoms(g, invariants(g, reshaped(A, 16, C), 3, 2));
 }
 
+/* 1 / (1 + exp x), where exp x would be infinite on some atoms. */
+static void steep_switch(graph *g) {
+  view x = atom_features(g), y = graph_like(g, x, 1, C);
+  formula *f = formula_new(g->arena);
+  expr a = load(f, 0, 0), rise = apply(f, TERM_EXP, times(f, 100, mul(f, a, a)));
+  store(f, 0, 0, add(f, a, apply(f, TERM_INVERSE, add(f, constant(f, 1), rise))));
+  graph_formula(g, f, VIEWS(x), VIEWS(y));
+  finish_atoms(g, y);
+}
+
+static double huge;
+static view huge_features(graph *g) { return product(g, atom_features(g), one_number(g, huge)); }
+static void huge_energy(graph *g) { add_into(g, flattened(huge_features(g)), g->energy); }
+static void huge_total(graph *g) {
+  finish_atoms(g, product(g, graph_total(g, huge_features(g)), one_number(g, 0.01 / huge)));
+}
+
 static mlip_potential *potential_of(void (*build)(graph *)) {
   mlip_potential *p = potential_new();
   if (FAILED(&p->arena)) assert_string_equal(p->arena.error.message, "");
@@ -137,6 +154,45 @@ static void totals_stay_within_their_structure(void **) {
   mlip_potential_free(p);
 }
 
+/* The interpreter has no bound on exp. */
+static void a_steep_switch_stays_finite(void **) {
+  require_instruction_set("avx2");
+  check(steep_switch);
+}
+
+static int allow_all_instructions(void **) { return unsetenv("MLIP_SIMD"); }
+
+/* Returns whether the device gave results. A GPU may refuse, since its sums have a limit. */
+static bool is_right_or_refused(const mlip_potential *p) {
+  static sample s, expected;
+  s = expected = random_sample(200, "TTT", 1);
+  mlip_context *cpu = context_with(p, (mlip_options){.device = "cpu"});
+  evaluate(cpu, &expected);
+  mlip_context_free(cpu);
+  mlip_context *c;
+  mlip_error error;
+  const mlip_structure structure = structure_of(&s);
+  const mlip_results results = results_of(&s);
+  const bool refused = mlip_context_create(p, &(mlip_options){.device = test_device()}, &c, &error) ||
+                       mlip_compute(c, &structure, 1, &results, &error);
+  mlip_context_free(c);
+  if (refused)
+    assert_contains(error.message, "not finite");
+  else
+    assert_same_results(&s, &expected);
+  return !refused;
+}
+
+static void huge_sums_never_wrap_round(void **) {
+  void (*const builds[])(graph *) = {huge_energy, huge_total};
+  for (int k = 0; k < COUNT(builds); k++)
+    for (huge = 1e4; huge < 1e8; huge *= 4) {
+      mlip_potential *p = potential_of(builds[k]);
+      assert_true(is_right_or_refused(p) || huge > 1e4);
+      mlip_potential_free(p);
+    }
+}
+
 static void model(void **state) { check(*(void (**)(graph *))*state); }
 #define MODEL(build)                                                                                         \
   {                                                                                                          \
@@ -145,12 +201,21 @@ static void model(void **state) { check(*(void (**)(graph *))*state); }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(functions),   MODEL(by_element),
-      MODEL(by_neighbour_element),   MODEL(by_pair),
-      MODEL(edge_to_centre_to_edge), MODEL(gather_then_gate),
-      MODEL(sum_onto_neighbours),    MODEL(linear_on_atoms),
-      MODEL(linear_on_edges),        MODEL(linear_on_parameters),
-      MODEL(linear_by_element),      MODEL(total),
-      MODEL(splines_and_harmonics),  cmocka_unit_test(totals_stay_within_their_structure)};
+      cmocka_unit_test(functions),
+      MODEL(by_element),
+      MODEL(by_neighbour_element),
+      MODEL(by_pair),
+      MODEL(edge_to_centre_to_edge),
+      MODEL(gather_then_gate),
+      MODEL(sum_onto_neighbours),
+      MODEL(linear_on_atoms),
+      MODEL(linear_on_edges),
+      MODEL(linear_on_parameters),
+      MODEL(linear_by_element),
+      MODEL(total),
+      MODEL(splines_and_harmonics),
+      cmocka_unit_test(totals_stay_within_their_structure),
+      cmocka_unit_test(huge_sums_never_wrap_round),
+      cmocka_unit_test_teardown(a_steep_switch_stays_finite, allow_all_instructions)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

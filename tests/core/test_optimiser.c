@@ -42,7 +42,7 @@ static double step(double scale) {
 }
 
 static real *part_of_state(mlip_part part) {
-  real *values = test_calloc(mlip_part_size(context, part) + 1, sizeof(real));
+  real *values = calloc(mlip_part_size(context, part) + 1, sizeof(real));
   assert_int_equal(mlip_read_part(context, part, values, NULL), MLIP_OK);
   return values;
 }
@@ -50,7 +50,7 @@ static real *part_of_state(mlip_part part) {
 static real *averaged(int expected_skips) {
   real *counters = part_of_state(MLIP_COUNTERS);
   assert_int_equal(counters[MLIP_SKIPPED_STEPS], expected_skips);
-  test_free(counters);
+  free(counters);
   return part_of_state(MLIP_AVERAGE);
 }
 
@@ -68,8 +68,8 @@ static void a_gradient_that_is_not_finite_is_skipped(void **) {
   assert_memory_equal(before, after, mlip_weight_count(potential) * sizeof(real));
   for (int k = 0; k < 10; k++) step(1);
   assert_true(step(1) < first);
-  test_free(before);
-  test_free(after);
+  free(before);
+  free(after);
 }
 
 static void frozen_weights_stay_and_the_average_follows(void **) {
@@ -81,7 +81,8 @@ static void frozen_weights_stay_and_the_average_follows(void **) {
   assert_memory_not_equal(raw, start, n * sizeof(real));
   for (size_t k = 0; k < n; k++)
     assert_close(&(double){average[k]}, &(double){start[k] + 0.25 * (raw[k] - start[k])}, 1, 2e-7);
-  test_free(raw), test_free(average);
+  free(raw);
+  free(average);
 }
 
 static void a_restored_state_goes_on_exactly(void **) {
@@ -95,7 +96,53 @@ static void a_restored_state_goes_on_exactly(void **) {
       assert_int_equal(mlip_write_part(context, part, saved[part], NULL), MLIP_OK);
   }
   assert_true(errors[0] == errors[1]);
-  for (mlip_part part = 0; part < MLIP_N_PARTS; part++) test_free(saved[part]);
+  for (mlip_part part = 0; part < MLIP_N_PARTS; part++) free(saved[part]);
+}
+
+/* The norm of each part of the gradient that rank 0 of two would send. Nothing comes back. */
+typedef struct {
+  double norms[100];
+  int count;
+} outbox;
+
+static void note_norm(void *user, const real *values, const int *counts, int total, real *sums) {
+  outbox *sent = user;
+  double *norm = &sent->norms[sent->count++];
+  for (int k = 0; k < total; k++) *norm = hypot(*norm, values[k]);
+  memcpy(sums, values, counts[0] * sizeof(real));
+}
+
+static void give_first_weights(void *, real *values, const int *) {
+  memcpy(values, mlip_weights(potential), mlip_weight_count(potential) * sizeof(real));
+}
+
+static void wait_for_nothing(void *) {}
+
+/* Training could not show a wrong factor, since both optimisers divide it out. */
+static void a_sharded_gradient_matches_the_cpu(void **) {
+  static sample slopes;
+  slopes = random_slopes(fitted.n, 1e-6);
+  const mlip_loss_slopes by_results = slopes_of(&slopes);
+  outbox sent[2] = {0};
+  for (int way = 0; way < 2; way++) {
+    const mlip_optimiser sharded = {.sharding = MLIP_SHARD_GRADIENTS,
+                                    .n_ranks = 2,
+                                    .gather = give_first_weights,
+                                    .start_sum = note_norm,
+                                    .finish_sum = wait_for_nothing,
+                                    .user = &sent[way]};
+    mlip_context *c = context_with(potential, (mlip_options){.device = way ? test_device() : "cpu",
+                                                             .threads = 1 + way,
+                                                             .training = true,
+                                                             .optimiser = &sharded});
+    evaluate(c, &fitted);
+    assert_int_equal(mlip_accumulate(c, &by_results, NULL), MLIP_OK);
+    mlip_context_free(c);
+  }
+  assert_true(sent[0].count >= mlip_parameter_count(potential));
+  assert_int_equal(sent[1].count, sent[0].count);
+  for (int k = 0; k < sent[0].count; k++)
+    assert_true(fabs(sent[1].norms[k] - sent[0].norms[k]) <= ROUNDING * sent[0].norms[k]);
 }
 
 #define WITH_BOTH(test)                                                                                      \
@@ -105,6 +152,7 @@ static void a_restored_state_goes_on_exactly(void **) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       WITH_BOTH(it_descends), WITH_BOTH(a_gradient_that_is_not_finite_is_skipped),
-      WITH_BOTH(frozen_weights_stay_and_the_average_follows), WITH_BOTH(a_restored_state_goes_on_exactly)};
+      WITH_BOTH(frozen_weights_stay_and_the_average_follows), WITH_BOTH(a_restored_state_goes_on_exactly),
+      cmocka_unit_test_setup_teardown(a_sharded_gradient_matches_the_cpu, set_up, tear_down)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

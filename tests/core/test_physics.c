@@ -1,9 +1,23 @@
 /* What any potential must obey, on each model with random weights. */
 #include "support.h"
 
+static const char *model;
 static mlip_potential *potential;
 static mlip_context *context;
 static sample a, b;
+
+/* Anew for each test, since one that fails may leave the weights changed. */
+static int set_up(void **) {
+  potential = random_potential(model);
+  context = context_of(potential, 2, false);
+  return 0;
+}
+
+static int tear_down(void **) {
+  mlip_context_free(context);
+  mlip_potential_free(potential);
+  return 0;
+}
 
 static sample dimer(double r, int first, int second) {
   return (sample){.n = 2, .x[1] = {0.6 * r, 0, 0.8 * r}, .elements = {first, second}};
@@ -89,7 +103,7 @@ static void rotated_mirrored_shifted_and_reordered(void **) {
     evaluate(context, &moved);
     assert_close(&moved.energy, &a.energy, 1, ROUNDING);
     for (int i = 0; i < a.n; i++) memcpy(b.forces[i], moved.forces[i * 7 % a.n], sizeof b.forces[i]);
-    assert_close((double *)b.forces, (double *)forces.x, 3 * a.n, ROUNDING);
+    assert_rows_close(b.forces, forces.x, a.n, 3, ROUNDING);
   }
 }
 
@@ -227,27 +241,27 @@ static void bad_structures_are_named(void **) {
   assert_contains(failure_of(&a).message, "cell that is not finite");
 }
 
+#define OF_A_MODEL(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(derivatives),
-                                     cmocka_unit_test(derivatives_where_repulsion_takes_over),
-                                     cmocka_unit_test(small_thin_and_sheared_cells_match_their_supercells),
-                                     cmocka_unit_test(rotated_mirrored_shifted_and_reordered),
-                                     cmocka_unit_test(atoms_beyond_the_cutoff_are_alone),
-                                     cmocka_unit_test(a_pair_crosses_the_cutoff_smoothly),
-                                     cmocka_unit_test(moments_meet_their_definition),
-                                     cmocka_unit_test(close_atoms_repel),
-                                     cmocka_unit_test(zbl_has_its_published_value),
-                                     cmocka_unit_test(bad_structures_are_named)};
+  const struct CMUnitTest tests[] = {OF_A_MODEL(derivatives_where_repulsion_takes_over),
+                                     OF_A_MODEL(small_thin_and_sheared_cells_match_their_supercells),
+                                     OF_A_MODEL(rotated_mirrored_shifted_and_reordered),
+                                     OF_A_MODEL(atoms_beyond_the_cutoff_are_alone),
+                                     OF_A_MODEL(a_pair_crosses_the_cutoff_smoothly),
+                                     OF_A_MODEL(moments_meet_their_definition),
+                                     OF_A_MODEL(close_atoms_repel),
+                                     OF_A_MODEL(zbl_has_its_published_value),
+                                     OF_A_MODEL(bad_structures_are_named)};
   int failed = cmocka_run_group_tests(((const struct CMUnitTest[]){cmocka_unit_test(every_neighbour_counts)}),
                                       NULL, NULL);
-  /* Emulation is slow, and test_device.c compares the other models with the CPU. */
-  for (const char *const *model = small_models;
-       *model && (model == small_models || !strcmp(test_device(), "cpu")); model++) {
-    potential = random_potential(*model);
-    context = context_of(potential, 2, false);
-    failed += cmocka_run_group_tests_name(mlip_model(potential), tests, NULL, NULL);
-    mlip_context_free(context);
-    mlip_potential_free(potential);
+  const struct CMUnitTest on_any_device[] = {OF_A_MODEL(derivatives)};
+  for (int k = 0; small_models[k]; k++) {
+    model = small_models[k];
+    failed += cmocka_run_group_tests_name(model, on_any_device, NULL, NULL);
+    /* Emulation is slow, and test_device.c compares the other models with the CPU. */
+    if (k == 0 || !strcmp(test_device(), "cpu"))
+      failed += cmocka_run_group_tests_name(model, tests, NULL, NULL);
   }
   return failed;
 }

@@ -91,8 +91,8 @@ static void a_saved_committee_gives_its_mean_and_spread(void **) {
         &a.energy,
         &(double){is_first ? each[0].energy : (each[0].energy + each[1].energy + each[2].energy) / 3}, 1,
         ROUNDING);
-    assert_close((double *)a.forces, is_first ? (double *)each[0].forces : mean, 3 * N, ROUNDING);
-    assert_close(found, spread, N, ROUNDING);
+    assert_rows_close(a.forces, is_first ? (double *)each[0].forces : mean, N, 3, ROUNDING);
+    assert_rows_close(found, spread, N, 1, ROUNDING);
     mlip_context_free(c);
   }
   mlip_potential_free(committee);
