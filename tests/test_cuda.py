@@ -1,6 +1,5 @@
 """The programs and the pair style on the emulated GPU, and what the real compilers make of the kernels."""
 
-import json
 import re
 
 import ase.io
@@ -11,6 +10,7 @@ from support import GPU, ROOT, metrics, mlip, run, thermo, weights
 
 needs_nvcc = pytest.mark.skipif(not (ROOT / "build/cuda/report").exists(), reason="there is no nvcc")
 OF_EACH_MODEL = ["mace_omat", "sevennet_xplor", "allegro_folded", "schnet", "painn", "aimnet2", "cgcnn"]
+ON_GPU = "pair_style mlip device cuda\npair_coeff * * {0} Si C"  # `auto` would fall back on the CPU
 HOT_MD = "velocity all create 3000 1 loop geom\nfix md all nve\nneigh_modify every 3 check no\nrun 7"
 
 
@@ -82,13 +82,28 @@ def test_a_resumed_run_is_the_same_bit_for_bit(data, tmp_path):
     np.testing.assert_array_equal(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
 
 
-def test_evaluation_equals_the_cpu(potential, data):
-    cpu, gpu = (
-        json.loads(mlip("eval", potential, data / "test.xyz", "--json", "--device", device, env=GPU).stdout)
-        for device in ("cpu", "cuda")
-    )
-    for key in "energy_mae", "force_mae", "stress_mae":
-        assert gpu[key] == pytest.approx(cpu[key], abs=1e-6)
+def test_evaluation_equals_the_cpu(potential, data, tmp_path):
+    for device in "cpu", "cuda":
+        mlip(
+            "eval",
+            potential,
+            data / "test.xyz",
+            "--device",
+            device,
+            "-o",
+            f"{device}.xyz",
+            folder=tmp_path,
+            env=GPU,
+        )
+    on_gpu, on_cpu = (ase.io.read(tmp_path / name, ":") for name in ("cuda.xyz", "cpu.xyz"))
+    assert len(on_cpu) == 8
+    for found, expected in zip(on_gpu, on_cpu, strict=True):
+        assert found.get_potential_energy() == pytest.approx(
+            expected.get_potential_energy(), abs=1e-6 * len(found)
+        )
+        np.testing.assert_allclose(found.get_stress(), expected.get_stress(), rtol=0, atol=2e-6)
+        # Each device rounds its own tables, whose slopes are forces of several eV/Å.
+        np.testing.assert_allclose(found.get_forces(), expected.get_forces(), rtol=0, atol=3e-4)
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
@@ -102,14 +117,15 @@ def test_md_with_lists_built_on_the_gpu(deck, crystal, ranks):
 
 def test_md_with_the_lists_of_lammps(deck, crystal):
     commands = "group gone id 1\nneigh_modify exclude group gone all\n" + HOT_MD
-    cpu, gpu = (thermo(deck.run(crystal * (3, 1, 1), commands, ranks=2, env=env).stdout) for env in ({}, GPU))
+    cpu = thermo(deck.run(crystal * (3, 1, 1), commands, ranks=2).stdout)
+    gpu = thermo(deck.run(crystal * (3, 1, 1), commands, pair=ON_GPU, ranks=2, env=GPU).stdout)
     np.testing.assert_allclose(gpu["PotEng"], cpu["PotEng"], atol=2e-4, rtol=0)
 
 
 def test_a_rank_without_atoms(deck, crystal):
     crystal.set_cell([40, 40, 40])
     crystal.translate([6, 6, 6])
-    deck.run(crystal, HOT_MD, before="processors 2 1 1", ranks=2, env=GPU)
+    deck.run(crystal, HOT_MD, before="processors 2 1 1", pair=ON_GPU, ranks=2, env=GPU)
     deck.check()
 
 
@@ -139,8 +155,7 @@ def test_each_replica_picks_its_own_gpu(deck, crystal):
     ],
 )
 def test_failures_stop_every_rank(deck, crystal, env, words):
-    pair = "pair_style mlip device cuda\npair_coeff * * {0} Si C"
-    assert words in deck.fails(crystal, pair=pair, ranks=2, env=GPU | env)
+    assert words in deck.fails(crystal, pair=ON_GPU, ranks=2, env=GPU | env)
 
 
 def test_auto_needs_no_gpu_unless_one_was_allocated(potential, data):

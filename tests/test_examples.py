@@ -5,11 +5,25 @@ import os
 import re
 import sys
 
+import ase.io
 import numpy as np
 import pytest
-from ase import Atoms
+from ase import Atoms, units
+from ase.build import bulk
 from mlip_native import MLIPCalculator
-from support import BIN, EXAMPLES, LMP, MPIRUN, POTENTIALS, ROOT, lammps_command, launcher, run, thermo
+from support import (
+    BIN,
+    EXAMPLES,
+    LMP,
+    MPIRUN,
+    POTENTIALS,
+    ROOT,
+    errors,
+    lammps_command,
+    launcher,
+    run,
+    thermo,
+)
 
 PATH = {"PATH": f"{BIN}:{ROOT / '.deps/bin'}:{os.environ['PATH']}"}
 
@@ -66,14 +80,35 @@ def test_neb(tmp_path):
     assert forward == pytest.approx(0.74, abs=0.12)
 
 
-def test_green_kubo(example):
-    assert 0 < printed(example("green_kubo", steps=400), "conductivity") < 100
+def test_green_kubo(example, tmp_path):
+    """So short a run cannot converge, but its flux has a known size, and its integral can be redone."""
+    output = example("green_kubo", steps=400)
+    atoms, volume, kelvin = 512, (4 * 5.48e-10) ** 3, 1000
+    assert thermo(output)["Temp"] == pytest.approx(kelvin, rel=0.1)
+    assert np.ptp(thermo(output)["TotEng"]) / atoms < 1e-4
+
+    last_block = (tmp_path / "flux.txt").read_text().split("\n400 ")[1].splitlines()[1:]
+    table = np.loadtxt(last_block)
+    seconds = 1e-15 * table[:, 1]
+    correlation = table[:, 3:].mean(axis=1) * (units._e * 1e-10 / 1e-12) ** 2
+    conductivity = np.trapezoid(correlation, seconds) / (volume * units._k * kelvin**2)
+    assert printed(output, "conductivity") == pytest.approx(conductivity, rel=1e-3)
+
+    # Each of 3N modes carries kT, so that <Jx²> = N (kT)² <v²>. Sound in silicon has 4.7 to 9.4 km/s, and
+    # most phonons are slower.
+    speed = np.sqrt(correlation[0] / atoms) / (units._k * kelvin)
+    assert 3000 < speed < 9400
 
 
 def test_swap(example):
-    table = thermo(example("swap", steps=100))
-    assert table["f_swaps[1]"][-1] == 200
-    assert table["Temp"][-1] < 1500
+    table = thermo(example("swap", steps=400))
+    assert table["c_antisites"][[0, -1]].tolist() == [2, 0]
+    assert table["f_swaps[1]"][-1] == 2 * table["Step"][-1]
+    assert table["f_swaps[2]"][-1] < 5  # any other swap costs many times kT
+
+    crystal = bulk("InP", "zincblende", 5.83, cubic=True).repeat(2)
+    perfect = MLIPCalculator(POTENTIALS / "InP.mlip").get_potential_energy(crystal)
+    assert table["PotEng"][-1] - perfect == pytest.approx(1.5 * len(crystal) * units.kB * 300, rel=0.4)
 
 
 def test_cascade(example):
@@ -110,7 +145,14 @@ def test_distillation(potential, tmp_path):
         sys.executable, ROOT / "examples/ase/distil.py", potential, 200, folder=tmp_path, env=PATH
     ).stdout
     before, after = map(float, re.findall(r"(\S+) meV/Å", output))
-    assert after < before
+    forces = [atoms.get_forces() for atoms in ase.io.read(tmp_path / "test.xyz", ":")]
+    assert after == pytest.approx(
+        1e3 * errors(tmp_path / "student.mlip", tmp_path / "test.xyz")["force_mae"], abs=0.1
+    )
+    assert (
+        after < 0.6 * 1e3 * np.abs(forces).mean()
+    )  # which is the error of a student that has learnt nothing
+    assert after < 0.7 * before
 
 
 @pytest.fixture
