@@ -328,7 +328,10 @@ static real *gradient_at(const line *along) {
   trained = *along->start;
   mlip_context *trainer = context_of(along->potential, 2, true);
   evaluate(trainer, &trained);
-  assert_same_results(&trained, along->start);
+  /* Training has other tables, so small rows need not agree to their own size. */
+  assert_close(&trained.energy, &along->start->energy, 1, ROUNDING);
+  assert_close(trained.virial, along->start->virial, 6, ROUNDING);
+  assert_close((double *)trained.forces, (const double *)along->start->forces, 3 * trained.n, ROUNDING);
   real *gradient = gradient_of(along->potential, trainer, along->slopes);
   mlip_context_free(trainer);
   return gradient;

@@ -33,18 +33,17 @@ static void results_and_gradients_match_the_cpu(void **) {
   static sample slopes;
   a = random_sample(90, "TTF", 4);
   add_close_pair(&a);
-  evaluate_on_cpu(&a);
+  b = a;
   slopes = random_slopes(a.n, 1e-6);
   real *gradients[2];
   for (int way = 0; way < 2; way++) {
     mlip_context *c = open_context(
         (mlip_options){.device = way ? test_device() : "cpu", .threads = 1 + way, .training = true});
-    b = a;
-    evaluate(c, &b);
-    assert_same_results(&b, &a);
+    evaluate(c, way ? &b : &a);
     gradients[way] = gradient_of(potential, c, &slopes);
     mlip_context_free(c);
   }
+  assert_same_results(&b, &a);
   assert_same_gradients(potential, gradients[1], gradients[0]);
   free(gradients[0]);
   free(gradients[1]);
@@ -182,6 +181,7 @@ static void a_domain_with_a_halo_matches_its_structure(void **) {
   mlip_context *c = context_of(potential, 2, false);
   a = random_sample(150, "TFF", 3);
   transform(&a, (const double[3][3]){{2, 0, 0}, {0, 0.8, 0}, {0, 0, 0.8}});
+  add_close_pair(&a);
   evaluate_on_cpu(&a);
   batch_sites sites = {0};
   neighbour_list list = {0};
