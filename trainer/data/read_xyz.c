@@ -230,8 +230,11 @@ static bool states_a_unit(const reader *r, const char *key) {
 
 static fate fate_of_extra(const void *context, const void *item, const char *name, bool is_column) {
   const reader *r = context;
-  if (is_recorded(r->state, item, name, is_column) || (!is_column && states_a_unit(r, name))) return DROPPED;
+  const state *s = r->state;
+  if (is_recorded(s, item, name, is_column) || (!is_column && states_a_unit(r, name))) return DROPPED;
   const label which = usual_label(name, is_column);
+  const xyz_entry *energy = s->labels.of[ENERGY];
+  if (which == ENERGY && energy && !strcmp(energy->value, ((const xyz_entry *)item)->value)) return DROPPED;
   if (which < N_LABELS) return ignores(&r->how, which) ? DROPPED : RENAMED;
   const bool is_predicted = is_listed(name, "energies force_spread max_force_spread");
   return is_predicted && r->keeps == EXTRAS_BESIDE_PREDICTIONS ? RENAMED : KEPT;

@@ -59,6 +59,7 @@ int main(int argc, char **argv) {
   if (!inputs.count || !settings.output.path)
     die("give data files and an output; try mlip-pack train.xyz -o train.h5, or see --help");
   check_output(&settings.output, inputs);
+  units_of(&settings.how); /* so that a slip in a unit shows in a dry run */
   if (settings.is_dry_run) return finish();
   check_reading(&settings.how, inputs);
 

@@ -1,7 +1,7 @@
 """The output files of the commands that are written in Python.
 
-The rule of what may be replaced is in trainer/base/output.c. So these commands leave the writing to mlip-deploy
-and mlip-pack, which they run under their own name.
+The rule of what may be replaced is in trainer/base/output.c. So these commands leave the writing to
+mlip-deploy and mlip-pack, which they run under their own name.
 """
 
 import os
@@ -17,7 +17,7 @@ FORCE_HELP = "replace that file even if it is not this command's own output"
 
 
 def run_as(command: str, program: str, arguments: Iterable[str | Path]) -> str:
-    """Runs one of the C programs under the name of `command`. Returns what it printed, or raises its error."""
+    """Runs a C program under the name of `command`. Returns what it printed, or raises its error."""
     done = subprocess.run(
         [command, *arguments], executable=PREFIX / "bin" / program, capture_output=True, close_fds=False
     )

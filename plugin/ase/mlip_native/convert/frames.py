@@ -1,102 +1,137 @@
-"""What the formats share."""
+"""What the readers share. A frame is an Atoms with all its values in `info` and `arrays`.
 
-from collections import Counter
+Which of those are labels, and in what unit, is for mlip-pack to say. A reader states what its format does.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
-from ase import Atoms, units
+from ase import Atoms
+from ase.data import chemical_symbols
+from ase.io.extxyz import key_val_dict_to_str
 
 from ..library import MLIPError
 
-KCAL, KJ = units.kcal / units.mol, units.kJ / units.mol
-ENERGY_UNITS = {"eV": 1.0, "kcal/mol": KCAL, "kJ/mol": KJ, "Hartree": units.Hartree, "Ry": units.Rydberg}
-LENGTH_UNITS = {"angstrom": 1.0, "bohr": units.Bohr, "nm": 10.0}
-ALIASES = {"ha": "hartree", "ang": "angstrom", "a0": "bohr"}
-KEPT_INFO = ("config_type", "config_weight", "charge", "total_charge", "multiplicity", "mult", "spin")
+
+class Dropped(Enum):
+    """What a reader gives in place of a frame."""
+
+    UNCONVERGED = "unconverged steps"
+    INCOMPLETE = "steps that are cut short or have no forces"
+    NOT_FINITE = "frames with values that are not finite"
+    PREDICTED = "steps that VASP's force field predicted"
+    NO_GEOMETRY = "steps whose positions are not printed"
+    NO_CELL = "steps whose cell is not printed; have CP2K write its .cell file"
+    TURNED = "steps without the input orientation, which their forces are in; use Geom=PrintInputOrient"
 
 
 @dataclass
 class Job:
-    """The options, and a count of what was left out, by reason."""
+    """What the readers need to know of the command."""
 
+    scratch: Path
     elements: list[str] = field(default_factory=list)
-    energy_key: str | None = None
-    forces_key: str | None = None
-    energy_unit: str | None = None
-    length_unit: str | None = None
-    dropped: Counter[str] = field(default_factory=Counter)
+    keys: list[str] = field(default_factory=list)  # those that the user named
+    companions: list[Path] = field(default_factory=list)  # files that were read because an input needs them
 
-    def symbols_of(self, types: Any) -> list[str]:
-        if max(types) >= len(self.elements) or min(types) < 0:
-            raise MLIPError(f"it numbers its atom types; name types 0 to {max(types)} with --elements")
-        return [self.elements[k] for k in types]
-
-    def factors(self, energy: str | None = "eV", length: str | None = "angstrom") -> tuple[float, float]:
-        """To eV and Å, from the declared units or else from the file's."""
-        return _factor("energy", self.energy_unit or energy, ENERGY_UNITS), _factor(
-            "length", self.length_unit or length, LENGTH_UNITS
-        )
+    def symbols_of(self, types: Any, first: int = 0) -> list[str]:
+        if min(types) < first or max(types) >= first + len(self.elements):
+            raise MLIPError(f"it numbers its atom types; name types {first} to {max(types)} with --elements")
+        return [self.elements[k - first] for k in types]
 
 
-def _factor(kind: str, name: str | None, known: dict[str, float]) -> float:
-    for unit, factor in known.items():
-        if name and ALIASES.get(name.lower(), name.lower()) == unit.lower():
-            return factor
-    raise MLIPError(
-        f"its unit of {kind} is {name or 'not stated'}; give --{kind}-unit, one of {', '.join(known)}"
-    )
+Step = Atoms | Dropped
+Reader = Callable[[Path, Job], Iterator[Step]]
 
 
-@dataclass
-class Frame:
-    """In the file's units, which `factors` turns into eV and Å. The virial is 3 × 3: -stress × volume."""
-
-    atoms: Atoms
-    factors: tuple[float, float]
-    energy: Any = None
-    forces: Any = None
-    virial: Any = None
-
-    def is_finite(self) -> bool:
-        values = (self.atoms.positions, self.energy, self.forces, self.virial)
-        return all(np.isfinite(value).all() for value in values if value is not None)
-
-    def write(self, file: TextIO) -> None:
-        """With all its digits; ASE's writer rounds to eight decimals."""
-        atoms, (energy, length) = self.atoms, self.factors
-        columns = [length * atoms.positions]
-        header = {"Properties": "species:S:1:pos:R:3" + ":forces:R:3" * (self.forces is not None)}
-        if self.forces is not None:
-            columns.append(energy / length * np.reshape(self.forces, (len(atoms), 3)))
-        if "REF_charges" in atoms.arrays:
-            header["Properties"] += ":REF_charges:R:1"
-            columns.append(atoms.arrays["REF_charges"][:, None])
-        if atoms.pbc.any():
-            header["Lattice"] = _numbers(length * atoms.cell.array)
-        header["pbc"] = " ".join("FT"[periodic] for periodic in atoms.pbc.tolist())
-        for name, value in ("energy", self.energy), ("virial", self.virial):
-            if value is not None:
-                header[name] = _numbers(energy * np.asarray(value, float))
-        header |= {key: str(atoms.info[key]) for key in KEPT_INFO if key in atoms.info}
-        print(
-            len(atoms),
-            " ".join(f"{key}={_quoted(value)}" for key, value in header.items()),
-            sep="\n",
-            file=file,
-        )
-        for symbol, row in zip(atoms.get_chemical_symbols(), np.hstack(columns).tolist(), strict=True):
-            print(symbol, *row, file=file)
+def element_of(kind: str) -> str:
+    """Of a kind of atom such as Fe1, Fe_pv, Fe:up or H1.25."""
+    symbol = re.split(r"[^A-Za-z]", kind)[0].title()
+    if symbol not in chemical_symbols[1:]:
+        raise MLIPError(f'its kind of atom "{kind[:20]}" is no element')
+    return symbol
 
 
-def _numbers(values: Any) -> str:
-    return " ".join(map(repr, np.ravel(values).tolist()))
+def set_moves(atoms: Atoms, moves: Any) -> None:
+    """`moves` is false for each atom and direction that was held in place."""
+    moves = np.asarray(moves, bool)
+    if not moves.all():
+        atoms.arrays["move_mask"] = moves[:, 0] if (moves == moves[:, :1]).all() else moves
 
 
-def _quoted(text: str) -> str:
-    text = " ".join(text.split())
-    return (
-        text
-        if text and not set(text) & set(" \"'\\=[]{},")
-        else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
-    )
+def add_values(atoms: Atoms, values: Mapping[str, Any]) -> None:
+    """By its shape, each is of the atoms or of the frame."""
+    for name, value in values.items():
+        if not isinstance(value, np.ndarray):
+            atoms.info[name] = value
+        elif value.size == 1:
+            atoms.info[name] = value.item()
+        elif re.search("(stress|virials?)($|_)", name.lower()) and value.size in (6, 9):
+            atoms.info[name] = value.reshape(3, 3) if value.size == 9 else value.ravel()
+        elif len(value) == len(atoms):
+            atoms.arrays[name] = value
+        else:
+            atoms.info[name] = value
+
+
+def calculated(
+    symbols: Sequence[str | int],
+    positions: Any,
+    energy: float | None,
+    forces: Any = None,
+    stress: Any = None,
+    *,
+    cell: Any = None,
+    pbc: Any = True,
+    moves: Any = True,
+    state: Mapping[str, float | None] | None = None,
+) -> Step:
+    """A step of a DFT code, in eV and Å and with ASE's signs. A table that is given must be whole.
+
+    `energy` is the one that the forces differentiate. `state` may have the charge and the multiplicity.
+    """
+    lengths = [(positions, len(symbols)), (forces, len(symbols)), (stress, 3), (cell, 3)]
+    if energy is None or positions is None or any(t is not None and len(t) != n for t, n in lengths):
+        return Dropped.INCOMPLETE
+    atoms = Atoms(symbols, positions, cell=cell, pbc=cell is not None and pbc)
+    atoms.info = {"energy": energy, "free_energy": energy, "energy_unit": "eV"}
+    atoms.info |= {name: value for name, value in (state or {}).items() if value is not None}
+    if forces is not None:
+        atoms.arrays["forces"] = np.asarray(forces, float)
+    if stress is not None:
+        atoms.info["stress"] = np.asarray(stress, float)
+    set_moves(atoms, np.broadcast_to(moves, (len(atoms), 3)))
+    return atoms if symbols else Dropped.INCOMPLETE
+
+
+def is_finite(atoms: Atoms) -> bool:
+    values = atoms.info | atoms.arrays | {"cell": atoms.cell.array}
+    names = ("positions", "cell", "energy", "free_energy", "forces", "stress", "virial")
+    return all(np.isfinite(np.asarray(values[name], float)).all() for name in names if name in values)
+
+
+def write_frame(file: TextIO, atoms: Atoms) -> None:
+    """As extended XYZ, with all its digits; ASE's writer rounds columns to eight decimals."""
+    columns = {"species": np.array(atoms.get_chemical_symbols()), "pos": atoms.positions} | atoms.arrays
+    del columns["numbers"], columns["positions"]
+    properties, fields = [], []
+    for name, values in columns.items():
+        table = values.reshape(len(atoms), -1)
+        kind = {"f": "R", "i": "I", "u": "I", "b": "L"}.get(table.dtype.kind, "S")
+        properties.append(f"{_word(name).replace(':', '_')}:{kind}:{table.shape[1]}")
+        spell = {"L": "FT".__getitem__, "S": _word}.get(kind, repr)
+        fields += [map(spell, column) for column in table.T.tolist()]
+    header = atoms.info | {"Properties": ":".join(properties), "pbc": atoms.pbc}
+    if atoms.cell.any():
+        header["Lattice"] = atoms.cell.array.T  # ASE writes it by columns
+    print(len(atoms), re.sub(r"[\r\n\0]", " ", key_val_dict_to_str(header)), sep="\n", file=file)
+    file.writelines(" ".join(row) + "\n" for row in zip(*fields, strict=True))
+
+
+def _word(value: Any) -> str:
+    return "_".join(str(value).split()) or "-"

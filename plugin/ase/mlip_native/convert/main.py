@@ -1,96 +1,202 @@
-"""The command."""
+"""The command. It turns each input into extended XYZ, and mlip-pack does the rest."""
 
 import argparse
+import gzip
+import io
+import logging
+import lzma
+import re
 import sys
 import tempfile
-from collections.abc import Iterator
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from ase.data import chemical_symbols
+
 from ..library import MLIPError
 from ..outputs import FORCE_HELP, run_as
-from .formats import read_frames
-from .frames import ENERGY_UNITS, LENGTH_UNITS, Frame, Job
+from .files import opener_of, plain
+from .formats import format_of
+from .frames import Dropped, Job, Step, is_finite, write_frame
 
+COMMAND = "mlip-convert"
 EXAMPLES = """examples:
-  mlip-convert run*/OUTCAR -o train.xyz
+  mlip-convert run*/OUTCAR.gz -o train.xyz
   mlip-convert deepmd_water -o train.h5
   mlip-convert train.cfg --elements Mo -o train.xyz
   mlip-convert qm9.db --energy-key energy_U0 -o train.xyz
-  mlip-convert md_folder --format cp2k/aimd_output -o train.xyz"""
+  mlip-convert water --format qe/cp/traj -o train.xyz"""
+
+
+def pack(*arguments: str | Path) -> str:
+    return run_as(COMMAND, "mlip-pack", arguments)
+
+
+class PassOn(argparse.Action):
+    """An option of mlip-pack's."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, option: str | None = None) -> None:
+        args.reading = args.reading | {self.option_strings[0]: value or "true"}
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    heading, _, lines = pack("--help").partition("\nLabels")[2].partition(":\n")
+    group = parser.add_argument_group("labels" + heading)
+    for name, argument, explanation in re.findall(r"(?m)^  (--\S+) (\S*)\s+(.*)", lines):
+        group.add_argument(
+            name, action=PassOn, nargs=None if argument else 0, metavar=argument, help=explanation
+        )
+    parser.set_defaults(reading={})
+
+
+def symbol(name: str) -> str:
+    if name.title() not in chemical_symbols[1:]:
+        raise MLIPError(f'--elements has "{name}", which is no element; write it like Sr Ti O')
+    return name.title()
 
 
 def parse() -> Any:
     parser = argparse.ArgumentParser(
-        "mlip-convert",
-        description="Converts VASP's OUTCAR and vasprun.xml, DeePMD folders, npz, MLIP's .cfg, and whatever "
+        COMMAND,
+        description="Converts the outputs of DFT codes, other potentials' training sets, and whatever\n"
         "else ASE or dpdata reads, for mlip-train.",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("inputs", nargs="+", type=Path, metavar="FILE")
-    parser.add_argument("-o", "--output", required=True, type=Path, help="an .xyz, .xyz.gz or .h5 file")
+    parser.add_argument("-o", "--output", required=True, help="an .xyz, .xyz.gz or .h5 file")
     parser.add_argument("--force", action="store_true", help=FORCE_HELP)
-    parser.add_argument("--format", help="ASE's name for it, or dpdata's, which has a slash")
+    parser.add_argument("--format", help="ASE's name for it, or dpdata's, if it is not recognised")
     parser.add_argument(
         "--elements", nargs="+", default=[], metavar="X", help="of numbered atom types, in order"
     )
-    parser.add_argument("--energy-key", metavar="KEY", help='"none" ignores it')
-    parser.add_argument("--forces-key", metavar="KEY", help="likewise")
-    parser.add_argument(
-        "--energy-unit", choices=ENERGY_UNITS, help="if the file does not say, or says wrongly"
-    )
-    parser.add_argument("--length-unit", choices=LENGTH_UNITS)
+    add_reading_options(parser)
     return parser.parse_args()
 
 
-def usable_frames(args: Any, job: Job) -> Iterator[Frame]:
-    for path in args.inputs:
-        count = 0
-        try:
-            for frame in read_frames(path, args.format, job):
+def write_frames(steps: Iterable[Step], target: Path, dropped: Counter[Dropped]) -> int:
+    """Returns how many it wrote."""
+    count = 0
+    with open(target, "w", encoding="utf-8", errors="replace") as file:
+        for step in steps:
+            if isinstance(step, Dropped):
+                dropped[step] += 1
+            elif not is_finite(step):
+                dropped[Dropped.NOT_FINITE] += 1
+            else:
+                write_frame(file, step)
                 count += 1
-                if frame.is_finite():
-                    yield frame
-                else:
-                    job.dropped["frames with values that are not finite"] += 1
-        except (MLIPError, FileNotFoundError, PermissionError) as error:
-            raise MLIPError(f"{path}: {getattr(error, 'strerror', error)}") from None
-        except Exception as error:  # other packages' readers raise anything
-            raise MLIPError(
-                f"{path}: cannot read frame {count + 1} ({error!r}); check the file, or give --format"
-            ) from None
+    return count
 
 
-def run(args: Any) -> None:
-    target = [f"--output={args.output}", f"--force={args.force}"]
-    run_as("mlip-convert", "mlip-pack", ["--dry-run", *target, "--", *args.inputs])
-    job = Job(
-        [symbol.title() for symbol in args.elements],
-        args.energy_key,
-        args.forces_key,
-        args.energy_unit,
-        args.length_unit,
-    )
-    with tempfile.TemporaryDirectory(dir=args.output.parent) as folder:
-        done, count = Path(folder, "frames.xyz"), 0
-        with open(done, "w", encoding="utf-8") as file:
-            for frame in usable_frames(args, job):
-                frame.write(file)
-                count += 1
-        for reason, number in (+job.dropped).items():
-            print(f"Dropped {number} {reason}.")
-        if not count:
-            raise MLIPError("no frames are left to write")
-        options = ["--energy-unit", "eV"] + ["--energy-key", "none"] * (args.energy_key == "none")
-        print(run_as("mlip-convert", "mlip-pack", [done, *target, *options]), end="")
+def as_xyz(path: Path, name: str | None, job: Job, target: Path, dropped: Counter[Dropped]) -> Path | None:
+    """A file with its frames that mlip-pack can read, or None if it has none."""
+    if path.is_file() and not path.stat().st_size:
+        return None
+    if path.is_fifo():  # which can be read only once
+        target = target.with_suffix("") / path.name
+        target.parent.mkdir()
+        target.write_bytes(path.read_bytes())
+        return as_xyz(target, name, job, target.with_name("frames.xyz"), dropped)
+    form = format_of(path, name, job)
+    if not form.read:
+        is_gzipped_text = opener_of(path) is gzip.open and re.search(r"xyz\.gz$", path.name.lower())
+        return path if is_gzipped_text else plain(path, job.scratch)
+    try:
+        return target if write_frames(form.read(path, job), target, dropped) else None
+    except (MLIPError, *DAMAGED):
+        raise
+    except Exception as error:  # other packages' readers raise anything
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise MLIPError(
+            f"cannot read it as {form.names.split()[0]}; check the file, or give --format"
+        ) from None
+
+
+DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
+
+
+def read_input(
+    path: Path, name: str | None, job: Job, target: Path, dropped: Counter[Dropped]
+) -> Path | None:
+    """Other packages' chatter is silenced, and each failure is one line that names the input."""
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return as_xyz(path, name, job, target, dropped)
+    except MLIPError as error:
+        raise MLIPError(f"{path}: {error}") from None
+    except (OSError, *DAMAGED) as error:
+        if not isinstance(error, OSError) or not error.errno:
+            raise MLIPError(f"{path}: it is damaged or cut short; copy it again") from None
+        other = f"{error.filename}: " if error.filename and Path(error.filename) != path else ""
+        raise MLIPError(f"{path}: {other}{error.strerror}") from None
+
+
+def listed(dropped: Counter[Dropped]) -> list[str]:
+    return [f"{count} {reason.value}" for reason, count in dropped.items()]
+
+
+def read_inputs(args: Any, job: Job) -> list[tuple[str, Path]]:
+    """The input that each file for mlip-pack stands for. Tells what was left out."""
+    sources, empty = [], []
+    total: Counter[Dropped] = Counter()
+    for count, path in enumerate(args.inputs):
+        dropped: Counter[Dropped] = Counter()
+        converted = read_input(path, args.format, job, job.scratch / f"{count}.xyz", dropped)
+        total += dropped
+        if converted:
+            sources.append((str(converted), path))
+        else:
+            empty.append(
+                f"{path}: it gives no frame" + "".join(f"; it has {line}" for line in listed(dropped))
+            )
+    for line in listed(total):
+        print(f"Dropped {line}.")
+    for line in empty:
+        print(f"{line}.")
+    if not sources:
+        raise MLIPError(empty[0] + ("; nor does any other input" if empty[1:] else ""))
+    return sources
+
+
+def run(args: Any, scratch: Path) -> None:
+    elements = [symbol(name) for names in args.elements for name in names.split(",") if name]
+    options = [f"--output={args.output}", f"--force={args.force}"]
+    options += [f"{name}={value}" for name, value in args.reading.items()]
+    options += [f"--elements={','.join(elements)}"] * bool(elements)
+    pack("--dry-run", *options, "--", *args.inputs)
+
+    keys = [key for name, value in args.reading.items() if name.endswith("-key") for key in value.split(",")]
+    job = Job(scratch, elements, keys)
+    sources = read_inputs(args, job)
+    if job.companions:
+        pack("--dry-run", *options, "--", *set(job.companions))
+    try:
+        print(pack(*options, "--", *(name for name, _ in sources)), end="")
+    except MLIPError as error:
+        raise MLIPError(with_input_named(str(error), sources)) from None
+
+
+def with_input_named(message: str, sources: list[tuple[str, Path]]) -> str:
+    """A line of the scratch file means nothing to the user."""
+    for name, path in sources:
+        if name != str(path) and message.startswith(name):
+            return str(path) + re.sub(r"^:\d+", "", message.removeprefix(name))
+    return message
 
 
 def main() -> None:
-    args = parse()
+    logging.disable()
     try:
-        run(args)
+        args = parse()
+        with tempfile.TemporaryDirectory() as scratch:
+            run(args, Path(scratch))
     except MLIPError as error:
-        sys.exit(f"mlip-convert: error: {error}")
-    except OSError as error:
-        sys.exit(f"mlip-convert: error: {args.output}: cannot write it: {error.strerror}")
+        sys.exit(f"{COMMAND}: error: {' '.join(str(error).splitlines())}")

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
+from ase import units
 from ase.data import atomic_numbers, chemical_symbols
 
-from ..convert.frames import ENERGY_UNITS
 from ..library import MLIPError
 from ..outputs import FORCE_HELP, check_potential_output, save_potential
 from ..potential import Potential
@@ -20,6 +20,13 @@ from .compare import verified
 from .sources import converted, summary
 
 COMMAND = "mlip-import"
+ENERGY_UNITS = {
+    "eV": 1.0,
+    "kcal/mol": units.kcal / units.mol,
+    "kJ/mol": units.kJ / units.mol,
+    "Hartree": units.Hartree,
+    "Ry": units.Rydberg,
+}
 EXAMPLES = """examples:
   mlip-import 7net-0 -o sevennet.mlip
   mlip-import mace-mp:medium-omat-0 --trust -o mace.mlip

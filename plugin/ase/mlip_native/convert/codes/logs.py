@@ -1,0 +1,123 @@
+"""Finds things in a program's log. In the patterns here, # stands for a decimal number."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..files import read_text
+from ..frames import Dropped, Job, Reader, Step
+
+# Fortran leaves no space before a negative number that fills its field.
+NUMBER = r"(?:[ \t]+|(?=-)|(?<![\d.]))([-+]?\d*\.\d+(?:[EeDd][-+]?\d+)?)"
+MOST_HEADING_LINES = 12
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"(?<!\\)#", lambda _: NUMBER, pattern), re.MULTILINE)
+
+
+def has(pattern: str, text: str) -> bool:
+    return compiled(pattern).search(text) is not None
+
+
+def every(pattern: str, text: str) -> list[Any]:
+    return compiled(pattern).findall(text)
+
+
+def last(pattern: str, text: str) -> re.Match[str] | None:
+    matches = list(compiled(pattern).finditer(text))
+    return matches[-1] if matches else None
+
+
+def number(word: str) -> float:
+    return float(word.lower().replace("d", "e"))
+
+
+def value(pattern: str, text: str, unit: float = 1) -> float | None:
+    """The last group of the last match."""
+    match = last(pattern, text)
+    return unit * number(match[match.lastindex or 0]) if match else None
+
+
+def before(pattern: str, text: str) -> str:
+    return compiled(pattern).split(text, maxsplit=1)[0]
+
+
+def after(pattern: str, text: str) -> str:
+    """What follows the last match, or all the text."""
+    match = last(pattern, text)
+    return text[match.end() :] if match else text
+
+
+def sections(pattern: str, text: str) -> Iterator[str]:
+    """What precedes the first match, and then what starts at each."""
+    start = 0
+    for match in compiled(pattern).finditer(text):
+        yield text[start : match.start()]
+        start = match.start()
+    yield text[start:]
+
+
+def pieces_ending_with(pattern: str, text: str) -> Iterator[str]:
+    """What ends with each match, and then the rest."""
+    start = 0
+    for match in compiled(pattern).finditer(text):
+        yield text[start : match.end()]
+        start = match.end()
+    yield text[start:]
+
+
+def rows(heading: str, row: str, text: str) -> list[tuple[str, ...]] | None:
+    """The groups of each line of the table below the last heading, or None if there is no heading."""
+    match = last(heading, text)
+    if not match:
+        return None
+    found: list[tuple[str, ...]] = []
+    for count, line in enumerate(compiled(r".*\n").finditer(text, match.end())):
+        fields = compiled(row).match(line[0].strip()) if count else None
+        if fields:
+            found.append(fields.groups())
+        elif found or count > MOST_HEADING_LINES:
+            break
+    return found
+
+
+def vectors(table: list[tuple[str, ...]] | None, unit: Any = 1) -> Any:
+    """The last three groups of each row."""
+    if table is None:
+        return None
+    return unit * np.array([[number(word) for word in row[-3:]] for row in table]).reshape(-1, 3)
+
+
+def by_runs(start: str) -> Callable[[Callable[[str, Path, Job], Iterator[Step]]], Reader]:
+    """Makes a reader of a function that reads one run. A file may hold several, each with its own atoms."""
+
+    def decorate(read_run: Callable[[str, Path, Job], Iterator[Step]]) -> Reader:
+        def read(path: Path, job: Job) -> Iterator[Step]:
+            for run in sections(start, read_text(path)):
+                if run[-1:].isdigit():  # it may have been cut inside a number
+                    run = run[: run.rfind("\n") + 1]
+                yield from _without_unfinished_step(read_run(run + "\n", path, job))
+
+        return read
+
+    return decorate
+
+
+def _without_unfinished_step(steps: Iterator[Step]) -> Iterator[Step]:
+    """A last step without forces is unfinished if the one before it had them."""
+    held: Step | None = None
+    had_forces = False
+    for step in steps:
+        if held is not None:
+            yield held
+            had_forces = had_forces if isinstance(held, Dropped) else held.has("forces")
+        held = step
+    if held is not None:
+        is_unfinished = had_forces and not isinstance(held, Dropped) and not held.has("forces")
+        yield Dropped.INCOMPLETE if is_unfinished else held
