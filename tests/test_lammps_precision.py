@@ -126,6 +126,11 @@ print "work $(pxx*vol/lx/1.6021765e6:%.15g)"
     assert slopes == pytest.approx([*printed(output, "force"), *printed(output, "work")], rel=1e-3)
 
 
+def test_the_born_matrix_during_a_minimisation(silicon_run):
+    table = thermo(silicon_run(IN_MD + BORN.replace("run 4", "minimize 0 0 4 40")))
+    assert_within_a_thousandth(columns(table, "c_small"), columns(table, "c_large"))
+
+
 def test_a_committee(silicon_run, committee):
     commands = IN_MD + "fix s all pair 4 mlip spread 1" + NUMDIFF
     analytic, numeric = np.split(columns(thermo(silicon_run(commands, potential=committee)), "c_force"), 2)
@@ -143,6 +148,13 @@ def test_dynamics_stays_in_float32(silicon_run, extra):
     commands = f"compute v all pressure NULL virial\nrun 0\n{extra}\nfix md all nve\nthermo 1\nrun 5"
     auto, single, double = (energies(silicon_run, commands, name) for name in ("auto", "float32", "float64"))
     assert auto == single != double
+
+
+def test_a_large_single_point_stays_on_its_gpu(silicon_run):
+    """The GPU is too small for either 17,576 or 21,952 atoms, so it fails if it is asked."""
+    small = GPU | {"EMULATED_MEMORY": "50000000"}
+    assert "Loop time" in silicon_run("run 0", cells=13, env=small)
+    assert "GPU 0: out of memory" in silicon_run("run 0", cells=14, env=small, check=False)
 
 
 # ---- Minimisation ----
@@ -214,6 +226,12 @@ def test_a_minimisation_begins_in_float32(silicon_run):
     commands = "thermo 1\nminimize 0 1e-8 500 5000"
     auto, single = (energies(silicon_run, commands, name) for name in ("auto", "float32"))
     assert auto[:10] == single[:10] and auto != single
+
+
+def test_a_minimisation_from_a_minimum_is_all_in_float64(silicon_run):
+    commands = "minimize 0 1e-4 500 5000\npair_style mlip precision {}\nthermo 1\nminimize 0 1e-8 500 5000"
+    auto, double = (energies(silicon_run, commands.format(name), "float64") for name in ("auto", "float64"))
+    assert auto == double
 
 
 def test_an_elastic_band_reaches_a_tight_tolerance(tmp_path):

@@ -16,6 +16,14 @@ double Handover::least_work() const {
   return SAFETY * ROUNDING * std::sqrt(total_atoms);
 }
 
+// Before the first step: F² / 2k, for the stiffness of a usual solid.
+double Handover::work_ahead() const {
+  constexpr double STIFFNESS = 10; // eV/Å²
+  double work = 0;
+  for (double force : latest.forces) work += force * force / (2 * STIFFNESS);
+  return work;
+}
+
 double Handover::work_since_start() const {
   constexpr double JUMP = 1; // in Å: another atom has taken this index, or this one has crossed the box
   const size_t n = std::min(start.positions.size(), latest.positions.size());
@@ -30,7 +38,6 @@ double Handover::work_since_start() const {
     }
     if (square_distance < JUMP * JUMP) work += std::abs(product) / 2;
   }
-  MPI_Allreduce(MPI_IN_PLACE, &work, 1, MPI_DOUBLE, MPI_SUM, world);
   return work;
 }
 
@@ -42,8 +49,11 @@ bool Handover::is_due(int64_t iteration, const double *positions, const double *
   latest.positions.assign(positions, positions + 3 * size_t(n_own));
   latest.forces.assign(forces, forces + 3 * size_t(n_own));
   latest.iteration = iteration;
-  if (start.iteration < 0 || iteration < start.iteration + span) return false;
-  return work_since_start() < least_work();
+  const bool has_started = start.iteration >= 0;
+  if (has_started && iteration < start.iteration + span) return false;
+  double work = has_started ? work_since_start() : work_ahead();
+  MPI_Allreduce(MPI_IN_PLACE, &work, 1, MPI_DOUBLE, MPI_SUM, world);
+  return work < least_work();
 }
 
 // The energy at the start of the line search was rounded in another way than this one, hence the margin.

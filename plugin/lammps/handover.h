@@ -27,6 +27,7 @@ private:
     std::vector<double> positions, forces;
     int64_t iteration = -1;
   };
+  double work_ahead() const;
   double work_since_start() const;
   double least_work() const;
 

@@ -82,7 +82,10 @@ private:
   bool follow_lists();
   void give_domain(Precision precision, Evaluator &to);
 
-  bool takes_differences_now() const;
+  struct Differences {
+    bool ever = false, now = false;
+  };
+  Differences finite_differences() const;
   Precision precision_of_single_points() const;
   bool is_dynamics() const;
   void begin_minimisation();

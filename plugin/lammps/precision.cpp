@@ -18,13 +18,18 @@ using namespace LAMMPS_NS;
 enum { NO_RUN, DYNAMICS, MINIMISATION };
 
 // A fix does so on its steps. A compute notes the step as it begins, which is after the step's own forces.
-bool PairMlipNative::takes_differences_now() const {
-  for (const Fix *fix : modify->get_fix_by_style("^numdiff"))
-    if (update->ntimestep % fix->nevery == 0) return true;
+PairMlipNative::Differences PairMlipNative::finite_differences() const {
+  Differences found;
+  for (const Fix *fix : modify->get_fix_by_style("^numdiff")) {
+    found.ever = true;
+    found.now |= update->ntimestep % fix->nevery == 0;
+  }
   for (const char *style : {"^born/matrix", "^fep/ta"})
-    for (const Compute *compute : modify->get_compute_by_style(style))
-      if (compute->invoked_vector == update->ntimestep) return true;
-  return false;
+    for (const Compute *compute : modify->get_compute_by_style(style)) {
+      found.ever = true;
+      found.now |= compute->invoked_vector == update->ntimestep;
+    }
+  return found;
 }
 
 // Of `run 0` and of the result of a minimisation, which users subtract by hand.
@@ -45,11 +50,9 @@ void PairMlipNative::begin_minimisation() {
   minimisation = {};
   minimisation.allowed_iterations = update->nsteps;
   minimisation.searches_lines = style == "cg" || style == "sd";
-  // hftn takes differences of forces from the start. A negative scale would turn the handover's shift
-  // upwards.
-  if (!(is_damped || minimisation.searches_lines) || !modify->get_fix_by_style("^numdiff").empty() ||
-      force->pair_match("hybrid/scaled", 1))
-    return;
+  if (!is_damped && !minimisation.searches_lines) return; // hftn takes differences of forces from the start
+  if (finite_differences().ever) return;                  // a minimiser cannot go back and forth
+  if (force->pair_match("hybrid/scaled", 1)) return;      // a negative scale would turn the shift upwards
   minimisation.precision = FLOAT32;
   if (is_damped && update->etol == 0 && update->ftol > energy_unit * SAFE_FORCE * std::sqrt(n_atoms)) return;
   minimisation.handover.emplace(world, is_damped ? DAMPED_SPAN : 1, n_atoms);
@@ -71,7 +74,8 @@ void PairMlipNative::evaluate_for_minimiser(const mlip_results &results) {
     const double energy32 = *results.energy;
     minimisation.precision = FLOAT64;
     evaluate(FLOAT64, results);
-    if (minimisation.searches_lines) minimisation.shift = handover->shift(energy32, *results.energy);
+    if (minimisation.searches_lines && !update->setupflag)
+      minimisation.shift = handover->shift(energy32, *results.energy);
     handover.reset();
   }
   *results.energy += minimisation.shift * atom->nlocal;
@@ -85,7 +89,7 @@ void PairMlipNative::evaluate_precisely_enough(const mlip_results &results) {
     evaluate(FLOAT64, results);
   else if (update->whichflag == MINIMISATION && update->laststep != update->firststep)
     evaluate_for_minimiser(results);
-  else if (takes_differences_now())
+  else if (finite_differences().now)
     evaluate(FLOAT64, results);
   else
     evaluate(is_dynamics() ? FLOAT32 : precision_of_single_points(), results);
