@@ -6,7 +6,7 @@ import shutil
 import sys
 
 import pytest
-from support import EXAMPLES, ROOT, run, thermo
+from support import EXAMPLES, POTENTIALS, ROOT, lammps, run, thermo
 
 pytestmark = pytest.mark.install
 ENV = ROOT / ".deps/env"
@@ -80,37 +80,107 @@ def lammps_tests(lmp, mpirun, selection):
     run(sys.executable, "-m", "pytest", "-q", *files, "-k", selection, env=env)
 
 
+def launcher_of(lmp, folder, *library_folders):
+    script = folder / "lmp"
+    script.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={":".join(map(str, library_folders))} exec {lmp} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+def site_packages(programs):
+    (folder,) = programs.parent.glob("lib/python*/site-packages")
+    return folder
+
+
+def lammps_wheel(version, installed, folder):
+    """The package's folder. It takes MPICH from the installed environment."""
+    if (site_packages(installed) / f"lammps-{version}.dist-info").exists():
+        return site_packages(installed) / "lammps"
+    options = ["--no-compile", "--no-deps", "--target", folder]
+    run(installed / "pip", "install", *options, f"lammps=={version}", env=CLEAN)
+    return folder / "lammps"
+
+
+def build_plugin_for(package, installed, *variables):
+    deps = (ROOT / ".deps/ready").read_text().strip()
+    variables += (f"DEPS={deps}", f"LAMMPS_INCLUDE={package}/include/lammps", "LAMMPS_MPI=mpich")
+    variables += (f"LAMMPS_MPI_FLAGS=-I{installed.parent}/include",)
+    run("make", "plugin", *variables, folder=ROOT, env={"MAKEFLAGS": ""})
+
+
 @pytest.mark.parametrize("version", ["2024.8.29.3.0", "2025.7.22.4.0"])
 def test_other_builds_of_lammps(installed, version, tmp_path):
     """The wheels, which have MPICH. It is left out where ranks outnumber cores, since it never yields."""
-    programs = (
-        installed if version.startswith("2025") else new_environment(tmp_path / "venv", f"lammps=={version}")
+    package = lammps_wheel(version, installed, tmp_path)
+    build_plugin_for(
+        package, installed, *["CPPFLAGS=-D_GLIBCXX_USE_CXX11_ABI=0"] * version.startswith("2024")
     )
-    (package,) = programs.parent.glob("lib/python*/site-packages/lammps")
-    (lmp := tmp_path / "lmp").write_text(
-        f'#!/bin/sh\nLD_LIBRARY_PATH={ROOT}/build/lib:{installed.parent}/lib exec {package}/lmp "$@"\n'
-    )
-    lmp.chmod(0o755)
-    name = "{}{:0>2}{}".format(*version.split("."))
-    variables = [f"LAMMPS_INCLUDE={package}/include/lammps", f"LAMMPS_VERSION={name}", "LAMMPS_MPI=mpich"]
-    variables += ["CPPFLAGS=-D_GLIBCXX_USE_CXX11_ABI=0"] * version.startswith("2024")
-    deps = (ROOT / ".deps/ready").read_text().strip()
+    lmp = launcher_of(package / "lmp", tmp_path, ROOT / "build/lib", installed.parent / "lib")
+    selection = "npt or newton or centroid or restart or spread or warnings or scaled or plain_stress"
+    lammps_tests(lmp, installed / "mpiexec", os.environ.get("MLIP_TEST_SELECTION", selection))
+
+
+# It has the plugin read LAMMPS's heat flux, hybrid and D3, and uses both precisions.
+DECK = f"""
+units metal
+lattice diamond 5.47
+region box block 0 2 0 2 0 2
+create_box 1 box
+create_atoms 1 box
+mass 1 28.0855
+displace_atoms all random 0.1 0.1 0.1 1 units box
+plugin load mlipplugin.so
+pair_style hybrid/scaled 1 mlip 1 dispersion/d3 bj pbe 6 6
+pair_coeff * * mlip {POTENTIALS}/Si.mlip Si
+pair_coeff * * dispersion/d3 Si
+compute kinetic all ke/atom
+compute potential all pe/atom
+compute stress all centroid/stress/atom NULL virial
+compute flux all heat/flux kinetic potential stress
+thermo_style custom step pe press c_flux[1]
+fix md all nve
+minimize 0 0 2 20
+run 10
+"""
+
+
+def assert_runs_as_usual(lmp, folder):
+    usual = thermo(lammps(DECK, folder).stdout)
+    output = run(lmp, "-in", "deck.in", folder=folder, env=CLEAN).stdout
+    assert "Stub WARNING" not in output
+    for column, values in thermo(output).items():
+        assert values == pytest.approx(usual[column], rel=1e-4)
+
+
+@pytest.mark.parametrize("version, is_rebuilt", [("2025.7.22.0.2", False), ("2025.7.22.2.0", True)])
+def test_another_update_is_refused_until_it_has_a_build(installed, version, is_rebuilt, tmp_path):
+    """Pair has other virtual functions in the first, and other members in the second."""
+    package = lammps_wheel(version, installed, tmp_path)
+    mpich = installed.parent / "lib"
+    lmp = launcher_of(package / "lmp", tmp_path, site_packages(installed) / "mlip_native/lib", mpich)
+    (tmp_path / "deck.in").write_text(DECK)
+    done = run(lmp, "-in", "deck.in", folder=tmp_path, env=CLEAN, check=False)
+    assert done.returncode == 1
+    assert re.search("^ERROR.*another update.*make install LAMMPS_INCLUDE", done.stdout, re.MULTILINE)
+    if is_rebuilt:
+        build_plugin_for(package, installed)
+        assert_runs_as_usual(launcher_of(package / "lmp", tmp_path, ROOT / "build/lib", mpich), tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="it needs micromamba")
+def test_a_lammps_without_mpi_works_with_a_plain_make(tmp_path):
+    channel = ["--override-channels", "--channel", "conda-forge"]
     run(
-        "make",
-        "plugin",
-        f"DEPS={deps}",
-        *variables,
-        f"LAMMPS_MPI_FLAGS=-I{installed.parent}/include",
-        folder=ROOT,
-        env={"MAKEFLAGS": ""},
+        "micromamba",
+        "create",
+        "--yes",
+        "--prefix",
+        tmp_path / "env",
+        *channel,
+        "lammps=2025.07.22=cpu*nompi*",
     )
-    lammps_tests(
-        lmp,
-        installed / "mpiexec",
-        os.environ.get(
-            "MLIP_TEST_SELECTION", "npt or newton or centroid or restart or spread or warnings or scaled"
-        ),
-    )
+    assert_runs_as_usual(launcher_of(tmp_path / "env/bin/lmp", tmp_path, ROOT / "build/lib"), tmp_path)
+    shutil.rmtree(tmp_path / "env")
 
 
 def test_make_install_gives_a_tree_that_can_move(clone, tmp_path):

@@ -28,7 +28,8 @@ define pair_style
 all plugin: build/lib/libmlip_$1.so
 build/$1/%.o: plugin/lammps/%.cpp $$(READY)
 	@mkdir -p $$(@D)
-	$$(Q)$2 -isystem $$(LAMMPS_INCLUDE) -DLAMMPS_$$(LAMMPS_SIZES) -Itrainer $$(INCLUDES) $$(CXX_OPTIONS) -c $$< -o $$@
+	$$(Q)$2 -isystem $$(LAMMPS_INCLUDE) -idirafter plugin/lammps/missing -DLAMMPS_$$(LAMMPS_SIZES) \
+	  -Itrainer $$(INCLUDES) $$(CXX_OPTIONS) -c $$< -o $$@
 build/lib/libmlip_$1.so: $$(patsubst plugin/lammps/%.cpp,build/$1/%.o,$$(wildcard plugin/lammps/*.cpp)) \
   build/float32/plugin/lammps/lammps_pair.o build/lib/libmlip.so build/lib/libmlip64.so
 	$$(Q)$$(CXX) -shared -Wl,--no-as-needed $$^ -Wl,-rpath,'$$$$ORIGIN' $$(LINKING) -ldl -o $$@

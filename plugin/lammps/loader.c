@@ -71,15 +71,14 @@ static void *create(void *lmp) {
   glob_t builds = builds_named(name);
   void *maker = NULL;
   for (size_t k = 0; k < builds.gl_pathc && !maker; k++) {
-    void *build = dlopen(builds.gl_pathv[k], RTLD_NOW);
+    void *build =
+        dlopen(builds.gl_pathv[k], RTLD_NOW); /* never closed, since libxsmm has work to do at exit */
     bool (*fits)(void *) = build ? (bool (*)(void *))dlsym(build, "mlip_fits_lammps") : NULL;
-    if (fits && fits(lmp)) {
+    if (fits && fits(lmp))
       maker = dlsym(build, "mlip_new_pair");
-      continue;
-    }
-    snprintf(reason, sizeof reason, "%s",
-             fits ? "it was built for another update of this version" : dlerror());
-    if (build) dlclose(build);
+    else
+      snprintf(reason, sizeof reason, "%s",
+               fits ? "it was built for another update of this version" : dlerror());
   }
   globfree(&builds);
   if (!maker) refuse(name, reason);
