@@ -348,6 +348,7 @@ static void assert_gradient(line along) {
   real *gradient = gradient_at(&along);
   real *weights = memcpy(malloc(bytes), mlip_weights(p), bytes);
   real *direction = malloc(bytes);
+  assert_non_null(direction);
   along.weights = weights;
   along.direction = direction;
   along.move = move_parameter;
