@@ -102,7 +102,7 @@ def test_duplicates_and_outliers_are_reported_first(data, tmp_path):
     output = train_on([*frames, frames[2]], tmp_path).stdout.split("Progress")[0]
     assert re.search(r"repeat a training structure: 1\n.*\(frame 65\) is .*\(frame 3\)", output)
     assert re.search(
-        r"\(frame 6\): \+(9\.\d+|10[.\d]*) eV/atom from the median\n.*\(frame 10\): a force of 900", output
+        r"\(frame 6\): \+(9\.\d+|10[.\d]*) eV/atom from the median.*\n.*\(frame 10\): a force of 900", output
     )
 
 
@@ -146,7 +146,7 @@ def ions(tmp_path):
 def test_charged_frames_need_a_model_that_takes_them(ions, tmp_path):
     assert "use --model aimnet2" in message(mlip("train", ions, folder=tmp_path, check=False))
     options = SMALL_MODELS["aimnet2"] + " --epochs 60 --batch-atoms 24 --learning-rate 0.01"
-    assert "Coulomb    all_pairs" in mlip("train", ions, *options.split(), folder=tmp_path).stdout
+    assert "Coulomb    dsf" in mlip("train", ions, *options.split(), folder=tmp_path).stdout
     water = Atoms(
         "OHH", [[0, 0, 0], [1, 0, 0], [0, 1, 0]], calculator=MLIPCalculator(tmp_path / "ions_run/best.mlip")
     )

@@ -78,10 +78,10 @@ def test_fp16_scales_its_loss_down_until_it_fits(train):
 
 def test_a_frame_whose_gradient_overflows_is_skipped(train, data, tmp_path):
     frames = ase.io.read(data / "test.xyz", ":")
-    frames[0].calc.results["forces"] *= 1e30
+    frames[0].info = {"config_type": "heavy", "config_weight": 1e12}
     ase.io.write(tmp_path / "huge.xyz", frames)
     run = train(
-        f"{TINY} --epochs 5 --loss l2 --valid {data}/test.xyz --set energy_scale=1",
+        f"{TINY} --epochs 5 --loss l2 --type-weight heavy=1e12 --valid {data}/test.xyz --set energy_scale=1",
         file=tmp_path / "huge.xyz",
     )
     assert metrics(run, "skipped_steps") == [1, 2, 3, 4, 5]
@@ -126,7 +126,7 @@ def test_a_plateau_cuts_the_rate_and_then_stops_the_run(train, data, tmp_path):
     ase.io.write(tmp_path / "opposite.xyz", frames)
     options = (
         f"--valid {tmp_path}/opposite.xyz --energy-weight 0 --warm-up "
-        "0 --schedule plateau --period 2 --patience 5"
+        "0 --trust-labels --schedule plateau --period 2 --patience 5"
     )
     run = train(f"{TINY} --epochs 100 {options}", ranks=2)
     losses, rates = metrics(run, "valid_loss"), metrics(run, "learning_rate")
@@ -196,3 +196,10 @@ def test_yaml(data, tmp_path):
     assert "b.yaml:4: unknown key epocs; did you mean epochs?" in message(
         mlip("train", "--config", "b.yaml", folder=tmp_path, check=False)
     )
+
+
+def test_the_default_batch_feeds_every_rank_and_a_resumed_run_keeps_it(data, tmp_path):
+    command = "train", data / "train.xyz", "--preset", "fast", "-o", tmp_path / "run", "--epochs"
+    first = mlip(*command, 1, ranks=3).stdout
+    assert "batches of 384 atoms" in first and "too few" not in first
+    assert "batches of 384 atoms" in mlip(*command, 2).stdout

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from mlip_native import Potential
-from support import errors, mlip, predict, weights
+from support import SMALL_MODELS, errors, mlip, predict, weights
 
 
 def test_it_learns(silicon):
@@ -47,7 +47,9 @@ def test_an_epoch_that_validates_worse_is_not_kept(data, tmp_path):
     for atoms in frames:
         atoms.calc.results["forces"] *= -1
     ase.io.write(tmp_path / "opposite.xyz", frames)
-    options = "--valid opposite.xyz --preset fast --epochs 30 --energy-weight 0 --out run".split()
+    options = (
+        "--valid opposite.xyz --trust-labels --preset fast --epochs 30 --energy-weight 0 --out run".split()
+    )
     mlip("train", data / "test.xyz", *options, folder=tmp_path)
     assert Potential.load(tmp_path / "run/best.mlip").provenance["best_epoch"] < 15
 
@@ -158,3 +160,19 @@ def test_info_has_the_lammps_lines(potential):
 @pytest.mark.parametrize("program", ["train", "deploy", "eval", "pack", "convert", "import"])
 def test_help_has_examples(program):
     assert f"examples:\n  mlip-{program} " in mlip(program, "--help").stdout.lower()
+
+
+@pytest.mark.parametrize(
+    "model, expected", [("mace", {"bound": 10, "radial_decay": 1}), ("aimnet2", {"coulomb": "dsf"})]
+)
+def test_models_get_settings_that_are_safe_anywhere(data, tmp_path, model, expected):
+    molecules = ase.io.read(data / "test.xyz", ":2")
+    for atoms in molecules:
+        atoms.pbc = False
+        atoms.calc.atoms = atoms.copy()
+    ase.io.write(tmp_path / "a.xyz", molecules)
+    mlip(
+        "train", "a.xyz", *SMALL_MODELS[model].split(), "--stress-key", "none", "--epochs", 1, folder=tmp_path
+    )
+    assert expected.items() <= Potential.load(tmp_path / "a_run/best.mlip").settings.items()
+    assert "pair_style mlip" in mlip("deploy", "--info", "a_run", folder=tmp_path).stdout

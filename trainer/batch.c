@@ -85,8 +85,9 @@ void batch_evaluate(batch *b, const evaluator *e) {
     die_on_frame(b->frames, &error);
   }
   for (int k = 0; k < e->n_lone; k++)
-    b->lone_energies[e->lone[k]] =
-        b->results.energy[b->n_frames + k] - mlip_reference_energies(e->potential)[e->lone[k]];
+    b->lone_energies[e->lone[k]] = b->results.energy[b->n_frames + k] -
+                                   mlip_reference_energies(e->potential)[e->lone[k]] -
+                                   e->lone_targets[e->lone[k]];
   for (int k = 0; k < b->n_frames && e->n_lone; k++)
     for (int i = 0; i < b->structures[k].n_atoms; i++)
       b->results.energy[k] -= b->lone_energies[b->structures[k].elements[i]];

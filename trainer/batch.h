@@ -8,9 +8,10 @@ typedef struct {
   mlip_context *context;
   int element_of[MLIP_MAX_ATOMIC_NUMBER + 1]; /* or -1 */
   bool has_forces;
-  /* Elements whose lone atom must have its reference energy. Each batch has one of each, and what the network
-   * gives it is taken off every atom of that element. */
+  /* Elements whose lone atom must lie `lone_targets` above its reference energy. Each batch has one of each,
+   * and what the network gives it beyond that is taken off every atom of that element. */
   int n_lone, lone[MLIP_MAX_ATOMIC_NUMBER];
+  double lone_targets[MLIP_MAX_ATOMIC_NUMBER]; /* by element */
 } evaluator;
 
 evaluator evaluator_new(const mlip_potential *potential, const mlip_options *options);
@@ -21,7 +22,7 @@ typedef struct {
   size_t n_atoms;
   frame *frames;
   mlip_results results;
-  double lone_energies[MLIP_MAX_ATOMIC_NUMBER]; /* by element, above the reference */
+  double lone_energies[MLIP_MAX_ATOMIC_NUMBER]; /* by element, above the target */
   mlip_structure *structures;
   double *positions;
   int *elements;

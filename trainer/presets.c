@@ -1,25 +1,36 @@
 /* The defaults that follow from the preset and from the amount of data. */
+#include "base/ranks.h"
 #include "settings.h"
 
 static const preset presets[] = {
     [FAST] = {"acenet", "{\"layers\": 1}", {16, 16}, 28, 2e-3, 0, {100, 100}},
     [BALANCED] = {"acenet", "{\"layers\": 3}", {16, 32}, 37, 4e-3, 0, {100, 100}},
     [ACCURATE] = {"mace",
-                  "{\"hidden_l\": 2, \"hidden\": 32, \"bound\": 10, \"radial_hidden\": [32, 32], "
-                  "\"radial_basis\": 4, \"radial_decay\": 1, \"envelope_power\": 3}",
+                  "{\"hidden_l\": 2, \"hidden\": 32, \"radial_hidden\": [32, 32], \"radial_basis\": 4, "
+                  "\"envelope_power\": 3}",
                   {32, 64},
                   45,
                   6e-3,
                   3e-3,
                   {150, 360}}};
 
+/* They keep it smooth and bounded outside its data. Imported models lack them, so the library's defaults do.
+ */
+#define SAFE_MACE "{\"bound\": 10, \"radial_decay\": 1}"
+
 preset chosen_preset(const train_settings *s) {
   preset chosen = presets[s->preset];
-  if (s->model && strcmp(s->model, chosen.model)) {
-    chosen.model = s->model;
-    chosen.settings = NULL;
-  }
+  if (s->model) chosen.model = s->model;
   return chosen;
+}
+
+json_t *preset_settings(const train_settings *s, int n_elements) {
+  const preset chosen = chosen_preset(s);
+  json_t *model = json_loads(strcmp(chosen.model, "mace") ? "{}" : SAFE_MACE, 0, NULL);
+  if (strcmp(chosen.model, presets[s->preset].model)) return model;
+  json_object_update(model, json_loads(chosen.settings, 0, NULL));
+  json_object_set_new(model, "channels", json_integer(chosen.channels[n_elements > 1]));
+  return model;
 }
 
 #define FILL_IN(s, name, value)                                                                              \
@@ -34,10 +45,24 @@ void fill_in_rates(train_settings *s) {
   FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
 }
 
-void fill_in_sizes(train_settings *s, long n_atoms, int n_elements) {
-  const double epochs = chosen_preset(s).epochs[n_elements > 1] / (s->init ? 3.0 : 1) * cbrt(1e4 / n_atoms);
-  FILL_IN(s, epochs, (int)fmin(1000, fmax(10, round(epochs))));
-  FILL_IN(s, batch_atoms, s->batch_atoms * (int)fmax(1, sqrt(n_atoms / 2e4)));
+static int scaled_epochs(double for_ten_thousand, long n_atoms) {
+  return (int)fmin(1000, fmax(10, round(for_ten_thousand * cbrt(1e4 / n_atoms))));
+}
+
+int usual_epochs(long n_atoms) { return scaled_epochs(presets[BALANCED].epochs[0], n_atoms); }
+
+/* It grows as the root of the data, and gives each of several ranks two frames of the mean size, and no less
+ * than one rank has of small data. */
+static int default_batch(int least, long n_frames, long n_atoms) {
+  const double for_data = least * floor(fmax(1, sqrt(n_atoms / 2e4)));
+  if (ranks.count == 1) return (int)for_data;
+  const double for_each_rank = fmax(least, ceil(2.0 * n_atoms / n_frames));
+  return (int)fmin(1e9, fmax(for_data, ranks.count * for_each_rank));
+}
+
+void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_elements) {
+  FILL_IN(s, epochs, scaled_epochs(chosen_preset(s).epochs[n_elements > 1] / (s->init ? 3.0 : 1), n_atoms));
+  FILL_IN(s, batch_atoms, default_batch(s->batch_atoms, n_frames, n_atoms));
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, 0.1 * s->epochs * n_atoms / s->batch_atoms));
   if (s->schedule == STEP) FILL_IN(s, period, MAX(1, s->epochs / 8));
   if (s->schedule == PLATEAU) FILL_IN(s, period, MAX(1, s->epochs / 20));

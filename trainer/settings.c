@@ -18,6 +18,8 @@ static const option *options_of(train_settings *s) {
     {"reference-energy", "ELEMENT=EV", "a lone atom's energy (default: from the data)",
      .map = &s->reference_energies},
     {"type-weight", "TYPE=X", "multiplies the loss of a config_type", .map = &s->type_weights},
+    {"trust-labels", NULL, "train on labels that seem wild, or to contradict each other",
+     .flag = &s->trusts_labels},
 
     {NULL, NULL, "Model:", .low = 0},
     {"preset", "fast|balanced|accurate", "", "balanced", .choice = &s->preset},
@@ -47,7 +49,7 @@ static const option *options_of(train_settings *s) {
      .is_set = &s->has.epochs, .low = 1, .high = 1e6, .may_change = true},
     {"patience", "N", "stop after N epochs without a lower validation loss", .integer = &s->patience,
      .high = 1e6, .may_change = true},
-    {"batch-atoms", "N", "over all ranks; grows with the data unless given", "64", .integer = &s->batch_atoms,
+    {"batch-atoms", "N", "over all ranks; unless given, it grows with data and ranks", "64", .integer = &s->batch_atoms,
      .is_set = &s->has.batch_atoms, .low = 1, .high = 1e9},
     {"optimizer", "soap|adamw", "", "soap", .choice = &s->optimiser},
     {"learning-rate", "X", "at its peak (default: by preset; lower with --init)", .number = &s->learning_rate,

@@ -15,10 +15,12 @@ enum { D3_INCLUDED, D3_EXCLUDED };
 typedef struct {
   words data, valid, test;
   const char *config, *out;
+  bool is_resumed; /* `out` has a checkpoint */
   double valid_fraction;
   int memory;
   json_t *reference_energies, *type_weights;
   reading how;
+  bool trusts_labels;
 
   const char *model;
   int preset, layers, channels, l_max;
@@ -69,8 +71,11 @@ typedef struct {
   int epochs[2]; /* likewise, for 10,000 atoms; eight times the data gets half as many */
 } preset;
 
-/* With another --model than its own, its settings are NULL, and its channels do not apply. */
+/* Its model is that of --model, if that is given. */
 preset chosen_preset(const train_settings *settings);
+/* The model's settings. A preset's only apply to its own model. */
+json_t *preset_settings(const train_settings *settings, int n_elements);
+int usual_epochs(long n_atoms); /* of a fit with no options */
 /* The defaults that follow from the preset, and those that follow from the amount of data. */
 void fill_in_rates(train_settings *settings);
-void fill_in_sizes(train_settings *settings, long n_atoms, int n_elements);
+void fill_in_sizes(train_settings *settings, long n_frames, long n_atoms, int n_elements);

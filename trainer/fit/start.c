@@ -1,6 +1,7 @@
 /* Sets a trainer up for its first step. */
 #include "base/ranks.h"
 #include "fit/fit.h"
+#include "provenance.h"
 
 #include <float.h>
 #include <fnmatch.h>
@@ -37,8 +38,7 @@ void trainer_start(trainer *t) {
   options.training = true, options.optimiser = &optimiser, options.precision = settings->precision,
   options.no_forces = !stats->needs_forces;
   t->trained = evaluator_new(t->potential, &options);
-  for (int k = 0; k < stats->n_elements; k++)
-    if (stats->is_given[stats->atomic_numbers[k]]) t->trained.lone[t->trained.n_lone++] = k;
+  hold_lone_atoms(&t->trained, stats, provenance_number(t->potential, "assumed_cohesion"));
 
   const mlip_costs costs = mlip_cost(t->trained.context);
   const double room = mlip_on_gpu(t->trained.context) ? 4e9 : 5e8;

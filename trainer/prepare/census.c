@@ -3,36 +3,35 @@
 #include "prepare/prepare.h"
 
 typedef struct {
-  double atoms, energies, with_forces, virials, with_charges, placeholders, fixed_atoms, periodic;
-  double force_squares, force_count, by_number[N_NUMBERS];
+  double atoms, energies, with_forces, virials, with_charges, placeholders, fixed_atoms, weightless;
 } tally;
 
-/* Of the charge and the multiplicity: the least, and minus the greatest. */
-typedef double state_range[2][2];
-
-static void count_frame(const frame *f, entry *e, tally *t, state_range range) {
+static void count_frame(const dataset *data, entry *e, tally *t) {
+  const frame *f = dataset_peek(data, e);
   const frame_record *about = &f->about;
-  e->n_atoms = about->n_atoms, e->type = about->type, e->is_isolated = is_isolated_atom(f);
+  const purpose use = data->sources[e->source].purpose;
+  e->n_atoms = about->n_atoms;
+  e->type = about->type;
+  e->is_isolated = is_isolated_atom(f);
+  e->is_weightless = use <= VALID && about->weight * data->type_weights[about->type] == 0;
   e->fingerprint = digest_of(HASH_START, about->cell, sizeof about->cell);
+  e->volume = (float)volume_of(about);
+  e->formula = state_hash(about);
   int unknown = 0;
   for (const atom_record *atom = f->atoms; atom < f->atoms + about->n_atoms; atom++) {
     e->fingerprint = digest_of(e->fingerprint + atom->number, atom->position, sizeof atom->position);
-    const double square =
-        atom->force[0] * atom->force[0] + atom->force[1] * atom->force[1] + atom->force[2] * atom->force[2];
-    unknown += isnan(square) != 0;
-    if (!isnan(square) && !e->is_isolated)
-      t->force_squares += square, t->force_count += 3,
-          e->top_force = fmaxf(e->top_force, sqrtf((float)square));
-    t->by_number[atom->number] += !e->is_isolated;
+    e->formula += digest_of(HASH_START, &atom->number, sizeof atom->number);
+    unknown += isnan(atom->force[0]) != 0;
   }
-  t->atoms += about->n_atoms, t->energies += !isnan(about->energy), t->virials += !isnan(about->virial[0]),
-      t->with_charges += !isnan(f->atoms->charge);
-  t->placeholders += about->has_placeholder, t->periodic += about->periodic && !e->is_isolated;
-  if (unknown < about->n_atoms) t->with_forces++, t->fixed_atoms += unknown;
-  const double state[] = {isnan(about->charge) ? 0 : about->charge,
-                          isnan(about->multiplicity) ? 1 : about->multiplicity};
-  for (int k = 0; k < 2 && range && !e->is_isolated; k++)
-    range[k][0] = fmin(range[k][0], state[k]), range[k][1] = fmin(range[k][1], -state[k]);
+  t->atoms += about->n_atoms;
+  t->energies += !isnan(about->energy);
+  t->virials += !isnan(about->virial[0]);
+  t->with_charges += !isnan(f->atoms->charge);
+  t->placeholders += about->has_placeholder;
+  t->weightless += e->is_weightless;
+  if (unknown == about->n_atoms) return;
+  t->with_forces++;
+  t->fixed_atoms += unknown;
 }
 
 static void print_tally(const source *s, const tally *t) {
@@ -54,6 +53,7 @@ static void print_tally(const source *s, const tally *t) {
   if (t->placeholders)
     printf("%11signoring %.0f stresses that are exactly zero or have no cell\n", "", t->placeholders);
   if (t->fixed_atoms) printf("%11signoring the zeroed forces of %.0f fixed atoms\n", "", t->fixed_atoms);
+  if (t->weightless) printf("%11sleaving out %.0f frames whose weight is zero\n", "", t->weightless);
 }
 
 static void take_given_references(statistics *s, json_t *given) {
@@ -87,33 +87,27 @@ static void take_isolated_atoms(dataset *data, statistics *s) {
     die("%s: it has only isolated atoms; add a file of structures to the command", dataset_name(data));
 }
 
+static void drop_weightless(frame_set *set) {
+  long kept = 0;
+  for (long k = 0; k < set->count; k++)
+    if (!set->at[k].is_weightless) set->at[kept++] = set->at[k];
+  set->count = kept;
+}
+
 void take_census(dataset *data, const train_settings *settings, statistics *s) {
   tally *tallies = NEW(tally, data->n_sources);
-  state_range range = {{INFINITY, INFINITY}, {INFINITY, INFINITY}};
   for (purpose use = TRAIN; use < N_PURPOSES; use++) {
     const frame_set own = own_slice(data->sets[use]);
-    for (entry *e = own.at; e < own.at + own.count; e++)
-      count_frame(dataset_peek(data, e), e, &tallies[e->source], use == TRAIN ? range : NULL);
+    for (entry *e = own.at; e < own.at + own.count; e++) count_frame(data, e, &tallies[e->source]);
     ranks_gather_slices(data->sets[use].at, data->sets[use].count, sizeof(entry));
+    drop_weightless(&data->sets[use]);
   }
-  ranks_min(*range, 4);
-  s->charge[0] = range[0][0], s->charge[1] = -range[0][1], s->multiplicity[0] = range[1][0],
-  s->multiplicity[1] = -range[1][1];
-
-  double squares = 0, count = 0;
   for (int k = 0; k < data->n_sources; k++) {
-    const tally *t = &tallies[k];
-    const purpose use = data->sources[k].purpose;
     SUM_OVER_RANKS(tallies[k]);
-    print_tally(&data->sources[k], t);
-    for (int z = 0; z < N_NUMBERS && (use == TRAIN || use == REPLAY); z++)
-      (use == TRAIN ? s->atoms : s->replayed_atoms)[z] += t->by_number[z];
-    if (use != TRAIN) continue;
-    squares += t->force_squares, count += t->force_count;
-    s->needs_forces |= t->force_count || t->virials, s->is_periodic |= t->periodic > 0;
+    print_tally(&data->sources[k], &tallies[k]);
   }
-  s->force_scale = count ? sqrt(squares / count) : 0;
-  s->needs_forces |= settings->replay.count > 0;
+  if (!data->sets[TRAIN].count)
+    die("%s: every frame has a weight of zero; check config_weight and --type-weight", dataset_name(data));
   take_given_references(s, settings->reference_energies);
   take_isolated_atoms(data, s);
   free(tallies);

@@ -102,6 +102,7 @@ void dataset_get(const dataset *data, const entry *e, frame *f) {
   store_get(&s->store, e->index, f);
   f->replay = s->purpose == REPLAY;
   f->about.type = s->type_of[f->about.type];
+  f->about.weight *= 1 - e->discount;
 }
 
 const frame *dataset_peek(const dataset *data, const entry *e) {
@@ -120,10 +121,23 @@ long dataset_load(const dataset *data, const entry *entries, long count, size_t 
   return b->n_frames;
 }
 
+uint64_t state_hash(const frame_record *about) {
+  const long state[] = {isnan(about->charge) ? 0 : lround(about->charge),
+                        isnan(about->multiplicity) ? 1 : lround(about->multiplicity)};
+  return digest_of(HASH_START, state, sizeof state);
+}
+
 long count_atoms(frame_set set) {
   long atoms = 0;
   for (long k = 0; k < set.count; k++) atoms += set.at[k].n_atoms;
   return atoms;
+}
+
+frame_set joined_sets(frame_set first, frame_set second) {
+  frame_set both = {NEW(entry, first.count + second.count), 0};
+  for (long k = 0; k < first.count; k++) both.at[both.count++] = first.at[k];
+  for (long k = 0; k < second.count; k++) both.at[both.count++] = second.at[k];
+  return both;
 }
 
 frame_set own_slice(frame_set set) {

@@ -10,10 +10,14 @@ typedef enum { TRAIN, VALID, TEST, REPLAY, N_PURPOSES } purpose;
 typedef struct {
   int32_t source, index; /* in that source */
   int32_t n_atoms, type;
-  uint64_t fingerprint;      /* of its structure */
-  float edges;               /* within the cutoff */
-  float residual, top_force; /* its energy above the references, an atom; its largest force */
-  bool is_isolated, has_twin;
+  uint64_t fingerprint; /* of its structure */
+  uint32_t formula;     /* a hash of its atoms' elements, its charge and its spin */
+  float volume;         /* of its cell, or 0 */
+  float edges;          /* within the cutoff */
+  float residual;       /* its energy above the references, an atom */
+  float discount;       /* the share that is taken off its weight */
+  bool is_isolated, is_weightless, has_twin, has_lone_atom;
+  bool is_extreme; /* true, but far from the rest */
 } entry;
 
 typedef struct {
@@ -43,7 +47,10 @@ void dataset_get(const dataset *data, const entry *e, frame *f);
 const frame *dataset_peek(const dataset *data, const entry *e);
 /* Makes a batch of the first entries, up to `atoms`, and returns how many: at least one, if there is one. */
 long dataset_load(const dataset *data, const entry *entries, long count, size_t atoms, batch *b);
+uint64_t state_hash(const frame_record *about); /* of the charge and the multiplicity */
 long count_atoms(frame_set set);
+/* A copy, which the caller frees. */
+frame_set joined_sets(frame_set first, frame_set second);
 /* This rank's part. */
 frame_set own_slice(frame_set set);
 /* By purpose, what a resumed run must find unchanged. */

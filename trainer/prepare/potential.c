@@ -1,4 +1,6 @@
 /* The potential that training starts from: a new one, or its parent. */
+#include "base/ranks.h"
+#include "consistency/consistency.h"
 #include "prepare/prepare.h"
 
 static json_t *state_setting(const double range[2]) {
@@ -28,24 +30,44 @@ size_t shift_offset(const mlip_potential *potential) {
   return mlip_parameter_at(potential, k).offset;
 }
 
-/* Sets `shortest` and `pairs_seen`, from the data and from what the parent, if any, had met. A pair that
+/* The least distances, lowered to those that the parent, if any, had met and keeps as the setting `name`. */
+static double *least_distances(const statistics *s, const double *of_data, const mlip_potential *parent,
+                               const char *name) {
+  const int n_pairs = s->n_elements * s->n_elements;
+  double *least = NEW(double, n_pairs);
+  for (int pair = 0; pair < n_pairs; pair++) {
+    least[pair] = of_data[pair];
+    if (parent && mlip_number_setting(parent, "pairs_seen", pair) != 0)
+      least[pair] = fmin(least[pair], mlip_number_setting(parent, name, pair));
+  }
+  return least;
+}
+
+/* Sets `shortest` and `pairs_seen`, and `handover` if extreme frames reach below the others. A pair that
  * never met is kept as far apart as the most distant pair that did. */
 static void add_distances(json_t *model, const statistics *s, double cutoff, const mlip_potential *parent) {
   const int n_pairs = s->n_elements * s->n_elements;
-  double *least = NEW(double, n_pairs), widest = 0;
+  const bool had_handover = parent && !isnan(mlip_number_setting(parent, "handover", 0));
+  double *least = least_distances(s, s->shortest, parent, "shortest");
+  double *ordinary = least_distances(s, s->shortest_ordinary, parent, had_handover ? "handover" : "shortest");
+  double widest = 0;
   for (int pair = 0; pair < n_pairs; pair++) {
-    least[pair] = parent && mlip_number_setting(parent, "pairs_seen", pair) != 0
-                      ? fmin(s->shortest[pair], mlip_number_setting(parent, "shortest", pair))
-                      : s->shortest[pair];
     if (least[pair] < cutoff) widest = fmax(widest, least[pair]);
+    if (ordinary[pair] < cutoff) widest = fmax(widest, ordinary[pair]);
   }
-  json_t *shortest = json_array(), *seen = json_array();
-  for (int pair = 0; pair < n_pairs; pair++)
-    json_array_append_new(shortest, json_real(fmin(least[pair], widest))),
-        json_array_append_new(seen, json_integer(least[pair] < cutoff));
+  json_t *shortest = json_array();
+  json_t *handover = json_array();
+  json_t *seen = json_array();
+  for (int pair = 0; pair < n_pairs; pair++) {
+    json_array_append_new(shortest, json_real(fmin(least[pair], widest)));
+    json_array_append_new(handover, json_real(fmin(ordinary[pair], widest)));
+    json_array_append_new(seen, json_integer(least[pair] < cutoff));
+  }
   json_object_set_new(model, "shortest", shortest);
+  if (had_handover || !json_equal(handover, shortest)) json_object_set_new(model, "handover", handover);
   json_object_set_new(model, "pairs_seen", seen);
   free(least);
+  free(ordinary);
 }
 
 /* ---- Fine-tuning ---- */
@@ -149,31 +171,11 @@ static void prepare_parent(preparation *p) {
 
 /* ---- From scratch ---- */
 
-/* A lone atom would start with the mean energy of the solid, and where the data has none it would keep that:
- * a melt then boils. So it starts higher. Cohesive energies are about this many Å times the forces in hot
- * data. The network has to learn that gap from the energies, so a run of few steps is given less of it. */
-static void assume_cohesion(mlip_potential *potential, const preparation *p) {
-  const statistics *s = &p->stats;
-  const frame_set train = p->data.sets[TRAIN];
-  const double steps = p->settings.epochs *
-                       fmin(train.count, (double)count_atoms(train) / p->settings.batch_atoms),
-               progress = fmin(1, steps * p->settings.learning_rate / 4),
-               length = 5 * progress * progress * fmin(1, p->settings.energy_weight);
-  const size_t n = mlip_weight_count(potential);
-  float *weights = memcpy(NEW(float, n), mlip_weights(potential), n * sizeof(float));
-  for (int k = 0; k < s->n_elements; k++)
-    weights[shift_offset(potential) + k] = (float)(length * s->force_scale);
-  mlip_set_weights(potential, weights);
-  free(weights);
-}
-
 static mlip_potential *new_potential(const preparation *p, int seed) {
   const statistics *s = &p->stats;
   const preset chosen = chosen_preset(&p->settings);
   const double scale = s->force_scale ? s->force_scale : 4 * energy_spread(&p->data);
-  json_t *model = chosen.settings ? json_loads(chosen.settings, 0, NULL) : json_object();
-  if (chosen.settings)
-    json_object_set_new(model, "channels", json_integer(chosen.channels[s->n_elements > 1]));
+  json_t *model = preset_settings(&p->settings, s->n_elements);
   json_object_update(model, json_pack("{s:f, s:f, s:o, s:o}", "r_max", p->settings.cutoff, "energy_scale",
                                       fmin(fmax(scale, 0.01), 1e6), "charge", state_setting(s->charge),
                                       "multiplicity", state_setting(s->multiplicity)));
@@ -182,7 +184,7 @@ static mlip_potential *new_potential(const preparation *p, int seed) {
   else
     json_object_update(model,
                        json_pack("{s:i, s:s}", "spins", 1 + (s->multiplicity[1] - s->multiplicity[0] > 0.01),
-                                 "coulomb", s->is_periodic ? "dsf" : "all_pairs"));
+                                 "coulomb", "dsf"));
   add_distances(model, s, p->settings.cutoff, NULL);
   if (p->settings.has.layers) json_object_set_new(model, "layers", json_integer(p->settings.layers));
   if (p->settings.has.channels) json_object_set_new(model, "channels", json_integer(p->settings.channels));
@@ -192,7 +194,7 @@ static mlip_potential *new_potential(const preparation *p, int seed) {
   CHECKED(mlip_create, chosen.model, json_dumps(model, 0), s->atomic_numbers, s->n_elements, seed,
           &potential);
   set_references(potential, s);
-  if (s->is_periodic) assume_cohesion(potential, p);
+  start_bound(potential, p);
   return potential;
 }
 
@@ -214,10 +216,17 @@ void prepare(preparation *p, const train_settings *settings) {
   dataset_open(&p->data, settings);
   p->digests = dataset_digests(&p->data);
   take_census(&p->data, settings, &p->stats);
+  screen_frames(&p->data, settings->trusts_labels, &p->screened);
+  if (!settings->trusts_labels && !settings->is_resumed && !ranks.rank)
+    require_consistent_labels(&p->data, &settings->how);
+  ranks_wait();
+  report_screening(&p->screened);
+  summarise(&p->data, settings, &p->stats);
   report_duplicates(&p->data);
   if (!settings->valid.count) hold_out(&p->data, settings, &p->stats);
   (p->settings.init ? prepare_parent : prepare_new)(p);
-  fill_in_sizes(&p->settings, count_atoms(p->data.sets[TRAIN]), p->stats.n_elements);
+  fill_in_sizes(&p->settings, p->data.sets[TRAIN].count, count_atoms(p->data.sets[TRAIN]),
+                p->stats.n_elements);
 }
 
 mlip_potential *starting_potential(const preparation *p, int seed) {

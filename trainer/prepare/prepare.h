@@ -7,21 +7,44 @@ enum { N_NUMBERS = MLIP_MAX_ATOMIC_NUMBER + 1 };
 /* Of the training data. Arrays are by atomic number. */
 typedef struct {
   double atoms[N_NUMBERS], replayed_atoms[N_NUMBERS];
-  bool is_given[N_NUMBERS]; /* its reference energy, which its lone atom must then have */
+  double with_lone_atom[N_NUMBERS]; /* atoms in frames where one is far from all others */
+  bool is_given[N_NUMBERS];         /* its reference energy, which its lone atom must then have */
   double reference[N_NUMBERS];
   double charge[2], multiplicity[2]; /* least and greatest */
-  double force_scale;                /* their root mean square; 0 without forces */
+  double force_scale;                /* their root mean square in ordinary frames; 0 without forces */
   bool needs_forces;                 /* some label is a force or a virial */
   bool is_periodic;                  /* some frame */
+  bool lacks_pressure;               /* its cells have one volume, and no virial is trained on */
 
   /* The potential's elements, and what the survey finds for them. */
   int n_elements, atomic_numbers[MLIP_MAX_ATOMIC_NUMBER];
-  double *shortest; /* by pair; the cutoff for one that never met */
+  double *shortest;          /* by pair; the cutoff for one that never met */
+  double *shortest_ordinary; /* likewise, without the extreme frames */
   double neighbours;
 } statistics;
 
-/* census.c: completes the entries, says what the files hold, and takes the isolated atoms out. */
+/* census.c: completes the entries, says what the files hold, and takes out the isolated atoms and the frames
+ * without weight. */
 void take_census(dataset *data, const train_settings *settings, statistics *s);
+
+/* screen.c */
+enum { MOST_NAMED = 1000 };
+typedef struct {
+  const char *place, *reason;
+} fault;
+typedef struct {
+  long n_left_out, n_extreme;
+  fault left_out[MOST_NAMED];
+  fault odd_file; /* one frame of a file that has mostly wild ones, if there is such a file */
+} screening;
+/* Takes wild frames out of the training and validation sets, unless it `keeps_all`, and marks extreme ones.
+ */
+void screen_frames(dataset *data, bool keeps_all, screening *found);
+/* Dies if there is an odd file. */
+void report_screening(const screening *found);
+
+/* summary.c: the statistics that need no cutoff, of the frames that are left. */
+void summarise(const dataset *data, const train_settings *settings, statistics *s);
 
 /* split.c */
 void report_duplicates(dataset *data);
@@ -31,14 +54,17 @@ void hold_out(dataset *data, const train_settings *settings, const statistics *s
 double choose_cutoff(const dataset *data, const statistics *s, double neighbours);
 void survey_distances(dataset *data, statistics *s, double cutoff);
 
-/* references.c: by least squares, for what `parent` leaves unexplained if there is one. Reports outliers. */
+/* references.c: by least squares, for what `parent` leaves unexplained if there is one. */
 void fit_references(dataset *data, statistics *s, const evaluator *parent);
-double energy_spread(const dataset *data); /* the root mean square of the residuals */
+/* Gives the entries their residuals, from references of its own on which no minority of frames has a hold. */
+void find_robust_residuals(const dataset *data, frame_set set);
+double energy_spread(const dataset *data); /* the root mean square of the ordinary frames' residuals */
 
 /* potential.c */
 typedef struct {
   train_settings settings; /* with the defaults that follow from the data */
   dataset data;
+  screening screened;
   statistics stats;
   mlip_potential *parent; /* with --init: with the settings, elements and references to start from */
   json_t *digests;        /* of all inputs, by their name in a message */
@@ -48,3 +74,11 @@ void prepare(preparation *p, const train_settings *settings);
 mlip_potential *starting_potential(const preparation *p, int seed);
 /* Where the weights have the parameter `shift`, which every model adds to the atoms of each element. */
 size_t shift_offset(const mlip_potential *potential);
+
+/* lone_atom.c */
+/* How far above its reference a lone atom is taken to lie, if the data does not show it. */
+double assumed_cohesion(const preparation *p);
+/* Holds those whose energy is given, and unless `cohesion` is NaN, those that the data does not show. */
+void hold_lone_atoms(evaluator *e, const statistics *s, double cohesion);
+/* Makes a new potential start with that gap between lone and bound atoms. */
+void start_bound(mlip_potential *potential, const preparation *p);

@@ -1,12 +1,14 @@
 /* Reference energies: the least change to them that best explains the energies per atom. */
 #include "base/ranks.h"
 #include "prepare/prepare.h"
+#include "prepare/quantile.h"
 
 #include <lapacke.h>
 
 /* No substance is bound by more than 9 eV an atom, and few data sets are mostly unbound. */
 #define MOST_BOUND 12
 #define MOST_UNBOUND 3
+#define SMALL_RESIDUAL 0.25 /* eV/atom */
 
 static double reference_of(const frame *f, const double *by_number) {
   double sum = 0;
@@ -31,22 +33,23 @@ static double *unexplained_energies(const dataset *data, frame_set own, const ev
 }
 
 /* normal[n][n] and right[n] of the least-squares problem; rows of given elements stay zero. */
-static void add_equation(const frame *f, double energy, const statistics *s, double *normal, double *right) {
+static void add_equation(const frame *f, double energy, double weight, const statistics *s, double *normal,
+                         double *right) {
   double fractions[N_NUMBERS] = {0};
   for (int atom = 0; atom < f->about.n_atoms; atom++)
     fractions[f->atoms[atom].number] += !s->is_given[f->atoms[atom].number] / (double)f->about.n_atoms;
   const double residual = (energy - reference_of(f, s->reference)) / f->about.n_atoms;
   for (int i = 0, n = s->n_elements; i < n; i++) {
-    const double own = fractions[s->atomic_numbers[i]];
+    const double own = weight * fractions[s->atomic_numbers[i]];
     for (int j = 0; j < n && own; j++) normal[i * n + j] += own * fractions[s->atomic_numbers[j]];
     right[i] += own * residual;
   }
 }
 
-static void solve_and_print(const dataset *data, statistics *s, double *normal, const double *right,
-                            bool has_parent) {
+/* `freedom` is by element: how much of it lies in directions that the compositions leave open. */
+static void solve(const dataset *data, statistics *s, double *normal, const double *right, double *freedom) {
   const int n = s->n_elements;
-  double values[MLIP_MAX_ATOMIC_NUMBER], freedom[MLIP_MAX_ATOMIC_NUMBER] = {0};
+  double values[MLIP_MAX_ATOMIC_NUMBER];
   if (LAPACKE_dsyev(LAPACK_COL_MAJOR, 'V', 'U', n, normal, n, values))
     die("%s: no reference energies fit these energies; check them", dataset_name(data));
   for (int k = 0; k < n; k++) {
@@ -59,80 +62,120 @@ static void solve_and_print(const dataset *data, statistics *s, double *normal, 
       else
         freedom[i] += vector[i] * vector[i];
   }
-  for (int i = 0, n_printed = 0; i < n; i++) {
-    const int z = s->atomic_numbers[i];
-    const char *open = has_parent ? "undetermined by these compositions; the least shift"
-                                  : "undetermined by these compositions; only sums are fitted";
-    if (s->atoms[z])
-      printf("%-11s%-2s reference energy %.6f eV (%s)\n", n_printed++ ? "" : "Elements", mlip_symbol(z),
-             s->reference[z],
-             s->is_given[z]      ? "its lone atom"
-             : freedom[i] > 1e-9 ? open
-                                 : "fitted");
+}
+
+/* Changes the references, and gives the entries their residuals. Energies and weights are of this rank's
+ * frames. */
+static void least_squares(const dataset *data, frame_set set, const double *energies, const double *weights,
+                          statistics *s, double *freedom) {
+  const size_t n = s->n_elements;
+  const frame_set own = own_slice(set);
+  double *normal = NEW(double, (n + 1) * n);
+  double *right = normal + n * n;
+  for (long k = 0; k < own.count; k++)
+    if (!isnan(energies[k]))
+      add_equation(dataset_peek(data, &own.at[k]), energies[k], weights[k], s, normal, right);
+  ranks_sum(normal, (n + 1) * n);
+  solve(data, s, normal, right, freedom);
+  for (long k = 0; k < own.count; k++) {
+    const double above = energies[k] - reference_of(dataset_peek(data, &own.at[k]), s->reference);
+    own.at[k].residual = (float)(above / own.at[k].n_atoms);
+  }
+  ranks_gather_slices(set.at, set.count, sizeof(entry));
+  free(normal);
+}
+
+static double residual_quantile(frame_set set, double (*measure)(double), double share) {
+  double *values = NEW(double, set.count);
+  for (long k = 0; k < set.count; k++) values[k] = measure ? measure(set.at[k].residual) : set.at[k].residual;
+  const double found = quantile(values, set.count, share);
+  free(values);
+  return found;
+}
+
+/* A frame whose residual r is beyond the typical r₀ counts for (r₀ / r)². */
+static double robust_weight(double residual, double typical) { return fmin(1, pow(typical / residual, 2)); }
+
+/* By iterated least squares, with the median for the typical residual. */
+void find_robust_residuals(const dataset *data, frame_set set) {
+  enum { MOST_ROUNDS = 20 };
+  const double settled = 0.01;     /* eV/atom */
+  const double most_energy = 1e30; /* so that a residual fits a float */
+  const frame_set own = own_slice(set);
+  double *energies = unexplained_energies(data, own, NULL);
+  double *weights = NEW(double, own.count);
+  float *before = NEW(float, own.count);
+  for (long k = 0; k < own.count; k++) {
+    if (fabs(energies[k]) > most_energy) energies[k] = copysign(most_energy, energies[k]);
+    weights[k] = 1;
+  }
+  for (int round = 0; round < MOST_ROUNDS; round++) {
+    statistics all = {.n_elements = MLIP_MAX_ATOMIC_NUMBER};
+    for (int k = 0; k < all.n_elements; k++) all.atomic_numbers[k] = k + 1;
+    least_squares(data, set, energies, weights, &all, (double[MLIP_MAX_ATOMIC_NUMBER]){0});
+    const double typical = fmax(SMALL_RESIDUAL, residual_quantile(set, fabs, 0.5));
+    double n_moved = 0;
+    for (long k = 0; k < own.count; k++) {
+      const double residual = own.at[k].residual;
+      n_moved += fabs(residual - before[k]) > settled * fmax(1, fabs(residual));
+      before[k] = own.at[k].residual;
+      weights[k] = robust_weight(residual, typical);
+    }
+    ranks_sum(&n_moved, 1);
+    if (!n_moved) break;
+  }
+  free(energies);
+  free(weights);
+  free(before);
+}
+
+static void print_references(const statistics *s, const double *freedom, bool has_parent) {
+  const char *open = has_parent ? "undetermined by these compositions; the least shift"
+                                : "undetermined by these compositions; only sums are fitted";
+  const char *title = "Elements";
+  for (int k = 0; k < s->n_elements; k++) {
+    const int z = s->atomic_numbers[k];
+    if (!s->atoms[z]) continue;
+    const char *origin = s->is_given[z] ? "its lone atom" : freedom[k] > 1e-9 ? open : "fitted";
+    printf("%-11s%-2s reference energy %.6f eV (%s)\n", title, mlip_symbol(z), s->reference[z], origin);
+    title = "";
   }
 }
 
-static int ascending(const void *a, const void *b) {
-  return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
-
-/* Of the residuals, or of the largest forces; NaN without any. */
-static void find_quantiles(frame_set set, bool of_forces, double deciles[11]) {
-  float *values = NEW(float, set.count);
-  long n = 0;
-  for (const entry *e = set.at; e < set.at + set.count; e++)
-    if (of_forces || !isnan(e->residual)) values[n++] = of_forces ? e->top_force : e->residual;
-  qsort(values, n, sizeof *values, ascending);
-  for (int k = 0; k <= 10; k++) deciles[k] = n ? values[(n - 1) * k / 10] : NAN;
-  free(values);
-}
-
-static void report_outliers(const dataset *data, const statistics *s, bool has_parent) {
-  enum { MOST_SHOWN = 5 };
-  const frame_set train = data->sets[TRAIN];
-  double energy[11], force[11];
-  find_quantiles(train, false, energy), find_quantiles(train, true, force);
+static void check_given_references(const dataset *data, const statistics *s, bool has_parent) {
   bool any_given = false;
   for (int z = 0; z < N_NUMBERS; z++) any_given |= s->is_given[z] && s->atoms[z];
-  if (any_given && (energy[5] < -MOST_BOUND || energy[5] > MOST_UNBOUND))
+  const double median = residual_quantile(data->sets[TRAIN], NULL, 0.5);
+  if (any_given && (median < -MOST_BOUND || median > MOST_UNBOUND))
     die("%s: the given reference energies contradict the data, whose frames lie %.4g eV/atom %s; take them "
         "from the same method and unit, or leave out --reference-energy and the isolated atoms",
-        dataset_name(data), fabs(energy[5]),
-        has_parent      ? "off the potential with them"
-        : energy[5] < 0 ? "below them"
-                        : "above them");
-  long count = 0;
-  for (const entry *e = train.at; e < train.at + train.count; e++) {
-    const bool in_energy = fabs(e->residual - energy[5]) > 1 + 5 * (energy[9] - energy[1]),
-               in_force = e->top_force > 20 + 10 * force[9];
-    if (!(in_energy || in_force) || count++ >= MOST_SHOWN) continue;
-    printf("%-11s%s: ", count > 1 ? "" : "Outliers", printable(place_of(dataset_peek(data, e))));
-    printf(in_energy ? "%+.3g eV/atom from the median\n" : "a force of %.3g eV/Å\n",
-           in_energy ? e->residual - energy[5] : e->top_force);
-  }
-  if (count > MOST_SHOWN) printf("%11sand %ld more\n", "", count - MOST_SHOWN);
+        dataset_name(data), fabs(median),
+        has_parent   ? "off the potential with them"
+        : median < 0 ? "below them"
+                     : "above them");
 }
 
 void fit_references(dataset *data, statistics *s, const evaluator *parent) {
-  const int n = s->n_elements;
   const frame_set own = own_slice(data->sets[TRAIN]);
-  double *energies = unexplained_energies(data, own, parent), *normal = NEW(double, n *n + n);
+  double *energies = unexplained_energies(data, own, parent);
+  double *weights = NEW(double, own.count);
   for (long k = 0; k < own.count; k++)
-    if (!isnan(energies[k]))
-      add_equation(dataset_peek(data, &own.at[k]), energies[k], s, normal, normal + n * n);
-  ranks_sum(normal, n * n + n);
-  solve_and_print(data, s, normal, normal + n * n, parent);
-  for (long k = 0; k < own.count; k++)
-    own.at[k].residual = (float)((energies[k] - reference_of(dataset_peek(data, &own.at[k]), s->reference)) /
-                                 own.at[k].n_atoms);
-  ranks_gather_slices(data->sets[TRAIN].at, data->sets[TRAIN].count, sizeof(entry));
-  report_outliers(data, s, parent);
-  free(energies), free(normal);
+    weights[k] = own.at[k].is_extreme ? robust_weight(own.at[k].residual, SMALL_RESIDUAL) : 1;
+  double freedom[MLIP_MAX_ATOMIC_NUMBER] = {0};
+  least_squares(data, data->sets[TRAIN], energies, weights, s, freedom);
+  print_references(s, freedom, parent);
+  check_given_references(data, s, parent);
+  free(energies);
+  free(weights);
 }
 
 double energy_spread(const dataset *data) {
-  double square = 0, count = 0;
-  for (const entry *e = data->sets[TRAIN].at; e < data->sets[TRAIN].at + data->sets[TRAIN].count; e++)
-    if (!isnan(e->residual)) square += (double)e->residual * e->residual, count++;
+  double square = 0;
+  double count = 0;
+  for (const entry *e = data->sets[TRAIN].at; e < data->sets[TRAIN].at + data->sets[TRAIN].count; e++) {
+    if (isnan(e->residual) || e->is_extreme) continue;
+    square += (double)e->residual * e->residual;
+    count++;
+  }
   return sqrt(square / fmax(count, 1));
 }

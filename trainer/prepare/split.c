@@ -54,8 +54,13 @@ void hold_out(dataset *data, const train_settings *settings, const statistics *s
   long n = 0;
   keyed *sorted = NEW(keyed, train->count);
   bool *is_held = NEW(bool, train->count);
-  for (entry *e = train->at; e < train->at + train->count; e++)
-    if (!e->has_twin) sorted[n++] = (keyed){e->type, e};
+  int n_types = 0;
+  int *place_of_type = NEW(int, data->types.count); /* frames that were left out have no say in the order */
+  for (entry *e = train->at; e < train->at + train->count; e++) {
+    if (!place_of_type[e->type]) place_of_type[e->type] = ++n_types;
+    if (!e->has_twin) sorted[n++] = (keyed){place_of_type[e->type], e};
+  }
+  free(place_of_type);
   qsort(sorted, n, sizeof *sorted, by_key_then_place);
 
   /* One run at a random place in each of equal stretches, so that every type gives its share. Neighbouring

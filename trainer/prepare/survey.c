@@ -32,18 +32,31 @@ double choose_cutoff(const dataset *data, const statistics *s, double neighbours
               fmax(SHORTEST_CUTOFF, round(10 * middle * cbrt(neighbours * atoms / edges)) / 10));
 }
 
+static double *filled(int count, double value) {
+  double *values = NEW(double, count);
+  for (int k = 0; k < count; k++) values[k] = value;
+  return values;
+}
+
 void survey_distances(dataset *data, statistics *s, double cutoff) {
   const int n_pairs = s->n_elements * s->n_elements;
-  double *ignored = NEW(double, n_pairs), edges = 0;
-  s->shortest = NEW(double, n_pairs);
-  for (int pair = 0; pair < n_pairs; pair++) s->shortest[pair] = cutoff;
+  double *ignored = NEW(double, n_pairs);
+  s->shortest = filled(n_pairs, cutoff);
+  s->shortest_ordinary = filled(n_pairs, cutoff);
   for (purpose use = TRAIN; use < N_PURPOSES; use++) {
     const frame_set own = own_slice(data->sets[use]);
-    for (entry *e = own.at; e < own.at + own.count; e++)
-      e->edges = (float)count_edges(data, e, s, cutoff, use <= VALID ? s->shortest : ignored);
+    for (entry *e = own.at; e < own.at + own.count; e++) {
+      double *shortest = use > VALID ? ignored : e->is_extreme ? s->shortest : s->shortest_ordinary;
+      e->edges = (float)count_edges(data, e, s, cutoff, shortest);
+    }
     ranks_gather_slices(data->sets[use].at, data->sets[use].count, sizeof(entry));
   }
   ranks_min(s->shortest, n_pairs);
+  ranks_min(s->shortest_ordinary, n_pairs);
+  for (int pair = 0; pair < n_pairs; pair++)
+    s->shortest[pair] = fmin(s->shortest[pair], s->shortest_ordinary[pair]);
+
+  double edges = 0;
   for (long k = 0; k < data->sets[TRAIN].count; k++) edges += data->sets[TRAIN].at[k].edges;
   if (edges == 0)
     die("%s: no two atoms are within the cutoff of %g Å; check that positions are in Å, or raise --cutoff",

@@ -2,6 +2,7 @@
 #include "base/ranks.h"
 #include "fit/fit.h"
 #include "fit/interrupts.h"
+#include "provenance.h"
 #include "report/report.h"
 #include "run_folder.h"
 
@@ -25,6 +26,7 @@ static void inspect_folder(train_settings *settings, const json_t *given) {
     require_unused(settings->out);
     return;
   }
+  settings->is_resumed = true;
   inherit_settings(settings, given, earlier.settings, settings->out);
   require_same_settings(*settings, earlier.settings, settings->out);
   H5Fclose(earlier.file.id);
@@ -42,14 +44,9 @@ static void require_same_inputs(const checkpoint *c, const preparation *p, const
   }
 }
 
-static void set_provenance(mlip_potential *p, json_t *additions) {
-  json_t *provenance = json_loads(mlip_provenance(p), 0, NULL);
-  json_object_update(provenance, additions);
-  CHECKED(mlip_set_provenance, p, json_dumps(provenance, JSON_REAL_PRECISION(8)));
-}
-
 /* Files go by their names alone, since a potential is passed on. */
-static void record_origin(mlip_potential *p, const train_settings *settings, int seed) {
+static void record_origin(mlip_potential *p, const preparation *prepared, int seed) {
+  const train_settings *settings = &prepared->settings;
   json_t *names = json_array();
   for (int k = 0; k < settings->data.count; k++)
     json_array_append_new(names, json_string(printable(basename(settings->data.at[k]))));
@@ -61,8 +58,10 @@ static void record_origin(mlip_potential *p, const train_settings *settings, int
   json_object_set_new(origin, settings->init ? "parent" : "preset",
                       settings->init ? json_string(printable(basename(settings->init)))
                                      : json_string(chosen_word(*settings, "preset")));
+  if (!settings->init) json_object_set_new(origin, "assumed_cohesion", json_real(assumed_cohesion(prepared)));
+  if (prepared->stats.lacks_pressure) json_object_set_new(origin, "knows_pressure", json_false());
   CHECKED(mlip_set_provenance, p, "{}");
-  set_provenance(p, origin);
+  add_provenance(p, origin);
 }
 
 static void print_choices(const trainer *t) {
@@ -85,6 +84,7 @@ static void print_choices(const trainer *t) {
            "--batch-atoms %.0f or more",
            t->loss.frames, ranks.count, 4 * ranks.count * t->loss.atoms / t->loss.frames);
   printf("\nOutput     %s\n", printable(t->folder));
+  if (!knows_pressure(p)) puts("Warning    " PRESSURE_WARNING);
   if (t->state.step)
     printf("Resuming   after step %ld, with %d epochs finished\n", (long)t->state.step, t->state.n_finished);
   printf("\nProgress, with the %s MAE:\n", t->prepared->data.sets[VALID].count ? "validation" : "training");
@@ -114,7 +114,7 @@ static void conclude(trainer *t) {
     json_object_set_new(all_errors, (const char *[]){"train", "valid", "test"}[use],
                         errors_json(&results[use].table.all));
   }
-  set_provenance(best, json_pack("{s:i, s:i, s:o}", "epochs", s->n_finished, "best_epoch", s->best_epoch,
+  add_provenance(best, json_pack("{s:i, s:i, s:o}", "epochs", s->n_finished, "best_epoch", s->best_epoch,
                                  "errors", all_errors));
   if (!ranks.rank) {
     CHECKED(mlip_save, best, text("%s/" RUN_MODEL, t->folder));
@@ -137,7 +137,7 @@ static bool train_member(const preparation *p, int member) {
   const bool is_resumed = checkpoint_open(&earlier, t.folder);
   if (is_resumed) require_same_inputs(&earlier, p, t.folder);
   t.potential = is_resumed ? checkpoint_potential(&earlier) : starting_potential(p, t.seed);
-  if (!is_resumed) record_origin(t.potential, settings, t.seed);
+  if (!is_resumed) record_origin(t.potential, p, t.seed);
   trainer_start(&t);
   if (is_resumed) checkpoint_restore(&earlier, &t.state, t.trained.context);
   ranks_wait();

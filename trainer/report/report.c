@@ -1,5 +1,6 @@
 #include "report/report.h"
 
+#include "provenance.h"
 #include "report/plot.h"
 #include "run_folder.h"
 
@@ -154,6 +155,17 @@ static void write_times(FILE *out, const run_state *s) {
   fputs("</table>", out);
 }
 
+static void write_left_out(FILE *out, const screening *found) {
+  if (!found->n_left_out) return;
+  fprintf(out, "<h2>Frames left out: %ld</h2><table><tr><th>Place<th>Reason", found->n_left_out);
+  for (long k = 0; k < MIN(found->n_left_out, MOST_NAMED); k++) {
+    begin_row(out, found->left_out[k].place);
+    fputs("<td>", out);
+    write_escaped(out, found->left_out[k].reason);
+  }
+  fputs("</table>", out);
+}
+
 void write_report(const char *folder, const evaluator *best, const preparation *p, const run_state *s,
                   const assessment *results) {
   FILE *out = open_output(text("%s/" RUN_REPORT, folder));
@@ -169,10 +181,12 @@ void write_report(const char *folder, const evaluator *best, const preparation *
           "%d of %d.</p>",
           mlip_model(potential), mlip_element_list(potential), mlip_weight_count(potential),
           mlip_number_setting(potential, "r_max", 0), s->best_epoch, s->n_finished);
+  if (!knows_pressure(potential)) fputs("<p><strong>Warning:</strong> " PRESSURE_WARNING "</p>", out);
   begin_errors(out, "Errors", "Set");
   for (purpose use = TRAIN; use <= TEST; use++)
     write_errors(out, PURPOSE_NAMES[use], &results[use].table.all);
   fputs("</table>", out);
+  write_left_out(out, &p->screened);
   write_curves(out, s);
   const purpose shown = results[TEST].n_frames ? TEST : results[VALID].n_frames ? VALID : TRAIN;
   write_details(out, &p->data, shown, &results[shown]);

@@ -1,0 +1,17 @@
+/* By what factor a sample's labels differ from a scout's predictions. */
+#pragma once
+#include "consistency/scout.h"
+
+#define LEAST_CORRELATION 0.7 /* of a frame's labels with their predictions, if those are to count */
+
+typedef struct {
+  double factor;  /* label / prediction; NaN if the frames do not agree on one */
+  double scatter; /* three quarters of them are within exp(±scatter) of it */
+} ratio;
+
+typedef struct {
+  ratio teacher, energy, virial;
+} ratios;
+
+/* Also marks the specimens that are understood, since the others do not count. */
+ratios compare(sample s, label teacher);

@@ -1,0 +1,165 @@
+#include "consistency/remedy.h"
+
+#define USUAL_FORCE 0.7 /* eV/Å; training data is mostly within a factor of 2.5 of it */
+#define MOST_MISFIT 9   /* three standard deviations, squared */
+
+/* By label: the option, then its values. The first of those stands for leaving it as it is. */
+static const char *const unit_options[N_COMPARED] = {"energy-unit", "forces-unit", "stress-unit"};
+static const char *const unit_names[N_COMPARED][12] = {
+    {"", "eV", "Ry", "Hartree", "kcal/mol", "kJ/mol", "meV"},
+    {"", "eV/A", "Hartree/bohr", "Ry/bohr", "Hartree/A", "kcal/mol/A", "kJ/mol/A", "kJ/mol/nm", "eV/bohr",
+     "meV/A"},
+    {"", "eV/A^3", "GPa", "kbar", "bar", "Ry/bohr^3", "Hartree/bohr^3"}};
+
+typedef struct {
+  const char *names[N_COMPARED];
+  double changes[N_COMPARED]; /* by which they multiply the labels */
+  double misfit, cost;
+} guess;
+
+static bool is_known(const finding *found, label which) { return !isnan(found->factors[which]); }
+static bool is_changed(const guess *g, label which) { return fabs(log(g->changes[which])) > 1e-6; }
+
+static void work_out_changes(guess *g, const finding *found, const reading *how) {
+  reading other = *how;
+  const option options[] = {READING_OPTIONS(other), {0}};
+  for (label which = 0; which < N_COMPARED; which++)
+    if (*g->names[which])
+      set_option(find_option(&(command){.options = options}, unit_options[which], ""), g->names[which], "");
+  const units before = units_of(how);
+  const units after = units_of(&other);
+  g->changes[ENERGY] = after.energy / before.energy;
+  g->changes[FORCES] = after.forces / before.forces;
+  g->changes[VIRIAL] = found->reads_stress ? after.stress / before.stress : after.virial / before.virial;
+}
+
+/* χ² of the logarithms of the mended factors, which should all be equal. */
+static double misfit_of(const guess *g, const finding *found) {
+  static const double least_error[N_COMPARED] = {0.05, 0.02, 0.12};
+  double weights = found->standard ? 1 / pow(0.08, 2) : 0;
+  double sum = 0;
+  double squares = 0;
+  for (label which = 0; which < N_COMPARED; which++) {
+    if (!is_known(found, which)) continue;
+    const double weight = 1 / pow(least_error[which] + found->scatters[which] / 5, 2);
+    const double value = log(fabs(found->factors[which]) * g->changes[which]);
+    weights += weight;
+    sum += weight * value;
+    squares += weight * value * value;
+  }
+  return squares - sum * sum / weights;
+}
+
+/* Among guesses that fit, the likeliest changes few labels, with few options, and leaves forces of a usual
+ * size. */
+static double cost_of(const guess *g, const finding *found) {
+  double cost = g->misfit;
+  if (!isnan(found->force_size))
+    cost += pow(log(found->force_size * g->changes[FORCES] / USUAL_FORCE) / log(2.5), 2);
+  for (label which = 0; which < N_COMPARED; which++) {
+    if (found->has_label[which] && is_changed(g, which) && !found->standard) cost += 3;
+    if (*g->names[which]) cost += 0.1;
+  }
+  return cost;
+}
+
+static guess best_guess(const finding *found, const reading *how) {
+  guess best = {.cost = INFINITY};
+  for (const char *const *energy = unit_names[ENERGY]; *energy; energy++)
+    for (const char *const *forces = unit_names[FORCES]; *forces; forces++)
+      for (const char *const *stress = unit_names[VIRIAL]; *stress; stress++) {
+        guess g = {.names = {*energy, *forces, *stress}};
+        work_out_changes(&g, found, how);
+        g.misfit = misfit_of(&g, found);
+        g.cost = cost_of(&g, found);
+        if (g.cost < best.cost) best = g;
+      }
+  return best;
+}
+
+/* The sign of the energies is the least likely to be wrong, and that of the virials the most. */
+static bool is_flipped(const finding *found, label which) {
+  if (found->standard) return found->factors[which] < 0;
+  return found->factors[which] * found->factors[is_known(found, ENERGY) ? ENERGY : FORCES] < 0;
+}
+
+static const char *sign_flag(const finding *found, const reading *how, label which) {
+  if (which == FORCES)
+    return how->forces_are_gradients ? "--forces-are-gradients=false" : "--forces-are-gradients";
+  if (found->reads_stress) return how->stress_sign ? "--stress-sign ase" : "--stress-sign vasp";
+  return how->virial_sign ? "--virial-sign minus" : "--virial-sign plus";
+}
+
+static const char *plural(const finding *found, label which) {
+  return which == ENERGY       ? "energies"
+         : which == FORCES     ? "forces"
+         : found->reads_stress ? "stresses"
+                               : "virials";
+}
+
+static const char *factor_text(double factor) {
+  const bool is_small = fabs(factor) < 0.6;
+  const double size = is_small ? 1 / fabs(factor) : fabs(factor);
+  return text(size < 10    ? "%s%s%.2g"
+              : size < 100 ? "%s%s%.3g"
+                           : "%s%s%.0f",
+              factor < 0 ? "-" : "", is_small ? "1/" : "", size);
+}
+
+static double distance(const finding *found, label a, label b) {
+  const double ratio = found->factors[a] / found->factors[b];
+  return fabs(log(fabs(ratio))) + (ratio < 0);
+}
+
+/* The label that is farthest from the others; of two, the later. */
+static label odd_one_out(const finding *found) {
+  label odd = ENERGY;
+  double most = -1;
+  for (label which = 0; which < N_COMPARED; which++) {
+    double total = 0;
+    for (label other = 0; other < N_COMPARED; other++) total += fmax(0, distance(found, which, other));
+    if (!is_known(found, which) || total < most - 1e-9) continue;
+    most = total;
+    odd = which;
+  }
+  return odd;
+}
+
+static const char *conflict_of(const finding *found, label culprit) {
+  label witness = culprit;
+  for (label which = 0; which < N_COMPARED; which++)
+    if (is_known(found, which) && distance(found, which, culprit) > distance(found, witness, culprit) + 0.3)
+      witness = which;
+  if (found->standard)
+    return text("its %s are %s times what %s implies", plural(found, culprit),
+                factor_text(found->factors[culprit]), found->standard);
+  return text("its %s are %s times what its %s imply", plural(found, culprit),
+              factor_text(found->factors[culprit] / found->factors[witness]), plural(found, witness));
+}
+
+static const char *joined(const char *list, const char *between, const char *item) {
+  return list ? text("%s%s%s", list, between, item) : item;
+}
+
+diagnosis diagnose(const finding *found, const reading *how) {
+  const guess g = best_guess(found, how);
+  diagnosis d = {.culprit = odd_one_out(found)};
+  const bool is_explained = g.misfit < MOST_MISFIT && !is_flipped(found, ENERGY);
+  for (label which = 0; which < N_COMPARED && is_explained; which++) {
+    const bool has_wrong_unit = is_known(found, which) && is_changed(&g, which);
+    if (!d.cause && (has_wrong_unit || is_flipped(found, which))) d.culprit = which;
+    if (*g.names[which]) d.flags = joined(d.flags, " ", text("--%s %s", unit_options[which], g.names[which]));
+    if (has_wrong_unit)
+      d.cause = joined(d.cause, " and ",
+                       text("%s in another unit, by a factor of %s", plural(found, which),
+                            factor_text(fmax(g.changes[which], 1 / g.changes[which]))));
+    if (!is_flipped(found, which)) continue;
+    d.flags = joined(d.flags, " ", sign_flag(found, how, which));
+    d.cause = joined(d.cause, " and ",
+                     which == FORCES ? "gradients, which have the opposite sign, in place of forces"
+                                     : text("%s of the opposite sign", plural(found, which)));
+  }
+  if (!d.cause) d.flags = NULL;
+  d.conflict = conflict_of(found, d.culprit);
+  return d;
+}

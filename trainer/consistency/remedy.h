@@ -1,0 +1,22 @@
+/* From the factors between a file's labels to the options that would mend them. */
+#pragma once
+#include "data/reading.h"
+
+#define N_COMPARED (VIRIAL + 1) /* ENERGY, FORCES and VIRIAL */
+
+typedef struct {
+  /* Label over truth, but for a factor that they share; NaN where the data does not tell. */
+  double factors[N_COMPARED], scatters[N_COMPARED];
+  const char *standard; /* another file, against which that shared factor is 1; or NULL */
+  double force_size;    /* the labels' root mean square, or NaN */
+  bool has_label[N_COMPARED];
+  bool reads_stress; /* and not a virial */
+} finding;
+
+typedef struct {
+  const char *conflict;      /* such as "the forces are -1 times what the energies imply" */
+  const char *cause, *flags; /* both NULL if no options explain it */
+  label culprit;
+} diagnosis;
+
+diagnosis diagnose(const finding *found, const reading *how);

@@ -1,0 +1,73 @@
+#include "consistency/scout.h"
+
+enum { RUN = 6, MOST_RUNS = 32, SMALL_FILE = 8, MOST_FILES = 256 };
+
+#define ORDER(a, b) ((a) < (b) ? -1 : 1)
+
+/* Small files go together, so that their frames can be compared. */
+static int part_of(const dataset *data, const entry *e) {
+  return data->sources[e->source].store.n_frames < SMALL_FILE ? data->n_sources : e->source;
+}
+
+/* A scout knows small changes of a structure far better than it knows another phase or volume. */
+static int by_likeness(const void *a, const void *b, void *data) {
+  const entry *x = a;
+  const entry *y = b;
+  if (part_of(data, x) != part_of(data, y)) return ORDER(part_of(data, x), part_of(data, y));
+  if (x->formula != y->formula) return ORDER(x->formula, y->formula);
+  if (x->type != y->type) return ORDER(x->type, y->type);
+  if (x->volume != y->volume) return ORDER(x->volume, y->volume);
+  return x->source != y->source ? ORDER(x->source, y->source) : ORDER(x->index, y->index);
+}
+
+static bool are_alike(const entry *a, const entry *b) {
+  return a->formula == b->formula && a->type == b->type && b->volume <= 1.2 * a->volume;
+}
+
+/* All of it, or runs of frames at even intervals. */
+static void draw_from(sample *s, frame_set part, double atoms) {
+  const double mean_size = (double)count_atoms(part) / part.count;
+  const long room = (long)fmin(MOST_RUNS, fmax(1, atoms / mean_size / RUN));
+  const bool takes_all = part.count <= room * RUN;
+  const long n_runs = takes_all ? 1 : room;
+  const long length = takes_all ? part.count : RUN;
+  for (long run = 0; run < n_runs; run++) {
+    const entry *first = part.at + (2 * run + 1) * (part.count - length) / (2 * n_runs);
+    for (const entry *e = first; e < first + length; e++)
+      *APPEND(s->at, s->count) =
+          (specimen){*e, .is_like_next = e + 1 < first + length && are_alike(e, e + 1)};
+  }
+}
+
+sample draw_sample(const dataset *data, double atoms) {
+  const frame_set all = joined_sets(data->sets[TRAIN], data->sets[VALID]);
+  long count = 0;
+  for (long k = 0; k < all.count; k++)
+    if (!all.at[k].is_extreme && all.at[k].n_atoms < atoms) all.at[count++] = all.at[k];
+  qsort_r(all.at, count, sizeof *all.at, by_likeness, (void *)data);
+
+  frame_set *parts = NULL;
+  int n_parts = 0;
+  for (long k = 0; k < count; k++) {
+    if (!k || part_of(data, &all.at[k]) != part_of(data, &all.at[k - 1]))
+      *APPEND(parts, n_parts) = (frame_set){&all.at[k], 0};
+    parts[n_parts - 1].count++;
+  }
+  sample s = {0};
+  const long n_drawn = MIN(n_parts, MOST_FILES);
+  for (long k = 0; k < n_drawn; k++) draw_from(&s, parts[k * n_parts / n_drawn], atoms / n_drawn);
+  free(parts);
+  free(all.at);
+  return s;
+}
+
+sample subsample(sample s, bool (*is_wanted)(const specimen *x, int source), int source) {
+  sample part = {0};
+  for (const specimen *x = s.at; x < s.at + s.count; x++) {
+    if (!is_wanted(x, source)) continue;
+    specimen *copy = APPEND(part.at, part.count);
+    *copy = *x;
+    copy->is_like_next = x->is_like_next && is_wanted(x + 1, source);
+  }
+  return part;
+}

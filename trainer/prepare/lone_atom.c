@@ -1,0 +1,119 @@
+/* The lone atom, where the data has none. Left to itself it would have the mean energy of a bound atom, and a
+ * melt would boil. So it is held higher, at an energy that follows from the data alone. */
+#include "base/ranks.h"
+#include "prepare/prepare.h"
+
+#include <fnmatch.h>
+#include <lapacke.h>
+
+#define COHESION_LENGTH 5 /* cohesive energies are about this many Å times the forces in hot data */
+#define RIDGE 1e-4
+
+enum { MOST_FRAMES = 32, MOST_ATOMS = 2048 };
+
+double assumed_cohesion(const preparation *p) {
+  const statistics *s = &p->stats;
+  bool lacks_one = false;
+  for (int k = 0; k < s->n_elements; k++) lacks_one |= !s->is_given[s->atomic_numbers[k]];
+  return lacks_one && p->settings.energy_weight > 0 ? COHESION_LENGTH * s->force_scale : 0;
+}
+
+/* Frames at even intervals, and as many as are cheap. */
+static frame_set sample_of(frame_set set) {
+  frame_set sample = {NEW(entry, MOST_FRAMES), 0};
+  const long wanted = MIN(MIN(MOST_FRAMES, set.count), 1 + MOST_ATOMS * set.count / count_atoms(set));
+  for (long k = 0; k < wanted; k++) {
+    const entry *e = &set.at[k * set.count / wanted];
+    if (!e->is_extreme && !isnan(e->residual)) sample.at[sample.count++] = *e;
+  }
+  return sample;
+}
+
+/* The energy is linear in the read-outs' weights. Row k of `slopes` gets the derivative by them of frame k's
+ * energy per atom, and misses[k] how far that lies below its label. */
+static void linearise(const evaluator *e, const dataset *data, frame_set sample, float *slopes,
+                      double *misses) {
+  const size_t n = mlip_weight_count(e->potential);
+  static batch b;
+  for (long k = 0; k < sample.count; k++) {
+    dataset_load(data, &sample.at[k], 1, 0, &b);
+    batch_evaluate(&b, e);
+    misses[k] = (b.frames->about.energy - *b.results.energy) / b.n_atoms;
+    *b.results.energy = 1.0 / b.n_atoms;
+    batch_complete_slopes(&b, e);
+    float *row = slopes + k * n;
+    CHECKED(mlip_gradient, e->context, &(mlip_loss_slopes){.energy = b.results.energy}, row);
+    for (int index = 0; index < mlip_parameter_count(e->potential); index++) {
+      const mlip_parameter parameter = mlip_parameter_at(e->potential, index);
+      if (fnmatch("*readout", parameter.name, 0))
+        memset(row + parameter.offset, 0, (size_t)parameter.rows * parameter.columns * sizeof *row);
+    }
+  }
+}
+
+/* Ridge regression: change = Sᵀ (S Sᵀ + λ)⁻¹ misses. */
+static void find_change(const float *slopes, double *misses, int count, size_t n, double *change) {
+  double gram[MOST_FRAMES][MOST_FRAMES] = {0};
+  double trace = 0;
+  for (int i = 0; i < count; i++) {
+    for (int j = 0; j < count; j++)
+      for (size_t w = 0; w < n; w++) gram[i][j] += (double)slopes[i * n + w] * slopes[j * n + w];
+    trace += gram[i][i];
+  }
+  for (int i = 0; i < count; i++) gram[i][i] += RIDGE * trace;
+  if (LAPACKE_dposv(LAPACK_COL_MAJOR, 'U', count, 1, *gram, MOST_FRAMES, misses, MOST_FRAMES)) return;
+  for (int i = 0; i < count; i++)
+    for (size_t w = 0; w < n; w++) change[w] += misses[i] * slopes[i * n + w];
+}
+
+void hold_lone_atoms(evaluator *e, const statistics *s, double cohesion) {
+  for (int k = 0; k < s->n_elements; k++) {
+    const int z = s->atomic_numbers[k];
+    if (!s->is_given[z] && (isnan(cohesion) || s->with_lone_atom[z])) continue;
+    e->lone[e->n_lone++] = k;
+    e->lone_targets[k] = s->is_given[z] ? 0 : cohesion;
+  }
+}
+
+static void fit_read_out(const mlip_potential *potential, const preparation *p, double *change) {
+  const size_t n = mlip_weight_count(potential);
+  const frame_set sample = sample_of(p->data.sets[TRAIN]);
+  evaluator e = evaluator_new(
+      potential, &(mlip_options){.device = "cpu", .threads = 1, .no_forces = true, .training = true});
+  hold_lone_atoms(&e, &p->stats, assumed_cohesion(p));
+  float *slopes = NEW(float, sample.count *n);
+  double misses[MOST_FRAMES] = {0};
+  linearise(&e, &p->data, sample, slopes, misses);
+  find_change(slopes, misses, (int)sample.count, n, change);
+  mlip_context_free(e.context);
+  free(slopes);
+  free(sample.at);
+}
+
+/* The share of the gap that the run is too short to learn. A network that learns it ends up the smoother. */
+static double head_start(const preparation *p) {
+  const train_settings *settings = &p->settings;
+  const frame_set train = p->data.sets[TRAIN];
+  const double steps =
+      settings->epochs * fmin(train.count, (double)count_atoms(train) / settings->batch_atoms);
+  const double progress = fmin(1, steps * settings->learning_rate / 4);
+  return 1 - progress * progress * fmin(1, settings->energy_weight);
+}
+
+void start_bound(mlip_potential *potential, const preparation *p) {
+  const double cohesion = assumed_cohesion(p);
+  if (cohesion == 0) return;
+  const size_t n = mlip_weight_count(potential);
+  float *weights = memcpy(NEW(float, n), mlip_weights(potential), n * sizeof(float));
+  for (int k = 0; k < p->stats.n_elements; k++) weights[shift_offset(potential) + k] = (float)cohesion;
+  mlip_set_weights(potential, weights);
+
+  const double share = head_start(p);
+  double *change = NEW(double, n);
+  if (!ranks.rank && share > 0) fit_read_out(potential, p, change);
+  ranks_sum(change, n);
+  for (size_t w = 0; w < n; w++) weights[w] += (float)(share * change[w]);
+  mlip_set_weights(potential, weights);
+  free(weights);
+  free(change);
+}

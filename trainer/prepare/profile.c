@@ -1,0 +1,90 @@
+#include "prepare/profile.h"
+
+#include "base/ranks.h"
+#include "prepare/prepare.h"
+
+#define IONISATION 15 /* eV for a charge of one; it grows about as the square */
+#define ALONE 4.5     /* Å from its nearest neighbour */
+#define MARGIN 1.5    /* by which a true repulsion may exceed that of ZBL */
+
+static double dot(const double *a, const double *b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+
+static void measure_labels(const frame *f, const entry *e, profile *p) {
+  p->sizes[ENERGY_SIZE] = e->residual;
+  p->sizes[FORCE_SIZE] = p->sizes[VIRIAL_SIZE] = p->sizes[CHARGE_SIZE] = NAN;
+  for (int k = 0; k < 6 && !isnan(f->about.virial[0]); k++)
+    p->sizes[VIRIAL_SIZE] = fmax(p->sizes[VIRIAL_SIZE], fabs(f->about.virial[k]) / e->n_atoms);
+  for (const atom_record *atom = f->atoms; atom < f->atoms + e->n_atoms; atom++) {
+    p->sizes[FORCE_SIZE] = fmax(p->sizes[FORCE_SIZE], sqrt(dot(atom->force, atom->force)));
+    p->sizes[CHARGE_SIZE] = fmax(p->sizes[CHARGE_SIZE], fabs(atom->charge));
+  }
+}
+
+static void measure_chemistry(const frame *f, profile *p) {
+  bool has_number[N_NUMBERS] = {0};
+  double sum = 0;
+  for (const atom_record *atom = f->atoms; atom < f->atoms + f->about.n_atoms; atom++) {
+    has_number[atom->number] = true;
+    sum += atom->number;
+  }
+  const double charge = isnan(f->about.charge) ? 0 : f->about.charge;
+  p->mean_number = sum / f->about.n_atoms;
+  p->chemistry = digest_of(state_hash(&f->about), has_number, sizeof has_number);
+  p->explained[ENERGY_SIZE] += IONISATION * charge * charge / f->about.n_atoms;
+}
+
+static void measure_geometry(const frame *f, const mlip_contact *contacts, profile *p) {
+  const int n = f->about.n_atoms;
+  for (int atom = 0; atom < n; atom++) {
+    const mlip_contact *c = &contacts[atom];
+    p->has_lone_atom |= c->nearest > ALONE;
+    p->spacing += c->nearest / n;
+    p->neighbours += (double)c->n_neighbours / n;
+    p->explained[ENERGY_SIZE] += MARGIN * c->energy / 2 / n; /* each pair has two atoms */
+    p->explained[VIRIAL_SIZE] += MARGIN * c->squeeze * c->nearest / 2 / n;
+    p->explained[FORCE_SIZE] = fmax(p->explained[FORCE_SIZE], MARGIN * c->squeeze);
+    p->sizes[CONTACT_ENERGY] = fmax(p->sizes[CONTACT_ENERGY], c->energy);
+    const double force = sqrt(dot(c->force, c->force));
+    if (force < p->sizes[CONTACT_FORCE]) continue;
+    p->sizes[CONTACT_FORCE] = force;
+    p->push = dot(f->atoms[atom].force, c->force) / force;
+    p->contact_distance = c->nearest;
+    p->contact_atom = atom;
+  }
+}
+
+profile *profile_frames(const dataset *data, frame_set set) {
+  int as_they_are[N_NUMBERS];
+  for (int z = 0; z < N_NUMBERS; z++) as_they_are[z] = z;
+  profile *profiles = NEW(profile, set.count);
+  double *positions = NULL;
+  int *numbers = NULL;
+  mlip_contact *contacts = NULL;
+  const frame_set own = own_slice(set);
+  for (const entry *e = own.at; e < own.at + own.count; e++) {
+    const frame *f = dataset_peek(data, e);
+    GROW(positions, 3 * (size_t)e->n_atoms);
+    GROW(numbers, e->n_atoms);
+    GROW(contacts, e->n_atoms);
+    const mlip_structure structure = structure_of(f, as_they_are, positions, numbers);
+    mlip_error error;
+    if (mlip_contacts(&structure, SHORTEST_CUTOFF, contacts, &error)) die_on_frame(f, &error);
+    profile *p = &profiles[e - set.at];
+    measure_labels(f, e, p);
+    measure_chemistry(f, p);
+    measure_geometry(f, contacts, p);
+  }
+  ranks_gather_slices(profiles, set.count, sizeof *profiles);
+  free(positions);
+  free(numbers);
+  free(contacts);
+  return profiles;
+}
+
+static bool within(double share, double a, double b) { return fabs(a - b) <= share * fmax(a, b); }
+
+/* The count of neighbours jumps as a shell of a crystal crosses the cutoff, so it may differ most. */
+bool are_peers(const profile *a, const profile *b) {
+  return a->chemistry == b->chemistry && within(0.06, a->spacing, b->spacing) &&
+         within(0.2, a->neighbours, b->neighbours) && within(0.1, a->mean_number, b->mean_number);
+}

@@ -1,0 +1,18 @@
+#include "provenance.h"
+
+static json_t *provenance_of(const mlip_potential *p) { return json_loads(mlip_provenance(p), 0, NULL); }
+
+void add_provenance(mlip_potential *p, json_t *additions) {
+  json_t *provenance = provenance_of(p);
+  json_object_update(provenance, additions);
+  CHECKED(mlip_set_provenance, p, json_dumps(provenance, JSON_REAL_PRECISION(8)));
+}
+
+double provenance_number(const mlip_potential *p, const char *key) {
+  const json_t *value = json_object_get(provenance_of(p), key);
+  return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+bool knows_pressure(const mlip_potential *p) {
+  return !json_is_false(json_object_get(provenance_of(p), "knows_pressure"));
+}
