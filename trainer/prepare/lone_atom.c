@@ -11,11 +11,12 @@
 
 enum { MOST_FRAMES = 32, MOST_ATOMS = 2048 };
 
+/* Molecules do not boil apart, and are fitted a little better without a gap. */
 double assumed_cohesion(const preparation *p) {
   const statistics *s = &p->stats;
   bool lacks_one = false;
   for (int k = 0; k < s->n_elements; k++) lacks_one |= !s->is_given[s->atomic_numbers[k]];
-  return lacks_one && p->settings.energy_weight > 0 ? COHESION_LENGTH * s->force_scale : 0;
+  return lacks_one && s->is_periodic && p->settings.energy_weight > 0 ? COHESION_LENGTH * s->force_scale : 0;
 }
 
 /* Frames at even intervals, and as many as are cheap. */

@@ -11,6 +11,7 @@ static double dot(const double *a, const double *b) { return a[0] * b[0] + a[1] 
 
 static void measure_labels(const frame *f, const entry *e, profile *p) {
   p->sizes[ENERGY_SIZE] = e->residual;
+  p->sizes[WHOLE_ENERGY] = f->about.energy / e->n_atoms;
   p->sizes[FORCE_SIZE] = p->sizes[VIRIAL_SIZE] = p->sizes[CHARGE_SIZE] = NAN;
   for (int k = 0; k < 6 && !isnan(f->about.virial[0]); k++)
     p->sizes[VIRIAL_SIZE] = fmax(p->sizes[VIRIAL_SIZE], fabs(f->about.virial[k]) / e->n_atoms);
@@ -83,8 +84,11 @@ profile *profile_frames(const dataset *data, frame_set set) {
 
 static bool within(double share, double a, double b) { return fabs(a - b) <= share * fmax(a, b); }
 
+bool are_kin(const profile *a, const profile *b) {
+  return a->chemistry == b->chemistry && within(0.1, a->mean_number, b->mean_number);
+}
+
 /* The count of neighbours jumps as a shell of a crystal crosses the cutoff, so it may differ most. */
 bool are_peers(const profile *a, const profile *b) {
-  return a->chemistry == b->chemistry && within(0.06, a->spacing, b->spacing) &&
-         within(0.2, a->neighbours, b->neighbours) && within(0.1, a->mean_number, b->mean_number);
+  return are_kin(a, b) && within(0.06, a->spacing, b->spacing) && within(0.2, a->neighbours, b->neighbours);
 }

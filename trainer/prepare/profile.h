@@ -12,6 +12,7 @@ typedef enum {
   /* Of the nuclear repulsion, on the atom that has most of it. */
   CONTACT_FORCE = N_LABEL_SIZES,
   CONTACT_ENERGY,
+  WHOLE_ENERGY, /* the label per atom, as it is */
   N_SIZES
 } size_kind;
 
@@ -30,5 +31,7 @@ typedef struct {
 
 /* Collective. One for each frame, whose entry must have its residual. The caller frees them. */
 profile *profile_frames(const dataset *data, frame_set set);
-/* Whether the geometries are so alike that the labels must be too. */
+/* Whether they have the same elements, in about the same shares. */
+bool are_kin(const profile *a, const profile *b);
+/* Whether the geometries, too, are so alike that the labels must be too. */
 bool are_peers(const profile *a, const profile *b);

@@ -110,29 +110,44 @@ static bool has_contact(const population *all, const profile *p) {
   return has_unbalanced_contact(all, p) || stands_out(all, p, CONTACT_ENERGY, BONDED_ENERGY);
 }
 
-/* A close contact is no peer, since its own labels are in doubt. */
-static bool differs_from_peers(const population *all, const profile *p, size_kind kind) {
-  profile found[MOST_PEERS];
+/* Other frames that are like p and have the label. A close contact is none, since its labels are in doubt. */
+static population like_frames(const population *all, const profile *p, size_kind kind,
+                              bool (*are_alike)(const profile *, const profile *),
+                              profile found[MOST_PEERS]) {
   int n = 0;
   for (long k = 0; k < MIN(all->count, MOST_CANDIDATES) && n < MOST_PEERS; k++) {
     const profile *other = &all->profiles[k * SCATTER % all->count];
-    if (other != p && are_peers(p, other) && !has_contact(all, other) && !isnan(other->sizes[kind]))
+    if (other != p && are_alike(p, other) && !has_contact(all, other) && !isnan(other->sizes[kind]))
       found[n++] = *other;
   }
-  if (n < LEAST_PEERS) return false;
-  const population peers = population_of(found, n);
+  return population_of(found, n);
+}
+
+static bool differs_from_peers(const population *all, const profile *p, size_kind kind) {
+  profile found[MOST_PEERS];
+  const population peers = like_frames(all, p, kind, are_peers, found);
+  if (peers.count < LEAST_PEERS) return false;
+  /* Few compositions can leave the references far out, and then it is they that differ. */
+  if (kind == ENERGY_SIZE && fabs(excess(&peers, p, WHOLE_ENERGY)) < limits[kind].least) return false;
   const double more_repulsion = p->explained[kind] - peers.explained[kind];
   return lies_outside(excess(&peers, p, kind), kind, fence(&peers, kind) + fmax(0, -more_repulsion),
                       fence(&peers, kind) + fmax(0, more_repulsion));
+}
+
+/* Only frames of the same elements can tell, since the references would take up the energy of any other. */
+static bool lacks_contact_energy(const population *all, const profile *p, int n_atoms) {
+  profile found[MOST_PEERS];
+  const population kin = like_frames(all, p, ENERGY_SIZE, are_kin, found);
+  const double most = n_atoms * (excess(&kin, p, ENERGY_SIZE) + 3 * kin.norms[ENERGY_SIZE].spread);
+  return kin.count >= LEAST_PEERS && stands_out(&kin, p, CONTACT_ENERGY, BONDED_ENERGY) &&
+         most < SOFTEST_CORE * excess(&kin, p, CONTACT_ENERGY);
 }
 
 /* The force must show a contact; where there is none, or the atom is pressed from all sides, the energy. */
 static bool has_false_contact(const population *all, const profile *p, int n_atoms) {
   if (has_unbalanced_contact(all, p) && !isnan(p->push))
     return p->push < fmin(SOFTEST_CORE * p->sizes[CONTACT_FORCE], limits[FORCE_SIZE].least);
-  const double most_energy = n_atoms * (excess(all, p, ENERGY_SIZE) + 3 * all->norms[ENERGY_SIZE].spread);
-  return stands_out(all, p, CONTACT_ENERGY, BONDED_ENERGY) &&
-         most_energy < SOFTEST_CORE * excess(all, p, CONTACT_ENERGY);
+  return has_contact(all, p) && lacks_contact_energy(all, p, n_atoms);
 }
 
 static verdict judge(const population *all, const profile *p, int n_atoms) {
