@@ -42,6 +42,7 @@ VARIANTS = {
     "dft keys": lambda text: re.sub(r"\b(energy|forces|stress)", r"dft_\1", text),
     "free energy wins": lambda text: text.replace("energy=", "energy=0 free_energy="),
     "fortran exponent": lambda text: re.sub(r"(energy=\S+)", r"\1D+00", text),
+    "open bracket": lambda text: text.replace("stress=", "a=T[300,600) b=[1,2) c=[ stress="),
     "json in the header": lambda text: text.replace("pbc=", r'note="{\"energy\": 1, \"a b\": [2]}" pbc='),
 }
 
@@ -69,6 +70,8 @@ BAD_FILES = {
     r"--forces-key my_forces": lambda text: text.replace("forces:", "my_forces:"),
     r"differ in sign or unit": lambda text: re.sub(r'stress=(".*?")', r"stress=\1 virial=\1", text),
     r"pbc is true but there is no Lattice": lambda text: text.replace("Lattice", "cell"),
+    r"it has cell but no Lattice": lambda text: text.replace("Lattice", "cell").replace("pbc", "note"),
+    r"in.xyz:132 .*ends inside a number": lambda text: text[:-4],
     r"is not text": lambda text: "PK\x03\x04\x00" + text,
     r"expected a number of atoms, from 1 to 100000000": lambda text: "2000000000" + text[2:],
     r"this line is over 16 MB long": lambda text: "1\n" + "x" * 20_000_000,

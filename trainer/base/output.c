@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -106,7 +107,21 @@ static bool holds(const char *input, const struct stat *file) {
   return ftw(input, is_sought, OPEN_FOLDERS) == 1;
 }
 
+static void end_by_signal(int number) {
+  remove_unfinished_output();
+  signal(number, SIG_DFL);
+  raise(number);
+}
+
+/* A signal that the caller ignores, as nohup does, stays ignored. */
+static void leave_nothing_when_stopped(void) {
+  static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+  for (int k = 0; k < COUNT(numbers); k++)
+    if (signal(numbers[k], end_by_signal) == SIG_IGN) signal(numbers[k], SIG_IGN);
+}
+
 void check_output(output_file *o, words inputs) {
+  leave_nothing_when_stopped();
   struct stat status;
   const bool exists = !stat(o->path, &status);
   if (exists && S_ISDIR(status.st_mode)) die("%s: this is a folder; give -o the name of a file", o->path);

@@ -10,6 +10,10 @@ void (*last_words)(const char *line);
 static whole_file output;
 static const char *output_path;
 
+void remove_unfinished_output(void) {
+  if (output_path && *output.temporary) unlink(output.temporary);
+}
+
 void die(const char *format, ...) {
   char message[2048];
   va_list args;
@@ -18,7 +22,7 @@ void die(const char *format, ...) {
   va_end(args);
   for (char *c = message; *c; c++) /* it may quote a file's bytes */
     if ((unsigned char)*c < ' ' || *c == 0x7f) *c = '?';
-  if (output_path && *output.temporary) unlink(output.temporary);
+  remove_unfinished_output();
   fflush(stdout);
   char line[sizeof message + 64];
   snprintf(line, sizeof line, "%.40s: error: %s\n", program_invocation_short_name, message);

@@ -41,6 +41,7 @@ int atomic_numbers_of(const char *symbols, int numbers[MLIP_MAX_ATOMIC_NUMBER]);
 FILE *open_output(const char *path);
 const char *unfinished_output(void); /* its name meanwhile */
 void commit_output(void);
+void remove_unfinished_output(void);           /* safe in a signal handler */
 _Noreturn void cannot_write(const char *path); /* with the cause in errno */
 bool is_folder(const char *path);
 /* Flushes standard output and returns 0. */

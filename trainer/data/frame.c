@@ -62,6 +62,11 @@ void forget_label(frame *f, int which) {
   for (int k = 0; k < f->about.n_atoms && which == CHARGES_WEIGHT; k++) f->atoms[k].charge = NAN;
 }
 
+void forget_state(frame_record *about) {
+  about->charge = NAN;
+  about->multiplicity = NAN;
+}
+
 /* An isolated atom gives its reference energy whatever its weight, as in MACE. */
 void forget_unweighted_labels(frame *f) {
   for (int which = 0; which < N_WEIGHTS; which++)

@@ -46,6 +46,7 @@ void require_sane(const frame *f);
 
 /* Makes a label unknown; `which` is the index of its weight. */
 void forget_label(frame *f, int which);
+void forget_state(frame_record *about); /* its charge and multiplicity */
 /* A weight of zero marks a placeholder, which no statistic and no error may count. */
 void forget_unweighted_labels(frame *f);
 /* The caller frees its atoms. */

@@ -110,6 +110,7 @@ static bool next(reader *r) {
   if (own[ENERGIES]) about->energy = unit.energy * *own[ENERGIES];
   if (own[TOTAL]) about->charge = *own[TOTAL];
   if (own[MULT]) about->multiplicity = *own[MULT];
+  if (r->how.ignores_state) forget_state(about);
   GROW(r->frame.atoms, s->n_atoms);
   for (size_t k = 0; k < s->n_atoms; k++) {
     atom_record *atom = &r->frame.atoms[k];

@@ -232,6 +232,8 @@ static fate fate_of_extra(const void *context, const void *item, const char *nam
   const reader *r = context;
   const state *s = r->state;
   if (is_recorded(s, item, name, is_column) || (!is_column && states_a_unit(r, name))) return DROPPED;
+  if (r->how.ignores_state && !is_column && is_listed(name, "total_charge mult spin_multiplicity spin"))
+    return RENAMED;
   const label which = usual_label(name, is_column);
   const xyz_entry *energy = s->labels.of[ENERGY];
   if (which == ENERGY && energy && !strcmp(energy->value, ((const xyz_entry *)item)->value)) return DROPPED;
@@ -296,7 +298,7 @@ static bool next(reader *r) {
   about->line = x->header_line;
   if (s->labels.of[ENERGY]) about->energy = s->unit.energy * number_of(x, s->labels.of[ENERGY]);
   read_cell(s, about);
-  read_state(s, about);
+  if (!r->how.ignores_state) read_state(s, about);
 
   double weights[N_LABELS];
   read_weights(s, weights);

@@ -6,7 +6,8 @@ bool ignores(const reading *how, label which) {
 
 const char *reading_text(const reading *how) {
   const units u = units_of(how);
-  const char *all = text("%g %g %g %g %g", u.energy, u.length, u.forces, u.stress, u.virial);
+  const char *all = text("%g %g %g %g %g %d %d", u.energy, u.length, u.forces, u.stress, u.virial,
+                         how->declares_energy_unit, how->ignores_state);
   for (label which = 0; which < N_LABELS; which++)
     all = text("%s %s", all, how->keys[which] ? how->keys[which] : "");
   return all;
@@ -21,11 +22,12 @@ typedef struct {
 static const unit energies[] = {{"eV", 1},
                                 {"kcal/mol", 4184 / 96485.33212},
                                 {"kJ/mol", 1000 / 96485.33212},
-                                {"Hartree Ha Eh", 27.211386245988},
+                                {"Hartree Ha Eh au a.u.", 27.211386245988},
                                 {"Ry Rydberg", 13.605693122994},
                                 {"meV", 1e-3},
                                 {0}};
-static const unit lengths[] = {{"angstrom ang A Å", 1}, {"bohr a0", 0.529177210903}, {"nm", 10}, {0}};
+static const unit lengths[] = {
+    {"angstrom ang A AA Å", 1}, {"bohr a0 au a.u.", 0.529177210903}, {"nm", 10}, {0}};
 static const unit pressures[] = {{"GPa", 1 / 160.2176634},       {"kbar kB", 1 / 1602.176634},
                                  {"bar", 1 / 1602176.634},       {"MPa", 1 / 160217.6634},
                                  {"atm", 1.01325 / 1602176.634}, {0}};

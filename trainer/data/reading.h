@@ -12,6 +12,7 @@ typedef struct {
   const char *forces_unit, *stress_unit;
   int stress_sign, virial_sign; /* 0 for the usual one, 1 for its opposite */
   bool forces_are_gradients;
+  bool ignores_state; /* the total charge and the multiplicity */
 
   /* These are the program's to set. */
   bool may_lack_labels;   /* any of them */
@@ -36,7 +37,8 @@ typedef struct {
   {"stress-unit", "UNIT", "such as eV/A^3, GPa, kbar, bar or Ry/bohr^3 (default: energy / length³)", .string = &(r).stress_unit}, \
   {"stress-sign", "ase|vasp", "VASP's is positive under compression", "ase", .choice = &(r).stress_sign}, \
   {"virial-sign", "minus|plus", "the virial is this sign × ASE's stress × volume", "minus", .choice = &(r).virial_sign}, \
-  {"forces-are-gradients", NULL, "what is called the forces is +dE/dx", .flag = &(r).forces_are_gradients}
+  {"forces-are-gradients", NULL, "what is called the forces is +dE/dx", .flag = &(r).forces_are_gradients}, \
+  {"ignore-charge-and-spin", NULL, "as if no frame had a total charge or a multiplicity", .flag = &(r).ignores_state}
 /* clang-format on */
 
 bool ignores(const reading *how, label which);

@@ -63,7 +63,7 @@ static void append_frame(store *s, const frame *f) {
   s->n_held[ATOMS] += n_atoms;
   s->n_atoms += n_atoms;
   s->n_frames++;
-  s->digest = with_frame(s->digest, about, s->types.at[about->type], f->atoms);
+  s->digest = with_frame(s->digest, about, f->type, f->atoms);
 }
 
 void store_read(store *s, const char *path, const reading *how) {
@@ -114,10 +114,16 @@ void store_create(store *s, const char *path, const char *origin) {
   }
 }
 
-/* Lines only mean something in the copy of one file. */
+/* The copy of a file keeps its lines, and its digest. Any other data set has the digest of what it stores. */
 void store_add(store *s, const frame *f) {
-  append_frame(s, f);
-  if (!*s->origin) s->frames[s->n_held[FRAMES] - 1].line = 0;
+  frame stored = *f;
+  char *type = printable(f->type);
+  if (!*s->origin) {
+    stored.about.line = 0;
+    stored.type = type;
+  }
+  append_frame(s, &stored);
+  free(type);
   if (s->n_held[ATOMS] > BLOCK_ATOMS) flush_tables(s);
 }
 
@@ -192,9 +198,9 @@ static void read_records(const store *s, long first, long count, frame_record *r
   }
 }
 
-/* Version 1 took the digest of a config_type before its bytes were made printable. */
+/* In a copy, and in version 1, the digest is of the config_types before they were made printable. */
 static bool has_lost_bytes(const store *s) {
-  for (int k = 0; k < s->types.count && s->version == 1; k++)
+  for (int k = 0; k < s->types.count && (s->version == 1 || *s->origin); k++)
     if (strchr(s->types.at[k], '?')) return true;
   return false;
 }
@@ -228,6 +234,7 @@ void store_ignore(store *s, const reading *how) {
   s->is_ignored[FORCES_WEIGHT] = ignores(how, FORCES);
   s->is_ignored[VIRIAL_WEIGHT] = ignores(how, VIRIAL) || ignores(how, STRESS);
   s->is_ignored[CHARGES_WEIGHT] = ignores(how, CHARGES);
+  s->ignores_state = how->ignores_state;
 }
 
 static void fetch(const store *s, long index, frame *f) {
@@ -250,11 +257,26 @@ static void fetch(const store *s, long index, frame *f) {
   }
   for (int which = 0; which < N_WEIGHTS; which++)
     if (s->is_ignored[which]) forget_label(f, which);
+  if (s->ignores_state) forget_state(about);
 }
 
 void store_get(const store *s, long index, frame *f) {
   fetch(s, index, f);
   forget_unweighted_labels(f);
+}
+
+uint64_t store_first_digest(const store *s) {
+  const bool had_charges = s->found[CHARGES] && is_listed(s->found[CHARGES], "charges REF_charges");
+  frame f = {0};
+  uint64_t digest = 0;
+  for (long k = 0; k < s->n_frames; k++) {
+    fetch(s, k, &f);
+    for (int which = 0; which < N_WEIGHTS; which++) f.about.label_weights[which] = 1;
+    if (!had_charges) forget_label(&f, CHARGES_WEIGHT);
+    digest = with_frame(digest, &f.about, f.type, f.atoms);
+  }
+  free(f.atoms);
+  return digest;
 }
 
 /* ---- As a reader ---- */

@@ -18,7 +18,8 @@ typedef struct {
   hid_t tables[2];
   size_t n_held[2];           /* the rows of each table that are in memory */
   bool is_ignored[N_WEIGHTS]; /* the labels that store_get leaves out */
-  const char *origin;         /* what it was packed from */
+  bool ignores_state;
+  const char *origin; /* what it was packed from */
 } store;
 
 /* A hash that takes a word at a time, since data sets are large. */
@@ -35,6 +36,8 @@ void store_verify(const store *s);
 void store_ignore(store *s, const reading *how);
 /* f->atoms is the caller's, and grows. Labels whose weight is zero are unknown. */
 void store_get(const store *s, long index, frame *f);
+/* The digest that checkpoints of 0.1.0 hold. That read no weights by label, and fewer names of charges. */
+uint64_t store_first_digest(const store *s);
 
 /* Writes a native file to unfinished_output(), which the caller then commits. */
 void store_create(store *s, const char *path, const char *origin);

@@ -145,12 +145,15 @@ frame_set own_slice(frame_set set) {
   return (frame_set){set.at + first, slice_start(set.count, ranks.rank + 1) - first};
 }
 
-json_t *dataset_digests(const dataset *data) {
+json_t *dataset_digests(const dataset *data, bool as_first_released) {
   json_t *digests = json_object();
   for (purpose use = TRAIN; use < N_PURPOSES; use++) {
     uint64_t hash = HASH_START;
-    for (const source *s = data->sources; s < data->sources + data->n_sources; s++)
-      if (s->purpose == use) hash = hash_bytes(hash, &s->store.digest, sizeof s->store.digest);
+    for (const source *s = data->sources; s < data->sources + data->n_sources; s++) {
+      if (s->purpose != use) continue;
+      const uint64_t digest = as_first_released ? store_first_digest(&s->store) : s->store.digest;
+      hash = hash_bytes(hash, &digest, sizeof digest);
+    }
     if (use != TEST)
       json_object_set_new(digests,
                           (const char *[]){"training data", "validation data", NULL, "replay data"}[use],

@@ -53,5 +53,5 @@ long count_atoms(frame_set set);
 frame_set joined_sets(frame_set first, frame_set second);
 /* This rank's part. */
 frame_set own_slice(frame_set set);
-/* By purpose, what a resumed run must find unchanged. */
-json_t *dataset_digests(const dataset *data);
+/* By purpose, what a resumed run must find unchanged; or what 0.1.0 would have recorded of it. */
+json_t *dataset_digests(const dataset *data, bool as_first_released);

@@ -214,7 +214,7 @@ static void prepare_new(preparation *p) {
 void prepare(preparation *p, const train_settings *settings) {
   *p = (preparation){.settings = *settings};
   dataset_open(&p->data, settings);
-  p->digests = dataset_digests(&p->data);
+  p->digests = dataset_digests(&p->data, false);
   take_census(&p->data, settings, &p->stats);
   screen_frames(&p->data, settings->trusts_labels, &p->screened);
   if (!settings->trusts_labels && !settings->is_resumed && !ranks.rank)

@@ -37,7 +37,10 @@ static void require_same_inputs(const checkpoint *c, const preparation *p, const
   json_t *digest;
   require_same_settings(p->settings, c->settings, folder);
   json_object_foreach(p->digests, name, digest) {
-    if (!json_equal(digest, json_object_get(c->digests, name)))
+    const json_t *recorded = json_object_get(c->digests, name);
+    if (json_equal(digest, recorded)) continue;
+    const bool is_first_release = !json_object_get(c->settings, "stress-sign"); /* which later ones record */
+    if (!is_first_release || !json_equal(json_object_get(dataset_digests(&p->data, true), name), recorded))
       die("%s: the %s has changed since this run began; restore it, or choose another --out and add --init "
           "%s/" RUN_MODEL,
           folder, name, folder);

@@ -6,6 +6,7 @@ import io
 import logging
 import lzma
 import re
+import signal
 import sys
 import tempfile
 import warnings
@@ -194,9 +195,14 @@ def with_input_named(message: str, sources: list[tuple[str, Path]]) -> str:
 
 def main() -> None:
     logging.disable()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch files are removed
     try:
         args = parse()
         with tempfile.TemporaryDirectory() as scratch:
             run(args, Path(scratch))
     except MLIPError as error:
         sys.exit(f"{COMMAND}: error: {' '.join(str(error).splitlines())}")
+    except OSError as error:
+        sys.exit(f"{COMMAND}: error: {error.strerror}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

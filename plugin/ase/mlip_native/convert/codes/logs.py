@@ -12,7 +12,7 @@ from ..files import read_text
 from ..frames import Dropped, Job, Reader, Step
 
 # Fortran leaves no space before a negative number that fills its field.
-NUMBER = r"(?:[ \t]+|(?=-)|(?<![\d.]))([-+]?\d*\.\d+(?:[EeDd][-+]?\d+)?)"
+NUMBER = r"(?:[ \t]+|(?=-)|(?<![\d.]))([-+]?(?:\d+\.\d*|\.\d+|\d+(?=e[-+]))(?:[EeDd][-+]?\d+)?)"
 MOST_HEADING_LINES = 12
 
 

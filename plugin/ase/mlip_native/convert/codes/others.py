@@ -20,12 +20,13 @@ def _with_state(frame: Atoms, charge: float | None, multiplicity: float | None =
     state = {"charge": charge, "multiplicity": multiplicity}
     frame.info |= {name: number for name, number in state.items() if number is not None}
     frame.info.setdefault("energy_unit", "eV")
-    return frame if "energy" in frame.info else Dropped.INCOMPLETE
+    has_all_forces = not frame.has("forces") or frame.arrays["forces"].shape == (len(frame), 3)
+    return frame if "energy" in frame.info and has_all_forces else Dropped.INCOMPLETE
 
 
 @by_runs("Invoking FHI-aims")
 def read_aims(run: str, path: Path, job: Job) -> Iterator[Step]:
-    if "Begin self-consistency loop" not in run:
+    if not has("Begin self-consistency iteration|Convergence: +q app", run):
         return
     charge = value(r"Charge =#", run) or 0
     unpaired = value(r"(?i)^ *fixed_spin_moment +(\d+)", run)
@@ -45,7 +46,11 @@ def read_aims(run: str, path: Path, job: Job) -> Iterator[Step]:
             frame = with_results(chunk.atoms)
         except Exception:  # ASE raises anything at a table that is cut short
             frame = None
-        if frame is None or not has_geometry or "Self-consistency cycle converged" not in step:
+        if (
+            frame is None
+            or not has_geometry
+            or not has("Self-consistency cycle converged|Have a nice day", step)
+        ):
             yield Dropped.INCOMPLETE
         else:
             yield _with_state(frame, charge, None if unpaired is None else unpaired + 1)

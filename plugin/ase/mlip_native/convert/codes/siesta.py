@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ase.units import Bohr
 
 from ..frames import Dropped, Job, Step, calculated
@@ -20,7 +21,7 @@ def _positions(step: str, cell: Any) -> Any:
     heading = last(POSITIONS, step)
     found = vectors(rows(POSITIONS, "###", step))
     if heading and heading[1] == "fractional":
-        return found @ cell
+        return found @ cell if np.shape(cell) == (3, 3) else None
     units = {"Ang": 1, "Bohr": Bohr}
     return units[heading[1]] * found if heading and heading[1] in units else None
 
