@@ -6,8 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define MUCH_WORSE 0.8 /* a warning comes again at this fraction of the last one's distance over its limit   \
-                        */
+#define MUCH_WORSE                                                                                           \
+  0.8 /* a warning comes again at this fraction of the last one's distance over its limit                    \
+       */
 
 static double share_of_limit(const mlip_close_pair *pair) { return pair->distance / pair->limit; }
 

@@ -27,6 +27,7 @@ if [ "$1" = parity ]; then
   within ref tests/parity/generate.py "${others[@]}" cgcnn
   within mace tests/parity/checkpoints.py mace
   within ref tests/parity/checkpoints.py sevennet nequip schnetpack aimnet
+  .deps/bin/python tests/parity/pairs.py build/parity/{sevennet_0,sevennet_l3i5,mace_omat_medium}.mlip
 else
   printf '| MD | Ours, µs | Peer, µs | Ratio | Target | Compiled, µs | Ratio |\n|---|---|---|---|---|---|---|\n'
   within xl tests/bench/peers.py "$2" md mace | grep '^|'

@@ -16,7 +16,7 @@ def rattled(atoms, size=0.02):
 
 def perovskite(_, cells=5):
     sites = [(0, 0, 0), (0.5, 0.5, 0.5), (0.5, 0.5, 0), (0.5, 0, 0.5), (0, 0.5, 0.5)]
-    return rattled(Atoms("SrTiO3", scaled_positions=sites, cell=[3.905] * 3, pbc=True).repeat(cells))
+    return rattled(Atoms("SrTiO3", scaled_positions=sites, cell=[3.905] * 3, pbc=True).repeat(cells), 0.1)
 
 
 def water(data):
@@ -41,10 +41,11 @@ class Case:
     structures: object
     target: float  # times the peer's speed
     forces: bool = True
+    is_universal: bool = False  # it has 89 elements, and is scaled to forces of 1 eV/Å
 
 
 MD = {
-    "MACE medium, 625 SrTiO3": Case("mace_omat_medium", perovskite, 2),
+    "MACE medium, 625 SrTiO3": Case("mace_omat_medium", perovskite, 3.5, is_universal=True),
     "MACE small, 768 water": Case("mace_off_small", water, 2),
     "SevenNet-0, 216 Si": Case("sevennet_0", silicon, 40),
     "NequIP, 180 Zr": Case("nequip_32", hcp, 20),

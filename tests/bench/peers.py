@@ -4,6 +4,7 @@ It runs in an environment that has the peers of those models. Our times include 
 training, everything that mlip-train does in an epoch; PyTorch's leave them out.
 """
 
+import copy
 import csv
 import importlib
 import os
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import ase.io
@@ -85,10 +87,24 @@ def aimnet_batch(model, frames):
     return lambda: with_forces({key: value.clone() for key, value in batch.items()})["forces"]
 
 
+def scale_mace(model, frames, convert):
+    """So that its network's forces have a root mean square of 1 eV/Å."""
+    potential = convert(model).potential.derive(sorted(set(frames[0].numbers)))
+    whole, repulsion = (
+        Context(part, "cpu").compute(frames, ["forces"])["forces"]
+        for part in (potential, potential.derive(energy_scale=0))
+    )
+    for name, values in model.named_parameters():
+        if name.startswith("readouts") and name.endswith(("linear.weight", "linear_2.weight")):
+            values.data /= np.sqrt(np.mean((whole - repulsion) ** 2))
+
+
 def both_models(case, frames, folder, training):
     """The peer's in float32, and the path of ours."""
     family, build, _ = MODELS[case.model]
     numbers = sorted({int(z) for atoms in frames for z in atoms.numbers})
+    if case.is_universal:
+        numbers = list(range(1, 90))
     options = {
         "mace": {"atomic_numbers": numbers} | ({"r_max": 5.0} if training else {}),
         "aimnet": {"numbers": numbers},
@@ -98,10 +114,13 @@ def both_models(case, frames, folder, training):
         torch.set_default_dtype(torch.float32)
         torch.manual_seed(1)
         models.append(build(**options, **({"model_dtype": "float32"} if family == "nequip" else {})))
-    models[1].load_state_dict(models[0].state_dict())
     torch.set_default_dtype(torch.float64)
-    request = Request("", numbers=numbers, energy_unit=1)
-    conversion = importlib.import_module(f"mlip_native.importers.{family}").convert(models[1], request)
+    importer = importlib.import_module(f"mlip_native.importers.{family}")
+    convert = partial(importer.convert, request=Request("", numbers=numbers, energy_unit=1))
+    if case.is_universal:
+        scale_mace(models[0], frames, lambda model: convert(copy.deepcopy(model)))
+    models[1].load_state_dict(models[0].state_dict())
+    conversion = convert(models[1])
     verified(conversion.potential.derive(numbers), conversion.original)[0].save(folder / "ours.mlip")
     torch.set_default_dtype(torch.float32)
     for atoms in frames:
@@ -120,7 +139,7 @@ def symmetrix(model, frames, folder):
         "--output",
         "peer.json",
     ]
-    extract += ["--atomic-numbers", *map(str, model.atomic_numbers.tolist())]
+    extract += ["--atomic-numbers", *map(str, sorted(set(frames[0].numbers)))]
     subprocess.run(
         extract,
         cwd=folder,
@@ -147,7 +166,8 @@ def compiled(step):
 def time_md(case, frames, folder):
     model, batch, path = both_models(case, frames, folder, False)
     calculator = MLIPCalculator(path, device="cpu")
-    context = Context(calculator.potential, "cpu", no_forces=not case.forces, skin=0.6)
+    present = sorted({int(z) for atoms in frames for z in atoms.numbers})
+    context = Context(calculator.potential.derive(present), "cpu", no_forces=not case.forces, skin=0.6)
     steps = {
         "ours": lambda: context.compute(frames, ["forces"] * case.forces)[
             "forces" if case.forces else "energy"

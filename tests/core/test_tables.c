@@ -168,8 +168,8 @@ static void they_give_what_the_networks_give(void **) {
   mlip_context_free(c);
 }
 
+#ifndef MLIP_FLOAT64 /* which has no tables */
 static void they_follow_the_weights(void **) {
-  if (sizeof(real) == sizeof(double)) skip(); /* it has no tables */
   static sample s;
   s = random_sample(30, "TTT", 2);
   potential = random_potential(models[0]);
@@ -184,6 +184,7 @@ static void they_follow_the_weights(void **) {
   mlip_context_free(c);
   mlip_potential_free(potential);
 }
+#endif
 
 static void networks_too_sharp_or_too_many_stay_on_the_edges(void **) {
   potential = random_potential(models[0]);
@@ -201,8 +202,11 @@ static void networks_too_sharp_or_too_many_stay_on_the_edges(void **) {
 
 int main(void) {
   if (FAILED(&memory)) return 1;
-  const struct CMUnitTest once[] = {cmocka_unit_test(they_follow_the_weights),
-                                    cmocka_unit_test(networks_too_sharp_or_too_many_stay_on_the_edges)};
+  const struct CMUnitTest once[] = {
+#ifndef MLIP_FLOAT64
+      cmocka_unit_test(they_follow_the_weights),
+#endif
+      cmocka_unit_test(networks_too_sharp_or_too_many_stay_on_the_edges)};
   const struct CMUnitTest of_each_model[] = {cmocka_unit_test(tables_keep_their_bound),
                                              cmocka_unit_test(they_give_what_the_networks_give)};
   int failed = cmocka_run_group_tests(once, NULL, NULL);

@@ -9,11 +9,10 @@
 
 #define MACE_MEDIUM                                                                                          \
   "{\"r_max\": 6, \"channels\": 128, \"radial_basis\": 10, \"first_interaction\": \"density\", "             \
-  "\"interaction\": \"density_residual\", \"agnesi\": [1.08, 0.92, 4.58], \"intervals\": 192}"
+  "\"interaction\": \"density_residual\", \"agnesi\": [1.08, 0.92, 4.58]}"
 #define L3 "128x0e+64x1e+32x2e+32x3e "
 #define SEVENNET                                                                                             \
-  "{\"parity\": \"none\", \"skip\": \"shared\", \"l_max\": 3, \"intervals\": 192, \"irreps\": \"" L3 L3      \
-      L3 L3 "128x0e\"}"
+  "{\"parity\": \"none\", \"skip\": \"shared\", \"l_max\": 3, \"irreps\": \"" L3 L3 L3 L3 "128x0e\"}"
 
 typedef struct {
   double side;

@@ -1,6 +1,7 @@
-"""Compares a potential's tables with its networks in float64, for every pair of its elements: pairs.py FILE.mlip...
+"""pairs.py FILE.mlip... compares float32 and its tables with float64, for every pair of a potential's elements.
 
-Each pair is tried in dimers and in a small, rattled hydride. Errors are scaled as those of mlip-import are."""
+Each pair is tried in dimers and in a small, random hydride. As in mlip-import, errors are divided by forces
+above 1 eV/Å, and a dimer curve is only followed inwards until the model explodes."""
 
 import sys
 from itertools import combinations_with_replacement
@@ -8,7 +9,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii
 from mlip_native import Potential
-from mlip_native.importers.compare import TOLERANCES, dimer_curve, random_structure
+from mlip_native.importers.compare import TOLERANCES, WILD_FORCE, dimer_curve, random_structure
 from mlip_native.potential import Context
 
 DIMERS = 16  # of each pair, one in each of as many ranges of the distance
@@ -26,11 +27,13 @@ def structures(pair, cutoff, seed):
 
 
 def errors(tabulated, exact, frames):
-    """Of the forces, by frame."""
+    """Of the forces in the dimers, and in the hydride."""
     found, expected = (context.compute(frames, ["forces"])["forces"] for context in (tabulated, exact))
     ends = np.cumsum([len(atoms) for atoms in frames])[:-1]
-    parts = zip(np.split(found, ends), np.split(expected, ends), strict=True)
-    return [np.abs(ours - right).max() / max(1, np.sqrt(np.mean(right**2))) for ours, right in parts]
+    sizes = np.array([np.sqrt(np.mean(forces**2)) for forces in np.split(expected, ends)])
+    scaled = [np.abs(part).max() for part in np.split(found - expected, ends)] / np.maximum(1, sizes)
+    first_tame = 1 + np.flatnonzero(sizes[:DIMERS] > WILD_FORCE).max(initial=-1)
+    return scaled[first_tame:DIMERS].max(), scaled[DIMERS]
 
 
 def check(path):
@@ -41,8 +44,8 @@ def check(path):
         if has_table_by_pair or not contexts:
             kept = sorted({1, *pair}) if has_table_by_pair else ()
             contexts = [Context(potential.derive(kept), "cpu") for potential in potentials]
-        *dimers, hydride = errors(*contexts, structures(pair, potentials[0].cutoff, seed))
-        worst["dimers"] = max(worst["dimers"], (max(dimers), pair))
+        dimers, hydride = errors(*contexts, structures(pair, potentials[0].cutoff, seed))
+        worst["dimers"] = max(worst["dimers"], (dimers, pair))
         worst["hydrides"] = max(worst["hydrides"], (hydride, pair))
     for name, (error, pair) in worst.items():
         print(
