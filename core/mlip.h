@@ -227,6 +227,15 @@ double mlip_coupling(int l1, int l2, int l3, int i1, int i2, int i3);
 mlip_status mlip_survey(const mlip_structure *structure, double cutoff, int n_elements, double *shortest,
                         size_t *n_pairs, mlip_error *error);
 
+typedef struct {
+  double distance; /* infinite if there is none within the cutoff */
+  int atoms[2];
+  double direction[3]; /* the unit vector from the first to the second */
+} mlip_nearest;
+/* Fills in nearest[n_elements][n_elements] with the closest two atoms of each pair of elements. */
+mlip_status mlip_nearest_pairs(const mlip_structure *structure, double cutoff, int n_elements,
+                               mlip_nearest *nearest, mlip_error *error);
+
 /* How hard an atom's neighbours press on it, by the screened nuclear repulsion of ZBL alone. */
 typedef struct {
   double nearest;           /* the distance to its nearest neighbour, or the cutoff */

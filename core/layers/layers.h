@@ -47,8 +47,11 @@ expr table_entry(formula *f, const number_table *table, int slot, int column);
 
 /* ---- repulsion.c ---- */
 
-/* Adds screened nuclear repulsion to the energy, switched on below shortest[pair]. */
-void zbl_repulsion(graph *g, const int *atomic_numbers, const double *shortest);
+/* Adds screened nuclear repulsion to the energy, switched on below handover[pair], unless that is 0. */
+void zbl_repulsion(graph *g, const int *atomic_numbers, const double *handover);
+/* The same, but starting with the force that the data has at shortest[pair]: shares[pair] of ZBL's. A pair
+ * whose share is 0 is left out. */
+void matched_repulsion(graph *g, const int *atomic_numbers, const double *shortest, const double *shares);
 
 /* The same as MACE and NequIP have it: times a polynomial envelope that ends at range[pair]. */
 typedef struct {
@@ -68,6 +71,9 @@ void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *z
 #define TABLES_BEGIN 0.9
 #define REPULSION_BEGINS 0.95
 #define REPULSION_WHOLE 0.7
+/* Between these, a matched repulsion becomes plain ZBL. */
+#define OFFSET_FADES 0.75
+#define OFFSET_GONE 0.35
 
 /* ---- Pieces of formulas ---- */
 
@@ -83,6 +89,15 @@ static inline expr divided(formula *f, expr x, expr y) { return mul(f, x, apply(
 /* x clamped to [0, 1]. */
 static inline expr saturate(formula *f, expr x) {
   return one_minus(f, apply(f, TERM_RAMP, one_minus(f, apply(f, TERM_RAMP, x))));
+}
+
+/* r above the bend, and a constant from one width below it. With x = (bend - r) / width, its slope between is
+ * 1 - 3x² + 2x³. */
+static inline expr levelled_off(formula *f, expr r, expr bend, expr width) {
+  expr depth = sub(f, bend, r);
+  expr x = saturate(f, divided(f, depth, width));
+  expr floored = add(f, r, apply(f, TERM_RAMP, sub(f, depth, width)));
+  return mul_add(f, width, polynomial(f, x, (const double[]){0, 0, 0, 1, -0.5}, 5), floored);
 }
 
 /* Envelopes of x = r / cutoff, which fall from 1 to 0. */

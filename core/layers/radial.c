@@ -76,15 +76,11 @@ void knot_grid_finish(graph *g, knot_grid *grid, int width) {
   if (grid->intervals) lay_out_knots(g, grid);
 }
 
-/* The distance that the network sees: r above the bend, and a constant from one width below it. With
- * x = (bend - r) / width, its slope between is 1 - 3x² + 2x³. */
+/* The distance that the network sees. */
 static expr softened(formula *f, const knot_grid *grid, expr r) {
   if (!grid->shortest) return r;
-  expr width = table_entry(f, &grid->pairs, 1, BEND_WIDTH),
-       depth = sub(f, table_entry(f, &grid->pairs, 1, BEND), r);
-  expr x = saturate(f, divided(f, depth, width)),
-       floored = add(f, r, apply(f, TERM_RAMP, sub(f, depth, width)));
-  return mul_add(f, width, polynomial(f, x, (const double[]){0, 0, 0, 1, -0.5}, 5), floored);
+  expr width = table_entry(f, &grid->pairs, 1, BEND_WIDTH);
+  return levelled_off(f, r, table_entry(f, &grid->pairs, 1, BEND), width);
 }
 
 /* In intervals from the table's start. */

@@ -4,6 +4,20 @@
 
 enum { STRENGTH, SCREENING, RANGE_RATE, N_COLUMNS };
 
+/* An edge's half of V(r), with STRENGTH and SCREENING from the table in slot 1. */
+static expr screened_coulomb(formula *f, const number_table *table, const double *terms, expr r) {
+  expr reduced = mul(f, r, table_entry(f, table, 1, SCREENING));
+  expr screen = constant(f, 0);
+  for (int k = 0; k < 4; k++)
+    screen = add(f, screen, times(f, terms[k], apply(f, TERM_EXP, times(f, -terms[4 + k], reduced))));
+  return divided(f, mul(f, screen, table_entry(f, table, 1, STRENGTH)), r);
+}
+
+/* From 0 to 1 as x does, with two continuous derivatives. */
+static expr smooth_step(formula *f, expr x) {
+  return polynomial(f, saturate(f, x), (const double[]){0, 0, 0, 10, -15, 6}, 6);
+}
+
 /* `power` is that of a polynomial envelope. With 0 it is a smooth step that only rises as r falls, so that
  * the force is repulsive throughout. */
 void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *zbl) {
@@ -11,34 +25,69 @@ void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *z
   double *values = NEW(g->arena, double, (size_t)n * n * N_COLUMNS), reach = 0;
   for (int pair = 0; pair < n * n; pair++) {
     double *row = values + pair * N_COLUMNS;
+    if (zbl->range[pair] == 0) continue;
     row[STRENGTH] =
         zbl->strength * atomic_numbers[pair / n] * atomic_numbers[pair % n] / 2; /* a pair is two edges */
     row[SCREENING] = zbl->screening[pair / n] + zbl->screening[pair % n];
     row[RANGE_RATE] = 1 / zbl->range[pair];
     reach = fmax(reach, zbl->range[pair]);
   }
+  if (reach == 0) return;
   const number_table table = number_table_new(g, n * n, N_COLUMNS, values, ROW_PAIR);
 
   formula *f = formula_new(g->arena);
-  expr r = length_of(f, 0), reduced = mul(f, r, table_entry(f, &table, 1, SCREENING)),
-       screen = constant(f, 0);
-  for (int k = 0; k < 4; k++)
-    screen =
-        add(f, screen, times(f, zbl->terms[k], apply(f, TERM_EXP, times(f, -zbl->terms[4 + k], reduced))));
-  expr bare = divided(f, mul(f, screen, table_entry(f, &table, 1, STRENGTH)), r),
-       x = mul(f, r, table_entry(f, &table, 1, RANGE_RATE));
-  expr depth =
-      saturate(f, times(f, REPULSION_BEGINS / (REPULSION_BEGINS - REPULSION_WHOLE), one_minus(f, x)));
-  expr envelope = zbl->power ? polynomial_envelope(f, x, zbl->power)
-                             : polynomial(f, depth, (const double[]){0, 0, 0, 10, -15, 6}, 6);
+  expr r = length_of(f, 0);
+  expr bare = screened_coulomb(f, &table, zbl->terms, r);
+  expr x = mul(f, r, table_entry(f, &table, 1, RANGE_RATE));
+  expr depth = times(f, REPULSION_BEGINS / (REPULSION_BEGINS - REPULSION_WHOLE), one_minus(f, x));
+  expr envelope = zbl->power ? polynomial_envelope(f, x, zbl->power) : smooth_step(f, depth);
   store(f, 0, 0, mul(f, bare, envelope));
   graph_formula(g, f, VIEWS(g->vector, table.view), VIEWS(by(g->energy, ROW_CENTRE)))->reach = reach;
 }
 
-void zbl_repulsion(graph *g, const int *atomic_numbers, const double *shortest) {
+void zbl_repulsion(graph *g, const int *atomic_numbers, const double *handover) {
   int n = g->n_elements;
   double *screening = NEW(g->arena, double, n), *range = NEW(g->arena, double, n *n);
   for (int k = 0; k < n; k++) screening[k] = zbl_screening(atomic_numbers[k]);
-  for (int pair = 0; pair < n * n; pair++) range[pair] = REPULSION_BEGINS * shortest[pair];
+  for (int pair = 0; pair < n * n; pair++) range[pair] = REPULSION_BEGINS * handover[pair];
   tapered_repulsion(g, atomic_numbers, &(tapered_zbl){zbl_terms, screening, range, COULOMB, 0});
+}
+
+/* Just outside the data, the true force is ZBL's less a nearly constant attraction A. With s the distance
+ * that the network sees, the wall is
+ *
+ *   V(r) - fade(r) × [V(s) + A (s - r)],
+ *
+ * so it takes up the force as the network gives it up. Far inside, fade goes from 1 to 0 and leaves ZBL. */
+void matched_repulsion(graph *g, const int *atomic_numbers, const double *shortest, const double *shares) {
+  enum { SHORTEST = SCREENING + 1, ATTRACTION, WALL_COLUMNS };
+  const int n = g->n_elements;
+  double *values = NEW(g->arena, double, (size_t)n * n * WALL_COLUMNS), reach = 0;
+  for (int pair = 0; pair < n * n; pair++) {
+    const int first = atomic_numbers[pair / n], second = atomic_numbers[pair % n];
+    double *row = values + pair * WALL_COLUMNS;
+    row[SCREENING] = zbl_screening(first) + zbl_screening(second);
+    row[SHORTEST] = shortest[pair];
+    if (shares[pair] == 0) continue;
+    row[STRENGTH] = COULOMB * first * second / 2;
+    row[ATTRACTION] = (1 - shares[pair]) * zbl_force(first, second, shortest[pair]) / 2;
+    reach = fmax(reach, NETWORK_BENDS * shortest[pair]);
+  }
+  if (reach == 0) return;
+  const number_table table = number_table_new(g, n * n, WALL_COLUMNS, values, ROW_PAIR);
+
+  formula *f = formula_new(g->arena);
+  expr r = length_of(f, 0);
+  expr least = table_entry(f, &table, 1, SHORTEST);
+  expr bend = times(f, NETWORK_BENDS, least);
+  expr seen = levelled_off(f, r, bend, times(f, NETWORK_BENDS - NETWORK_FROZEN, least));
+  expr offset = screened_coulomb(f, &table, zbl_terms, seen);
+  offset = mul_add(f, table_entry(f, &table, 1, ATTRACTION), sub(f, seen, r), offset);
+  expr depth =
+      times(f, 1 / (OFFSET_FADES - OFFSET_GONE), sub(f, constant(f, OFFSET_FADES), divided(f, r, least)));
+  offset = mul(f, offset, one_minus(f, smooth_step(f, depth)));
+  expr wall = sub(f, screened_coulomb(f, &table, zbl_terms, r), offset);
+  /* So that no rounding is left beyond the bend, whether or not the op is skipped there. */
+  store(f, 0, 0, mul(f, wall, apply(f, TERM_STEP, sub(f, bend, r))));
+  graph_formula(g, f, VIEWS(g->vector, table.view), VIEWS(by(g->energy, ROW_CENTRE)))->reach = reach;
 }

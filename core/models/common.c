@@ -12,6 +12,9 @@ static const double *handover_setting(graph *g, settings *s) {
   return has_setting(s, "handover") ? pair_setting(s, "handover", 1, 1e-5, g->cutoff)
                                     : shortest_setting(g, s);
 }
+static const double *wall_setting(settings *s) {
+  return has_setting(s, "wall") ? pair_setting(s, "wall", 0, 0, 2) : NULL;
+}
 static bool has_zbl(settings *s) { return flag_setting(s, "zbl", has_setting(s, "shortest")); }
 
 static const double *cutoffs_setting(graph *g, settings *s) {
@@ -100,6 +103,16 @@ static void add_tapered_repulsion(graph *g, settings *s) {
   tapered_repulsion(g, s->atomic_numbers, &zbl);
 }
 
+/* A pair whose `wall` is 0 gets plain ZBL, as do all in a potential without that setting. */
+static void add_wall(graph *g, settings *s) {
+  const int n_pairs = g->n_elements * g->n_elements;
+  const double *handover = handover_setting(g, s), *shares = wall_setting(s);
+  double *plain = NEW(g->arena, double, n_pairs);
+  for (int pair = 0; pair < n_pairs; pair++) plain[pair] = shares && shares[pair] ? 0 : handover[pair];
+  zbl_repulsion(g, s->atomic_numbers, plain);
+  if (shares) matched_repulsion(g, s->atomic_numbers, shortest_setting(g, s), shares);
+}
+
 static void add_watch(graph *g, settings *s) {
   pair_limits limits = {.is_from_data = has_setting(s, "shortest")};
   limits.shortest = limits.is_from_data ? shortest_setting(g, s) : shortest_by_radii(g, s->atomic_numbers);
@@ -109,10 +122,12 @@ static void add_watch(graph *g, settings *s) {
 
 void finish_model(graph *g, settings *s) {
   add_into(g, graph_element_parameter(g, "shift", 1, 1, 0, 0), g->energy);
-  if (has_zbl(s)) zbl_repulsion(g, s->atomic_numbers, handover_setting(g, s));
+  if (has_zbl(s)) add_wall(g, s);
   if (has_setting(s, "taper_terms")) add_tapered_repulsion(g, s);
   add_watch(g, s);
-  if (has_setting(s, "handover")) handover_setting(g, s); /* it stays if the repulsion is turned off */
+  /* These stay if the repulsion is turned off. */
+  if (has_setting(s, "handover")) handover_setting(g, s);
+  wall_setting(s);
   /* Of the training data. Where they varied, they are "any", and each structure must say. */
   for (const char *const *name = (const char *const[]){"charge", "multiplicity", NULL}; *name; name++)
     if (json_is_string(json_object_get(s->given, *name)))

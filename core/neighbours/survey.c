@@ -51,6 +51,35 @@ mlip_status mlip_survey(const mlip_structure *structure, double cutoff, int n_el
   return a.status;
 }
 
+static void find_nearest(arena *a, const mlip_structure *s, double cutoff, int n_elements,
+                         mlip_nearest *nearest) {
+  neighbourhood near;
+  search(a, s, cutoff, n_elements, &near);
+  const double *x = near.sites.positions;
+  for (int pair = 0; pair < n_elements * n_elements; pair++)
+    nearest[pair] = (mlip_nearest){.distance = INFINITY};
+  for (size_t i = 0; i < (size_t)s->n_atoms; i++)
+    for (int k = 0; k < near.list.n_neighbours[i]; k++) {
+      const size_t site = near.list.neighbours[i][k];
+      const double r = distance(a, &near.sites, i, site);
+      mlip_nearest *pair = &nearest[s->elements[i] * n_elements + near.sites.elements[site]];
+      if (r >= pair->distance) continue;
+      *pair = (mlip_nearest){.distance = r, .atoms = {(int)i, near.sites.site_atom[site]}};
+      for (int c = 0; c < 3; c++) pair->direction[c] = (x[3 * site + c] - x[3 * i + c]) / r;
+    }
+}
+
+mlip_status mlip_nearest_pairs(const mlip_structure *structure, double cutoff, int n_elements,
+                               mlip_nearest *nearest, mlip_error *error) {
+  arena a = {0};
+  if (FAILED(&a))
+    arena_report(&a, error);
+  else
+    find_nearest(&a, structure, cutoff, n_elements, nearest);
+  arena_free(&a);
+  return a.status;
+}
+
 /* Adds V(r), and the force -V'(r) along the line from the other atom. */
 static void add_repulsion(mlip_contact *contact, double charges, double screening, double r,
                           const double *own, const double *other) {

@@ -166,6 +166,7 @@ static void prepare_parent(preparation *p) {
   if (isnan(mlip_number_setting(p->parent, "shortest", 0))) return;
   json_t *changes = json_pack("{s:n}", "table_start");
   add_distances(changes, s, cutoff, p->parent);
+  add_wall(changes, &p->data, s, p->parent);
   p->parent = derived(p->parent, changes, p);
 }
 
@@ -186,6 +187,7 @@ static mlip_potential *new_potential(const preparation *p, int seed) {
                        json_pack("{s:i, s:s}", "spins", 1 + (s->multiplicity[1] - s->multiplicity[0] > 0.01),
                                  "coulomb", "dsf"));
   add_distances(model, s, p->settings.cutoff, NULL);
+  add_wall(model, &p->data, s, NULL);
   if (p->settings.has.layers) json_object_set_new(model, "layers", json_integer(p->settings.layers));
   if (p->settings.has.channels) json_object_set_new(model, "channels", json_integer(p->settings.channels));
   if (p->settings.has.l_max) json_object_set_new(model, "l_max", json_integer(p->settings.l_max));

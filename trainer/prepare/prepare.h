@@ -54,6 +54,9 @@ void hold_out(dataset *data, const train_settings *settings, const statistics *s
 double choose_cutoff(const dataset *data, const statistics *s, double neighbours);
 void survey_distances(dataset *data, statistics *s, double cutoff);
 
+/* wall.c: sets `wall` in a model's settings, which have `shortest`. `parent` may be NULL. */
+void add_wall(json_t *model, const dataset *data, const statistics *s, const mlip_potential *parent);
+
 /* references.c: by least squares, for what `parent` leaves unexplained if there is one. */
 void fit_references(dataset *data, statistics *s, const evaluator *parent);
 /* Gives the entries their residuals, from references of its own on which no minority of frames has a hold. */
