@@ -163,6 +163,9 @@ typedef struct {
 /* What to say after "atoms 3 and 7 ", or NULL if the pair is not much worse than what was said before. */
 const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair);
 
+/* Why the potential cannot be trusted at another volume than its data's, or NULL. This needs no option. */
+const char *mlip_pressure_warning(const mlip_potential *potential);
+
 /* What a context costs. */
 typedef struct {
   double list_seconds;     /* so far */

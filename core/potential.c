@@ -151,9 +151,14 @@ void mlip_set_reference_energies(mlip_potential *p, const double *energies) {
   memmove(p->reference_energies, energies, p->graph->n_elements * sizeof(double));
 }
 
+void potential_set_provenance(mlip_potential *p, const char *json) {
+  const json_t *facts = potential_parse(p, json, strlen(json), "the provenance");
+  p->lacks_pressure = json_is_false(json_object_get(facts, "knows_pressure"));
+  p->provenance = arena_printf(&p->arena, "%s", json);
+}
+
 mlip_status mlip_set_provenance(mlip_potential *p, const char *json, mlip_error *error) {
   if (FAILED(&p->arena)) return arena_report(&p->arena, error);
-  potential_parse(p, json, strlen(json), "the provenance");
-  p->provenance = arena_printf(&p->arena, "%s", json);
+  potential_set_provenance(p, json);
   return MLIP_OK;
 }

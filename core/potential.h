@@ -5,6 +5,7 @@ struct mlip_potential {
   arena arena;
   const char *model, *settings, *provenance, *element_list;
   const json_t *used, *extents; /* see `settings` */
+  bool lacks_pressure;          /* by its provenance */
   int *atomic_numbers;
   double *reference_energies;
   const graph *graph; /* as it is trained */
@@ -25,6 +26,7 @@ void potential_randomise(mlip_potential *p, uint64_t seed);
 /* Builds a model by name, and adopts it. */
 void potential_define(mlip_potential *p, const char *model, const json_t *given, const int *atomic_numbers,
                       int n_elements);
+void potential_set_provenance(mlip_potential *p, const char *json);
 /* Frees a potential that failed, and says why. */
 mlip_status potential_abandon(mlip_potential *p, mlip_error *error);
 /* Parses a JSON object that the potential then owns. `what` names it in the error. */

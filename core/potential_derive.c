@@ -49,7 +49,7 @@ static void inherit(mlip_potential *p, const mlip_potential *parent, const char 
   potential_define(p, parent->model, given, atomic_numbers, n);
   check_dispersion(&p->arena, p->used);
 
-  p->provenance = arena_printf(&p->arena, "%s", parent->provenance);
+  potential_set_provenance(p, parent->provenance);
   for (int k = 0; k < n; k++) p->reference_energies[k] = parent->reference_energies[kept[k]];
   for (int k = 0; k < p->n_parameters; k++) {
     const tensor *t = p->parameters[k], *old = ancestor_of(p, parent, t);

@@ -204,7 +204,7 @@ static void read_member(reader *r, mlip_potential *p, int member, const int *ato
   const char *given = metadata_text(r, name_in(member, "settings").text);
   potential_define(p, metadata_text(r, name_in(member, "model").text),
                    potential_parse(p, given, strlen(given), "the settings"), atomic_numbers, n);
-  p->provenance = arena_printf(&p->arena, "%s", metadata_text(r, name_in(member, "provenance").text));
+  potential_set_provenance(p, metadata_text(r, name_in(member, "provenance").text));
   arena *temporary = arena_temporary(&r->p->arena);
   double *buffer = NULL;
   mlip_set_reference_energies(

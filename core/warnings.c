@@ -1,4 +1,4 @@
-/* Pairs of atoms that a user should hear of. The graph marks their atoms; here the most marked atom of each
+/* What a user should hear of. The graph marks the atoms of close pairs; here the most marked atom of each
  * element is searched for its partners, so the cost stays in proportion to the sites. */
 #include "context.h"
 #include "layers/watch.h"
@@ -113,4 +113,11 @@ const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair) {
     snprintf(text, room, "closer than any such bond (about %.2f), where the potential may have no data",
              pair->limit);
   return watch->text;
+}
+
+const char *mlip_pressure_warning(const mlip_potential *p) {
+  if (!p->lacks_pressure) return NULL;
+  return "the training cells have one volume and no stresses, so pressures are unknown: keep the volume "
+         "fixed, "
+         "or train with stresses or other volumes";
 }

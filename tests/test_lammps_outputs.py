@@ -138,16 +138,10 @@ def warnings_of(done):
     return "\n".join(re.findall("^WARNING: pair_.*", done.stdout, re.MULTILINE))
 
 
-def test_warnings(deck, crystal):
+def test_swapped_elements_are_warned_of(deck, crystal):
     assert not warnings_of(deck.run(ase.io.read(deck.potential.parent / "train.xyz"), ranks=2))
     swapped = warnings_of(deck.run(crystal, pair="pair_style mlip\npair_coeff * * {0} C Si"))
     assert "makes type 1 C, but its mass is that of Si" in swapped
-    crystal.positions[62] = crystal.positions[61] + 0.5
-    close = warnings_of(deck.run(crystal, "run 2\nrun 2", ranks=2))
-    assert close.count("step 0: atom 62 has a neighbour closer than any in the training data") == 1
-    deck.potential = deck.folder / "apart.mlip"
-    Potential.create("acenet", {"pairs_seen": [1, 0, 0, 1]}, [6, 14]).save(deck.potential)
-    assert "C and Si were never neighbours" in warnings_of(deck.run(crystal))
 
 
 def test_a_model_for_d3_gets_it_in_lammps_and_in_ase(deck, crystal):

@@ -8,7 +8,7 @@ import pytest
 from ase import Atoms
 from ase.build import bulk, molecule
 from mlip_native import MLIPCalculator, Potential
-from support import POTENTIALS, ROOT, mlip
+from support import POTENTIALS, ROOT, lammps, mlip
 
 IMPORTED = ROOT / "tests/parity/stored/sevennet_xplor.mlip"
 
@@ -69,3 +69,58 @@ def test_mlip_eval_names_the_frame(tmp_path):
     (line,) = mlip("eval", IMPORTED, "frames.xyz", "-o", "out.xyz", folder=tmp_path).stderr.splitlines()
     assert "frame 2" in line and "0.400 Angstrom" in line
     assert set(re.search(r"atoms (\d) and (\d)", line).groups()) == {"2", "3"}
+
+
+def said_by_lammps(potential, atoms, commands, folder, ranks=1):
+    elements = sorted(set(atoms.symbols))
+    ase.io.write(folder / "atoms.data", atoms, "lammps-data", specorder=elements, masses=True)
+    setup = "plugin load mlipplugin.so\nunits metal\nread_data atoms.data\npair_style mlip\n"
+    done = lammps(f"{setup}pair_coeff * * {potential} {' '.join(elements)}\n{commands}\n", folder, ranks)
+    return re.findall("^WARNING: pair_style mlip(.*)", done.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_lammps_names_the_pair_once_and_again_when_it_closes_in(tmp_path, ranks):
+    atoms = bulk("Si", cubic=True, a=5.47).repeat((3, 2, 2))
+    atoms.positions[1] = atoms.positions[0] - [1.5, 0, 0]  # across the boundary, and so on another rank
+    atoms.wrap()
+    commands = "run 2\nrun 0\ngroup one id 2\nfix push one move linear 110 0 0 units box\nrun 7"
+    found = said_by_lammps(POTENTIALS / "Si.mlip", atoms, commands, tmp_path, ranks)
+    pattern = (
+        r", step (\d): atoms (?:1 and 2|2 and 1) \(Si and Si\) are (\S+) Angstrom apart, closer than any"
+    )
+    assert [re.match(pattern, line).groups() for line in found] == [
+        ("0", "1.500"),
+        ("5", "1.170"),
+        ("8", "0.840"),
+    ]
+
+
+def test_lammps_names_only_strangers_that_meet(ethanol_potential, tmp_path):
+    for gap, count in (5.5, 0), (4.5, 1):
+        atoms = two_ethanols(gap)
+        atoms.center(vacuum=8)
+        atoms.pbc = True
+        found = said_by_lammps(ethanol_potential, atoms, "run 2", tmp_path, ranks=2)
+        assert sum("O and O were never neighbours" in line for line in found) == count == len(found)
+
+
+def test_a_changing_box_is_warned_of_if_pressures_are_unknown(tmp_path):
+    potential = Potential.load(POTENTIALS / "Si.mlip")
+    potential.provenance = {"knows_pressure": False}
+    potential.save(tmp_path / "one_volume.mlip")
+    atoms = bulk("Si", cubic=True, a=5.4).repeat(2)
+    for path, count in (POTENTIALS / "Si.mlip", 0), (tmp_path / "one_volume.mlip", 1):
+        assert not said_by_lammps(path, atoms, "fix md all nve\nrun 20", tmp_path)
+        found = said_by_lammps(path, atoms, "fix md all nph iso 0 0 0.1 ptemp 300\nrun 20", tmp_path, ranks=2)
+        assert sum("pressures are unknown" in line for line in found) == count
+
+        calculator = MLIPCalculator(path)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            calculator.get_forces(bulk("Si", a=5.4))
+            calculator.get_forces(atoms)
+            assert not [warning for warning in caught if warning.category is UserWarning]
+            for a in 5.45, 5.5:
+                calculator.get_stress(bulk("Si", a=a))
+        assert sum("pressures are unknown" in str(warning.message) for warning in caught) == count

@@ -12,7 +12,3 @@ double provenance_number(const mlip_potential *p, const char *key) {
   const json_t *value = json_object_get(provenance_of(p), key);
   return json_is_number(value) ? json_number_value(value) : NAN;
 }
-
-bool knows_pressure(const mlip_potential *p) {
-  return !json_is_false(json_object_get(provenance_of(p), "knows_pressure"));
-}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-// What would make a run wrong, or may.
+// What would make a run wrong.
 #include "pair_mlip.h"
 
 #include "unpublished.h"
@@ -11,7 +11,6 @@
 #include "neighbor.h"
 
 #include <algorithm>
-#include <cmath>
 
 using namespace LAMMPS_NS;
 
@@ -85,40 +84,4 @@ void PairMlipNative::require_bonded_neighbours() {
   if (fault == SCALED_IN_D3)
     error->all(FLERR, "pair_style mlip: special_bonds scales down the D3 between bonded atoms; add "
                       "pair_modify pair dispersion/d3 special lj 1 1 1");
-}
-
-void PairMlipNative::warn_of_types() {
-  const mlip_potential *p = potential.get();
-  if (has_warned_of_types || comm->me) return;
-  has_warned_of_types = true;
-  for (int type = 1; type <= atom->ntypes && atom->mass; type++) {
-    const int own =
-        type_map[type] < 0 || !atom->mass_setflag[type] ? 0 : mlip_element_number(p, type_map[type]);
-    for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER && own && std::abs(atom->mass[type] - mlip_mass(own)) > 0.1;
-         z++)
-      if (std::abs(atom->mass[type] - mlip_mass(z)) < 0.1)
-        error->warning(
-            FLERR, "pair_coeff makes type {} {}, but its mass is that of {}; check the order of the elements",
-            type, mlip_symbol(own), mlip_symbol(z));
-  }
-  for (int n = mlip_element_count(p), i = 0; i < n; i++)
-    for (int j = i; j < n; j++)
-      if (mlip_number_setting(p, "pairs_seen", i * n + j) == 0)
-        error->warning(FLERR, "pair_style mlip: {} and {} were never neighbours in the training data",
-                       mlip_symbol(mlip_element_number(p, i)), mlip_symbol(mlip_element_number(p, j)));
-}
-
-// Collective.
-void PairMlipNative::warn_of_overlaps() {
-  bigint step;
-  MPI_Allreduce(first_overlap, &step, 1, MPI_LMP_BIGINT, MPI_MIN, world);
-  if (step == MAXBIGINT) return;
-  bigint id = step == first_overlap[0] ? first_overlap[1] : MAXBIGINT;
-  MPI_Allreduce(MPI_IN_PLACE, &id, 1, MPI_LMP_BIGINT, MPI_MIN, world);
-  has_warned_of_overlaps = true;
-  if (!comm->me)
-    error->warning(FLERR,
-                   "pair_style mlip, step {}: atom {} has a neighbour closer than any in the training data; "
-                   "this is said only once",
-                   step, id);
 }

@@ -171,7 +171,7 @@ void PairMlipNative::coeff(int n, char **words) {
   for (int z : numbers) type_map.push_back(mlip_element_index(potential.get(), z));
   for (int i = 1; i <= atom->ntypes; i++)
     for (int j = i; j <= atom->ntypes; j++) setflag[i][j] = numbers[i] && numbers[j];
-  has_warned_of_types = false;
+  told = {};
 }
 
 void PairMlipNative::init_style() {
@@ -187,7 +187,7 @@ void PairMlipNative::init_style() {
                       "without -k on and -sf kk");
   require_dispersion();
   require_local_heat_flux();
-  warn_of_types();
+  warn_of_masses();
   drop_unneeded_contexts();
   if (!evaluators[FLOAT32][false].context) {
     threads = comm->nthreads;

@@ -3,6 +3,7 @@
 #include "pair_mlip.h"
 
 #include "atom.h"
+#include "comm.h"
 #include "error.h"
 #include "update.h"
 
@@ -45,7 +46,7 @@ mlip_results PairMlipNative::room_for_results(double *energy, double *voigt) {
           room(atom_virials, 6, vflag_atom),
           room(charges, 1, mlip_has_charges(potential.get())),
           room(moments, 9, cvflag_atom),
-          room(overlaps, 1, !has_warned_of_overlaps),
+          nullptr,
           room(spread, 1, has_spread)};
 }
 
@@ -57,6 +58,7 @@ void PairMlipNative::evaluate(Precision precision, const mlip_results &results) 
   if (core_in(precision).compute_domain(chosen.context.get(), positions(), site_elements.data(), &results,
                                         &failure))
     stop(failure);
+  note_close_pairs(precision, chosen.context.get());
 }
 
 void PairMlipNative::tally(double energy, const double *voigt) {
@@ -74,9 +76,6 @@ void PairMlipNative::tally(double energy, const double *voigt) {
   for (size_t i = 0; i < n && cvflag_atom; i++)
     for (int c = 0; c < 9; c++) cvatom[i][c] += unit * moments[9 * i + from_matrix[c]];
   for (double &value : spread) value *= unit;
-  for (size_t i = 0; i < n && !has_warned_of_overlaps && first_overlap[0] == MAXBIGINT; i++)
-    if (overlaps[i] > 0)
-      first_overlap[0] = update->ntimestep, first_overlap[1] = atom->tag_enable ? atom->tag[i] : 0;
 }
 
 void PairMlipNative::compute(int eflag, int vflag) {
@@ -89,8 +88,8 @@ void PairMlipNative::compute(int eflag, int vflag) {
   double energy = 0, voigt[6] = {};
   evaluate_precisely_enough(room_for_results(&energy, voigt));
   tally(energy, voigt);
-  if (!has_warned_of_overlaps && (has_new_lists || eflag_global))
-    warn_of_overlaps(); // when ranks meet anyway
+  if (has_new_lists || eflag_global || comm->nprocs == 1) warn_of_close_pairs(); // when ranks meet anyway
+  if (update->whichflag) warn_of_volume();
 }
 
 // For fix pair.
@@ -111,8 +110,8 @@ void *PairMlipNative::extract_peratom(const char *name, int &columns) {
 
 double PairMlipNative::memory_usage() {
   auto bytes = [](const auto &...arrays) { return (... + (arrays.capacity() * sizeof arrays[0])); };
-  size_t total = bytes(owners, site_elements, forces, atom_energies, atom_virials, moments, charges, overlaps,
-                       spread, halo.site_atom, halo.exports, lists.counts, lists.starts, lists.positions);
+  size_t total = bytes(owners, site_elements, forces, atom_energies, atom_virials, moments, charges, spread,
+                       halo.site_atom, halo.exports, lists.counts, lists.starts, lists.positions);
   for (int count : lists.counts) total += sizeof(int) * std::max(count, 0);
   for (Precision precision : {FLOAT32, FLOAT64})
     for (const Evaluator &each : evaluators[precision])

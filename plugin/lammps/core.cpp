@@ -9,7 +9,8 @@ static Core functions_of(const char *name) {
 #define FIND(function) reinterpret_cast<decltype(&function)>(dlsym(library, #function))
   return {FIND(mlip_load),           FIND(mlip_derive),       FIND(mlip_potential_free),
           FIND(mlip_context_create), FIND(mlip_context_free), FIND(mlip_on_gpu),
-          FIND(mlip_memory),         FIND(mlip_set_domain),   FIND(mlip_compute_domain)};
+          FIND(mlip_memory),         FIND(mlip_set_domain),   FIND(mlip_compute_domain),
+          FIND(mlip_close_pairs)};
 }
 
 const Core &core_in(Precision precision) {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 // pair_style mlip. commands.cpp reads the input script, checks.cpp and dispersion.cpp find what would go
-// wrong in a run, devices.cpp makes contexts, domain.cpp hands over the neighbours, precision.cpp picks
-// float32 or float64, and compute.cpp does each step.
+// wrong in a run and warnings.cpp what may, devices.cpp makes contexts, domain.cpp hands over the neighbours,
+// precision.cpp picks float32 or float64, and compute.cpp does each step.
 #pragma once
 #include "core.h"
 #include "halo.h"
@@ -60,8 +60,11 @@ private:
   void require_centroid_stress();
   bool has_bonded_neighbours(int level) const;
   void require_bonded_neighbours();
-  void warn_of_types();
-  void warn_of_overlaps();
+
+  void warn_of_masses();
+  void warn_of_volume();
+  void note_close_pairs(Precision precision, const mlip_context *context);
+  void warn_of_close_pairs();
 
   const char *symbol_of(int type) const;
   void refuse_dispersion(const std::string &fault);
@@ -125,17 +128,28 @@ private:
   bigint lists_built = -1;            // LAMMPS's count of neighbour builds when the lists were taken
   std::vector<int> type_map;          // type to element; -1 for NULL
   std::array<double, 3> d3_weights{}; // that an overlaid D3 gives to 1-2, 1-3 and 1-4 neighbours
-  bool has_warned_of_types = false, has_warned_of_overlaps = false;
-  bigint first_overlap[2] = {MAXBIGINT, 0}; // its step and its atom, on this rank
-  int spread_flag = 0;                      // fix pair sets it
-  bool has_spread = false;                  // of the last step
+  int spread_flag = 0;                // fix pair sets it
+  bool has_spread = false;            // of the last step
+
+  // What has been said since pair_coeff.
+  struct {
+    bool of_masses = false, of_volume = false;
+    double first_volume = 0;
+    bigint first_natoms = 0;
+    mlip_watch to_first_rank{}, to_user{};
+  } told;
+  struct Notice {
+    bigint step, ids[2];
+    mlip_close_pair pair;
+  };
+  std::vector<Notice> notices; // that wait for the ranks to meet
 
   Halo halo;
   Lists lists;
   int n_listed_atoms = 0;
   std::vector<Halo::Owner> owners; // by site
   std::vector<int> site_elements;
-  std::vector<double> forces, atom_energies, atom_virials, moments, charges, overlaps, spread;
+  std::vector<double> forces, atom_energies, atom_virials, moments, charges, spread;
 };
 
 } // namespace LAMMPS_NS

@@ -41,7 +41,9 @@ run {int(steps)}
 
 
 def ours(potential, elements="Si"):
-    return f"plugin load mlipplugin.so\npair_style mlip\npair_coeff * * {potential} {elements}"
+    return (
+        f"plugin load mlipplugin.so\npair_style mlip precision float32\npair_coeff * * {potential} {elements}"
+    )
 
 
 def snap(element, kind=".quadratic"):

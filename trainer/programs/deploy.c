@@ -1,7 +1,6 @@
 /* mlip-deploy: from run folders to a potential file, and what such a file holds. */
 #include "base/output.h"
 #include "lammps_lines.h"
-#include "provenance.h"
 #include "run_folder.h"
 
 #include <unistd.h>
@@ -80,7 +79,7 @@ static void describe(const mlip_potential *p, const char *path) {
   print_pairs("Settings", json_loads(mlip_settings(p), 0, NULL));
   print_pairs("Provenance", provenance);
   print_errors(json_object_get(provenance, "errors"));
-  if (!knows_pressure(p)) puts("Warning     " PRESSURE_WARNING);
+  if (mlip_pressure_warning(p)) printf("Warning     %s\n", mlip_pressure_warning(p));
   print_lammps_lines(p, path);
 }
 

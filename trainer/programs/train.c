@@ -87,7 +87,7 @@ static void print_choices(const trainer *t) {
            "--batch-atoms %.0f or more",
            t->loss.frames, ranks.count, 4 * ranks.count * t->loss.atoms / t->loss.frames);
   printf("\nOutput     %s\n", printable(t->folder));
-  if (!knows_pressure(p)) puts("Warning    " PRESSURE_WARNING);
+  if (mlip_pressure_warning(p)) printf("Warning    %s\n", mlip_pressure_warning(p));
   if (t->state.step)
     printf("Resuming   after step %ld, with %d epochs finished\n", (long)t->state.step, t->state.n_finished);
   printf("\nProgress, with the %s MAE:\n", t->prepared->data.sets[VALID].count ? "validation" : "training");

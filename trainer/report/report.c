@@ -1,6 +1,5 @@
 #include "report/report.h"
 
-#include "provenance.h"
 #include "report/plot.h"
 #include "run_folder.h"
 
@@ -181,7 +180,8 @@ void write_report(const char *folder, const evaluator *best, const preparation *
           "%d of %d.</p>",
           mlip_model(potential), mlip_element_list(potential), mlip_weight_count(potential),
           mlip_number_setting(potential, "r_max", 0), s->best_epoch, s->n_finished);
-  if (!knows_pressure(potential)) fputs("<p><strong>Warning:</strong> " PRESSURE_WARNING "</p>", out);
+  if (mlip_pressure_warning(potential))
+    fprintf(out, "<p><strong>Warning:</strong> %s</p>", mlip_pressure_warning(potential));
   begin_errors(out, "Errors", "Set");
   for (purpose use = TRAIN; use <= TEST; use++)
     write_errors(out, PURPOSE_NAMES[use], &results[use].table.all);

@@ -90,6 +90,8 @@ class MLIPCalculator(Calculator):
         if reads_file:
             self._file_digest = hashlib.sha256(Path(given.path).read_bytes()).digest()
             self._watch = Watch()
+            self._pressure_warning = potential.pressure_warning  # until it has been given
+            self._first_volumes: dict[int, float] = {}  # by the number of atoms
         self.potential = potential
         self._context = None
         self.implemented_properties = ALWAYS + ["charges"] * potential.has_charges
@@ -135,6 +137,8 @@ class MLIPCalculator(Calculator):
     ) -> None:
         self.results = {}
         if atoms is not None:
+            if self._pressure_warning:
+                self._watch_volume(atoms)
             self.atoms = atoms.copy()
             for key in state_keys(atoms):  # an array there could be changed in place
                 self.atoms.info[key] = copy.copy(atoms.info[key])
@@ -162,12 +166,21 @@ class MLIPCalculator(Calculator):
                 raise self._explained(error, frames, first) from None
             for index, text in context.warnings(self._watch):
                 where = f"structure {first + index}: " if len(frames) > 1 else ""
-                warnings.warn(f"{os.path.basename(self.parameters.path)}: {where}{text}", stacklevel=2)
+                self._warn(where + text)
             start = 0
             for k, atoms in enumerate(frames[first:end]):
                 results.append(self._results_of(atoms, arrays, k, slice(start, start + len(atoms))))
                 start += len(atoms)
         return results
+
+    def _warn(self, text: str) -> None:
+        warnings.warn(f"{os.path.basename(self.parameters.path)}: {text}", stacklevel=3)
+
+    def _watch_volume(self, atoms: Atoms) -> None:
+        volume = _volume(atoms) * atoms.pbc.any()
+        if abs(volume - self._first_volumes.setdefault(len(atoms), volume)) > 1e-6 * volume:
+            self._warn(f"the cell changes, but {self._pressure_warning}")
+            self._pressure_warning = ""
 
     def _explained(self, error: MLIPError, frames: Sequence[Atoms], first: int) -> MLIPError:
         """Says which of the frames is at fault, and where it states a charge or a spin that is refused."""

@@ -125,6 +125,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "device": (TEXT, HANDLE),
     "memory": (c.c_size_t, HANDLE),
     "cost": (Costs, HANDLE),
+    "pressure_warning": (TEXT, HANDLE),
     "close_pairs": (c.c_int, HANDLE, c.POINTER(c.POINTER(ClosePair))),
     "warning": (TEXT, c.POINTER(Watch), c.POINTER(ClosePair)),
     "compute": (c.c_int, HANDLE, c.POINTER(Structure), c.c_int, c.POINTER(Results), ERROR),

@@ -54,6 +54,7 @@ class Potential:
         self.cutoff: float = self.library.mlip_cutoff(self.handle)
         self.members: int = self.library.mlip_member_count(self.handle)
         self.has_charges: bool = self.library.mlip_has_charges(self.handle)
+        self.pressure_warning: str = (self.library.mlip_pressure_warning(self.handle) or b"").decode()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], dtype: str = "float32") -> "Potential":

@@ -30,6 +30,10 @@ static inline void MPI_Allreduce(const void *from, void *to, int n, MPI_Datatype
 static inline void MPI_Gather(const void *from, int n, MPI_Datatype size, void *to, int, int, int, MPI_Comm) {
   memcpy(to, from, n * size);
 }
+static inline void MPI_Gatherv(const void *from, int n, MPI_Datatype size, void *to, const int *, const int *,
+                               int, int, MPI_Comm) {
+  memcpy(to, from, n * size);
+}
 static inline void MPI_Alltoall(const void *from, int n, MPI_Datatype size, void *to, int, int, MPI_Comm) {
   memcpy(to, from, n * size);
 }
