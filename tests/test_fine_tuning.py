@@ -1,10 +1,12 @@
 """mlip-train --init."""
 
+import shutil
+
 import ase.io
 import numpy as np
 import pytest
 from mlip_native import Potential
-from support import errors, message, mlip, predict, tensors
+from support import ROOT, errors, message, metrics, mlip, predict, tensors, weights
 
 
 @pytest.fixture
@@ -70,22 +72,67 @@ def test_frozen_layers_stay(tune, potential, tmp_path):
         ), name
 
 
-def test_replay_keeps_what_the_new_data_does_not_cover(tune, potential, data, tmp_path):
-    """Measured from the parent's forces, made as much stiffer as the new labels are."""
-    hot = predict(potential, [atoms.copy() for atoms in ase.io.read(data / "test.xyz", "-3:")], tmp_path)
-    for atoms in hot:
-        atoms.calc.results["forces"] *= 1.2
-    ase.io.write(tmp_path / "hot.xyz", hot)
-    ase.io.write(tmp_path / "old.xyz", [atoms.copy() for atoms in ase.io.read(data / "train.xyz", "-30:")])
-    fast = ["--learning-rate", 0.01, "--epochs", 40]
-    tune(*fast, out="plain")
-    tune(*fast, "--replay", "old.xyz", "--max-time", 0, check=False)
-    tune(*fast)
-    plain, replayed = (
-        errors(tmp_path / out / "best.mlip", tmp_path / "hot.xyz")["force_mae"] for out in ("plain", "run")
-    )
-    assert replayed < 0.8 * plain
-    assert tensors(tmp_path / "run/best.mlip").keys() == tensors(tmp_path / "plain/best.mlip").keys()
+@pytest.fixture
+def hot(potential, data, tmp_path):
+    """Writes 30 hot frames to old.xyz, and gives a function for how far a run's forces have moved."""
+    frames = [atoms.copy() for atoms in ase.io.read(data / "train.xyz", "-30:")]
+    ase.io.write(tmp_path / "old.xyz", frames)
+
+    def moved(out, frames):
+        ase.io.write(tmp_path / "parent.xyz", predict(potential, frames, tmp_path))
+        return errors(tmp_path / out / "best.mlip", tmp_path / "parent.xyz")["force_mae"]
+
+    return moved
+
+
+def test_replay_keeps_what_the_new_data_does_not_cover(tune, hot, potential, data, tmp_path):
+    """Even at the rate of a run without it, and with nothing frozen."""
+    alike = ["--learning-rate", 0.001, "--freeze", "none"]
+    assert "Drift from the parent was not measured" in tune(*alike, out="plain").stdout
+    tune(*alike, "--replay", "old.xyz", out="alike")
+    tune("--replay", "old.xyz")
+    unseen = ase.io.read(data / "test.xyz", "-3:")
+    moved = {out: hot(out, unseen) for out in ("plain", "alike", "run")}
+    assert moved["alike"] < 0.5 * moved["plain"]
+    assert moved["run"] < 0.25 * moved["plain"]
+    parent, child = tensors(potential), tensors(tmp_path / "run/best.mlip")
+    for name in parent:
+        assert np.array_equal(parent[name], child[name]) == ("radial" in name or "readout" in name), name
+
+
+def test_the_drift_is_that_of_held_out_replay_frames(tune, hot, tmp_path):
+    """Every tenth is held out, so other frames in their place change the drift and not the weights."""
+    options = ["--epochs", 3, "--valid-fraction", 0, "--learning-rate", 0.002]
+    tune(*options, "--replay", "old.xyz", "--max-time", 0, check=False, ranks=2)
+    log = tune(*options, ranks=2).stdout
+    frames = ase.io.read(tmp_path / "old.xyz", ":")
+    drift = metrics(tmp_path / "run", "drift_force_mae")[-1]
+    assert drift == pytest.approx(hot("run", frames[9::10]), rel=0.01)
+    assert f"drift {1e3 * drift:.1f} meV/Å" in log
+    said = f"Drift from the parent: {1e3 * drift:.1f} meV/Å"
+    report = (tmp_path / "run/report.html").read_text()
+    assert said in log
+    assert said in report
+    assert "Drift of the forces from the parent" in report
+
+    frames[9::10] = frames[:3]
+    ase.io.write(tmp_path / "other.xyz", frames)
+    tune(*options, "--replay", "other.xyz", out="other", ranks=2)
+    np.testing.assert_array_equal(weights(tmp_path / "other"), weights(tmp_path / "run"))
+    assert metrics(tmp_path / "other", "drift_force_mae")[-1] != drift
+
+
+@pytest.mark.parametrize(
+    "name, expected", [("v1_replay", [0.07086204, 0.3827955]), ("v2", [0.05938583, 0.4351936])]
+)
+def test_a_released_checkpoint_ends_as_it_would_have(tmp_path, name, expected):
+    """Each was stopped in mid-epoch, and the errors are those that its own release reaches."""
+    shutil.copytree(ROOT / "tests/formats", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "run").mkdir()
+    shutil.copy(tmp_path / f"checkpoint_{name}.h5", tmp_path / "run/checkpoint.h5")
+    assert "Resuming" in mlip("train", "dataset_v1.h5", "-o", "run", folder=tmp_path).stdout
+    found = errors(tmp_path / "run/best.mlip", tmp_path / "dataset_v1.h5")
+    assert [found["energy_mae"], found["force_mae"]] == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_parent_for_d3_must_be_told_about_the_labels(tune, potential, tmp_path):

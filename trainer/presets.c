@@ -39,9 +39,16 @@ json_t *preset_settings(const train_settings *s, int n_elements) {
     (s)->has.name = true;                                                                                    \
   } while (0)
 
+/* Replay only holds a model at its own frames; elsewhere the noise of the steps moves it. So the steps are
+ * short, and spare the radial functions and the read-outs, whose small weights act on all materials. */
+#define FROZEN_FOR_REPLAY "*@(radial|readout)"
+enum { SLOWER_FOR_TUNING = 4, SLOWER_FOR_REPLAY = 25 };
+
 void fill_in_rates(train_settings *s) {
   const preset chosen = chosen_preset(s);
-  FILL_IN(s, learning_rate, chosen.learning_rate / (s->init ? 4 : 1));
+  const int slower = s->replay.count ? SLOWER_FOR_REPLAY : s->init ? SLOWER_FOR_TUNING : 1;
+  FILL_IN(s, learning_rate, chosen.learning_rate / slower);
+  if (s->replay.count && !s->freeze && !s->is_resumed) s->freeze = FROZEN_FOR_REPLAY;
   FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
 }
 
@@ -61,7 +68,8 @@ static int default_batch(int least, long n_frames, long n_atoms) {
 }
 
 void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_elements) {
-  FILL_IN(s, epochs, scaled_epochs(chosen_preset(s).epochs[n_elements > 1] / (s->init ? 3.0 : 1), n_atoms));
+  const double shorter = s->replay.count ? 2 : s->init ? 3 : 1;
+  FILL_IN(s, epochs, scaled_epochs(chosen_preset(s).epochs[n_elements > 1] / shorter, n_atoms));
   FILL_IN(s, batch_atoms, default_batch(s->batch_atoms, n_frames, n_atoms));
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, 0.1 * s->epochs * n_atoms / s->batch_atoms));
   if (s->schedule == STEP) FILL_IN(s, period, MAX(1, s->epochs / 8));

@@ -37,7 +37,8 @@ static const option *options_of(train_settings *s) {
 
     {NULL, NULL, "Fine-tuning:", .low = 0},
     {"init", "FILE.mlip", "start from this potential", .path = &s->init, .may_change = true},
-    {"freeze", "NAME,...", "parameters that stay, such as layer0,layer1.radial", .string = &s->freeze},
+    {"freeze", "NAME,...", "parameters that stay, such as layer0,*.radial, or none; --replay freezes some",
+     .string = &s->freeze},
     {"replay", "FILE", "frames on which to go on agreeing with that potential", .paths = &s->replay,
      .may_change = true},
     {"elements", "all|A,B,...", "to keep, besides those of the data", .string = &s->elements},
@@ -69,7 +70,7 @@ static const option *options_of(train_settings *s) {
     {"loss", "norm|l2|huber", "", "norm", .choice = &s->loss},
     {"huber-delta", "X", "in eV/Å and eV/atom", "0.01", .number = &s->huber_delta, .low = 1e-9, .high = 1e3},
     {"energy-weight", "X", "beside forces", "6", .number = &s->energy_weight, .high = 1e6},
-    {"virial-weight", "X", "", "0.05", .number = &s->virial_weight, .high = 1e6},
+    {"virial-weight", "X", "likewise", "0.15", .number = &s->virial_weight, .high = 1e6},
     {"charge-weight", "X", "", "1", .number = &s->charge_weight, .high = 1e6},
     {"seed", "N", "for the weights, the split and the order", "1", .integer = &s->seed, .high = 2e9},
 

@@ -69,7 +69,8 @@ mlp_shape mlp_setting(settings *s, const char *name, numbers widths, activation 
 
 double neighbour_gain(settings *s) { return 1 / sqrt(real_setting(s, "neighbours", 25, 1e-3, 1e5)); }
 
-/* Frames that a fine-tuned model replays have a read-out of their own. */
+/* With the setting `replay`, which checkpoints of version 1 may have, replayed frames have a read-out of
+ * their own. */
 void read_out(graph *g, settings *s, const char *name, view x) {
   const number_table scale =
       number_table_new(g, g->n_elements, 1, element_setting(s, "energy_scale", 1, -1e6, 1e6), ROW_ELEMENT);

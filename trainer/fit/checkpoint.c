@@ -6,15 +6,17 @@
 #include <unistd.h>
 
 #define FORMAT "mlip_checkpoint"
-enum { VERSION = 1, RECORD_WIDTH = sizeof(epoch_record) / sizeof(double) };
+enum { VERSION = 2, RECORD_WIDTH = sizeof(epoch_record) / sizeof(double) };
 static const char *const part_names[MLIP_N_PARTS] = {"weights",  "average",        "momentum",
                                                      "variance", "preconditioner", "counters"};
 
-#define STATE_FORM "{s:i, s:I, s:I, s:I, s:f, s:I, s:f, s:i, s:i, s:i, s:i}"
+#define STATE_FORM "{s:i, s:I, s:I, s:I, s:f, s:I, s:f, s:i, s:i, s:i, s:i, s:i, s:f, s:f, s:f}"
 #define STATE_FIELDS(s)                                                                                      \
   "epochs", s n_finished, "position", s position, "step", s step, "skipped", s skipped, "loss_scale",        \
       s loss_scale, "last_rescaled", s last_rescaled, "least_loss", s least_loss, "least_epoch",             \
-      s least_epoch, "best_epoch", s best_epoch, "cuts", s n_cuts, "last_cut", s last_cut
+      s least_epoch, "best_epoch", s best_epoch, "cuts", s n_cuts, "last_cut", s last_cut, "watched",        \
+      s n_watched, "pressure_share", s pressure.share, "pressure_offset", s pressure.offset, "offset_step",  \
+      s pressure.step
 
 bool checkpoint_open(checkpoint *c, const char *folder) {
   const char *path = text("%s/" RUN_CHECKPOINT, folder);
@@ -55,15 +57,29 @@ mlip_potential *checkpoint_potential(const checkpoint *c) {
   return p;
 }
 
-void checkpoint_restore(checkpoint *c, run_state *s, mlip_context *context) {
-  hdf5_check(&c->file,
-             json_unpack(hdf5_read_json(&c->file, "state"), STATE_FORM, STATE_FIELDS(&s->)) ||
-                     s->n_finished < 0 || s->position < 0
-                 ? -1
-                 : 0,
-             "state");
+/* A run of version 1 goes on as it began: it trains on all its replay frames, its pressures count a tenth and
+ * have no offset, and its records end before the drift. */
+static void read_state(const checkpoint *c, run_state *s) {
+  const bool is_first_version = hdf5_version(&c->file, FORMAT, VERSION) == 1;
+  json_t *state = hdf5_read_json(&c->file, "state");
+  if (is_first_version)
+    json_object_update(state, json_pack("{s:i, s:f, s:f, s:f}", "watched", 0, "pressure_share", 0.1,
+                                        "pressure_offset", 0.0, "offset_step", 0.0));
+  const bool is_sound =
+      !json_unpack(state, STATE_FORM, STATE_FIELDS(&s->)) && s->n_finished >= 0 && s->position >= 0;
+  hdf5_check(&c->file, is_sound ? 0 : -1, "state");
+
+  const size_t n_records = s->n_finished + 1L;
+  const size_t width = is_first_version ? offsetof(epoch_record, drift) / sizeof(double) : RECORD_WIDTH;
+  double *records = read_exactly(c, "history", H5T_NATIVE_DOUBLE, n_records * width);
   free(s->history);
-  s->history = read_exactly(c, "history", H5T_NATIVE_DOUBLE, (s->n_finished + 1L) * RECORD_WIDTH);
+  s->history = NEW(epoch_record, n_records);
+  for (size_t k = 0; k < n_records; k++) memcpy(&s->history[k], records + k * width, width * sizeof(double));
+  free(records);
+}
+
+void checkpoint_restore(checkpoint *c, run_state *s, mlip_context *context) {
+  read_state(c, s);
   if (ranks.rank) s->history[s->n_finished].train = (struct outcome){0};
   for (mlip_part part = 0; part < MLIP_N_PARTS; part++) {
     float *values = read_exactly(c, part_names[part], H5T_NATIVE_FLOAT, mlip_part_size(context, part));

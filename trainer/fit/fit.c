@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "base/ranks.h"
 #include "fit/interrupts.h"
+#include "fit/replay.h"
 #include "fit/schedule.h"
 #include "report/progress.h"
 #include "run_folder.h"
@@ -34,7 +35,7 @@ static void list_in_order(frame_set set, const entry **order) {
 /* It follows from the seed and the epoch alone. Replay frames are drawn anew, at most one to a training
  * frame. */
 static long order_epoch(trainer *t) {
-  const frame_set train = t->prepared->data.sets[TRAIN], replay = t->prepared->data.sets[REPLAY];
+  const frame_set train = t->prepared->data.sets[TRAIN], replay = t->replayed;
   const long n = train.count + MIN(train.count, replay.count);
   uint64_t state = (uint64_t)t->seed << 32 | t->state.n_finished;
   list_in_order(train, GROW(t->order, train.count + replay.count));
@@ -70,6 +71,7 @@ static void take_step(trainer *t, long n_frames) {
   /* Forces shape the fit first; energies count for more as it settles. */
   t->loss.energy = t->settings->energy_weight *
                    (t->prepared->stats.needs_forces ? 0.1 + 0.9 * epochs / t->settings->epochs : 1);
+  pressure_votes votes = {0};
   s->position += deal(&t->dealer, t->order + s->position, n_frames - s->position, t->settings->batch_atoms);
   for (int pass = 0; pass < t->dealer.n_passes; pass++) {
     load_pass(&t->dealer, pass, &t->prepared->data, &t->batch);
@@ -77,7 +79,7 @@ static void take_step(trainer *t, long n_frames) {
     batch_evaluate(&t->batch, &t->trained);
     spend(t, MODEL);
     errors_add(&current(t)->train.errors, &t->batch);
-    const double loss = loss_and_slopes(&t->loss, scale, &t->batch);
+    const double loss = loss_and_slopes(&t->loss, scale, &t->batch, &votes);
     if (isfinite(loss)) current(t)->train.loss += loss * t->loss.frames / n_frames;
     batch_complete_slopes(&t->batch, &t->trained);
     const mlip_results *r = &t->batch.results;
@@ -89,12 +91,13 @@ static void take_step(trainer *t, long n_frames) {
   current(t)->rate = learning_rate(t->settings, s, epochs);
   CHECKED(mlip_descend, t->trained.context, 1 / scale, current(t)->rate,
           1 / (1 + t->settings->averaging * s->step));
+  move_offset(&s->pressure, votes, t->loss.frames, epochs / t->settings->epochs);
   adapt_loss_scale(t);
   spend(t, GRADIENT);
 }
 
-static void validate(trainer *t, struct outcome *found) {
-  const frame_set valid = t->prepared->data.sets[VALID];
+/* Replay frames count like any others here, and go through the read-out that is kept. */
+static void validate(trainer *t, frame_set valid, struct outcome *found) {
   loss_weights weights = t->loss;
   weights.energy = t->settings->energy_weight;
   weights.atoms = count_atoms(valid);
@@ -104,9 +107,10 @@ static void validate(trainer *t, struct outcome *found) {
     k += deal(&t->dealer, t->order + k, valid.count - k, MAX(t->settings->batch_atoms, 512L * ranks.count));
     for (int pass = 0; pass < t->dealer.n_passes; pass++) {
       load_pass(&t->dealer, pass, &t->prepared->data, &t->batch);
+      for (int i = 0; i < t->batch.n_frames; i++) t->batch.frames[i].replay = false;
       batch_evaluate(&t->batch, &t->trained);
       errors_add(&found->errors, &t->batch);
-      found->loss += loss_and_slopes(&weights, 1, &t->batch);
+      found->loss += loss_and_slopes(&weights, 1, &t->batch, &(pressure_votes){0});
     }
   }
   SUM_OVER_RANKS(*found);
@@ -133,7 +137,10 @@ static void finish_epoch(trainer *t) {
         t->folder, s->n_finished + 1);
   record->skipped = (double)count_skipped(t);
   CHECKED(mlip_use_average, t->trained.context, true);
-  validate(t, &record->valid);
+  validate(t, t->prepared->data.sets[VALID], &record->valid);
+  struct outcome watched = {0};
+  validate(t, t->watched, &watched);
+  record->drift = watched.errors.force;
   spend(t, VALIDATION);
   record->wall_time = (double)time(NULL), record->memory = (double)mlip_memory(t->trained.context);
   s->n_finished++, s->position = 0;
@@ -169,6 +176,7 @@ static void save(trainer *t) {
 bool fit(trainer *t) {
   run_state *s = &t->state;
   if (is_finished(t->settings, s)) return publish(t), true;
+  split_replay(t);
   catch_signals();
   save(t);
   progress shown = progress_start(t->folder, t->settings, s);

@@ -17,6 +17,7 @@ typedef struct {
   dealer dealer;
   batch batch;
   loss_weights loss;
+  frame_set replayed, watched;
   const entry **order;
   double last_tick, last_list_seconds, last_published;
 } trainer;

@@ -4,14 +4,17 @@
  * weights by label multiply their terms. */
 #pragma once
 #include "batch.h"
+#include "fit/pressure.h"
 
 typedef struct {
   double energy, virial, charge;
   double atoms, frames;
   const double *by_type;
+  const pressure_fit *pressure;
   int function; /* ρ: NORM, L2 or HUBER */
   double huber_delta;
 } loss_weights;
 
-/* Returns the batch's loss, and replaces its results by `scale` times the loss's derivatives. */
-double loss_and_slopes(const loss_weights *w, double scale, batch *b);
+/* Returns the batch's loss, and replaces its results by `scale` times the loss's derivatives. The frames
+ * add their votes on the pressure's offset. */
+double loss_and_slopes(const loss_weights *w, double scale, batch *b, pressure_votes *votes);

@@ -1,6 +1,7 @@
 /* Sets a trainer up for its first step. */
 #include "base/ranks.h"
 #include "fit/fit.h"
+#include "fit/replay.h"
 #include "provenance.h"
 
 #include <float.h>
@@ -12,10 +13,11 @@ static const bool *frozen_parameters(const mlip_potential *p, const char *patter
   bool *frozen = NEW(bool, n);
   for (char *rest = patterns ? text("%s", patterns) : NULL, *pattern; (pattern = strsep(&rest, ", "));) {
     const char *parts = text("%s.*", pattern), *groups = "";
-    bool is_used = !*pattern;
+    bool is_used = !*pattern || !strcmp(pattern, "none");
     for (int k = 0; k < n; k++) {
       const char *name = mlip_parameter_at(p, k).name, *group = text(" %.*s,", (int)strcspn(name, "."), name);
-      if (!fnmatch(pattern, name, 0) || !fnmatch(parts, name, 0)) frozen[k] = is_used = true;
+      if (!fnmatch(pattern, name, FNM_EXTMATCH) || !fnmatch(parts, name, FNM_EXTMATCH))
+        frozen[k] = is_used = true;
       if (!strstr(groups, group)) groups = text("%s%s", groups, group);
     }
     if (!is_used)
@@ -56,12 +58,15 @@ void trainer_start(trainer *t) {
                            .atoms = atoms,
                            .frames = atoms / mean_size,
                            .by_type = t->prepared->data.type_weights,
+                           .pressure = &t->state.pressure,
                            .function = settings->loss,
                            .huber_delta = settings->huber_delta};
 
   const size_t n = mlip_weight_count(t->potential);
   t->state = (run_state){.loss_scale = 1024,
                          .least_loss = DBL_MAX,
+                         .n_watched = frames_to_watch(t->prepared->data.sets[REPLAY].count),
+                         .pressure = new_pressure_fit(settings->learning_rate),
                          .history = NEW(epoch_record, 1),
                          .best = memcpy(NEW(float, n), mlip_weights(t->potential), n * sizeof(float))};
 }

@@ -1,6 +1,7 @@
 /* All that a run carries from step to step, besides the optimiser's own. */
 #pragma once
 #include "errors.h"
+#include "fit/pressure.h"
 
 typedef enum { READING, LISTS, MODEL, GRADIENT, VALIDATION, SAVING, N_ACTIVITIES } activity;
 
@@ -13,6 +14,7 @@ typedef struct {
     double loss;
     errors errors;
   } train, valid;
+  error_sum drift; /* of the forces from the parent's, on the watched frames */
 } epoch_record;
 
 typedef struct {
@@ -24,6 +26,8 @@ typedef struct {
   double least_loss;           /* of validation, or without it of training */
   int least_epoch, best_epoch; /* the latter's weights are kept */
   int n_cuts, last_cut;        /* of the schedule `plateau`; an epoch */
-  epoch_record *history;       /* the finished epochs, then the current one */
-  float *best;                 /* weights */
+  int n_watched;               /* replay frames that are held out */
+  pressure_fit pressure;
+  epoch_record *history; /* the finished epochs, then the current one */
+  float *best;           /* weights */
 } run_state;

@@ -111,7 +111,6 @@ static json_t *fine_tuning_changes(const mlip_potential *parent, const preparati
   if (!mlip_text_setting(parent, "charge")) json_object_set_new(changes, "charge", state_setting(s->charge));
   if (!mlip_text_setting(parent, "multiplicity"))
     json_object_set_new(changes, "multiplicity", state_setting(s->multiplicity));
-  if (p->settings.replay.count) json_object_set_new(changes, "replay", json_true());
   if (!mlip_text_setting(parent, "dispersion")) return changes;
   if (!p->settings.has.dispersion)
     die("%s: it is meant to be used with D3 added; say whether the new labels have dispersion in them, with "
@@ -123,7 +122,7 @@ static json_t *fine_tuning_changes(const mlip_potential *parent, const preparati
   return changes;
 }
 
-/* With the new references, so that the second read-out starts without error. */
+/* With the new references, so that they start without error. */
 static void label_replay_frames(dataset *data, const evaluator *parent) {
   const frame_set set = data->sets[REPLAY];
   static batch b;

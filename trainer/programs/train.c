@@ -3,6 +3,7 @@
 #include "fit/fit.h"
 #include "fit/interrupts.h"
 #include "provenance.h"
+#include "report/findings.h"
 #include "report/report.h"
 #include "run_folder.h"
 
@@ -123,6 +124,8 @@ static void conclude(trainer *t) {
     CHECKED(mlip_save, best, text("%s/" RUN_MODEL, t->folder));
     write_report(t->folder, &e, t->prepared, s, results);
   }
+  const words found = findings(t->prepared, s);
+  for (int k = 0; k < found.count; k++) printf("\n%s\n", found.at[k]);
   printf("\nKept epoch %d. See %s/" RUN_REPORT ".\n", s->best_epoch, printable(t->folder));
   mlip_context_free(e.context);
   mlip_potential_free(best);

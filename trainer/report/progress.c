@@ -6,10 +6,10 @@
 
 #include <unistd.h>
 
-const char *const metric_names[N_METRICS] = {"seconds",          "learning_rate",    "skipped_steps",
-                                             "memory_bytes",     "train_loss",       "train_energy_mae",
-                                             "train_force_mae",  "train_stress_mae", "valid_loss",
-                                             "valid_energy_mae", "valid_force_mae",  "valid_stress_mae"};
+const char *const metric_names[N_METRICS] = {
+    "seconds",          "learning_rate",    "skipped_steps",    "memory_bytes", "train_loss",
+    "train_energy_mae", "train_force_mae",  "train_stress_mae", "valid_loss",   "valid_energy_mae",
+    "valid_force_mae",  "valid_stress_mae", "drift_force_mae"};
 
 void list_metrics(const epoch_record *r, double values[N_METRICS]) {
   *values++ = r->seconds, *values++ = r->rate, *values++ = r->skipped, *values++ = r->memory;
@@ -18,6 +18,7 @@ void list_metrics(const epoch_record *r, double values[N_METRICS]) {
     *values++ = mean_absolute(o->errors.energy), *values++ = mean_absolute(o->errors.force),
     *values++ = mean_absolute(o->errors.stress);
   }
+  *values = mean_absolute(r->drift);
 }
 
 void write_metrics(const char *folder, const run_state *s) {
@@ -64,6 +65,7 @@ static void print_status(const progress *p, const run_state *s, double epochs) {
     const errors *e = last->valid.errors.n_frames ? &last->valid.errors : &last->train.errors;
     if (e->energy.count) printf("  %.2f meV/atom", 1e3 * mean_absolute(e->energy));
     if (e->force.count) printf("  %.1f meV/Å", 1e3 * mean_absolute(e->force));
+    if (last->drift.count) printf("  drift %.1f meV/Å", 1e3 * mean_absolute(last->drift));
   }
   const long left = epochs > p->epochs_at_start
                         ? lround((seconds_now() - p->started) * (p->settings->epochs - epochs) /

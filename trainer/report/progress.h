@@ -18,7 +18,7 @@ void progress_end(progress *p);
 void write_metrics(const char *folder, const run_state *s);
 
 /* The columns of metrics.csv after `epoch`, and TensorBoard's tags. NaN where there is no value. */
-enum { N_METRICS = 12 };
+enum { N_METRICS = 13 };
 extern const char *const metric_names[N_METRICS];
 void list_metrics(const epoch_record *r, double values[N_METRICS]);
 

@@ -1,5 +1,6 @@
 #include "report/report.h"
 
+#include "report/findings.h"
 #include "report/plot.h"
 #include "run_folder.h"
 
@@ -44,6 +45,16 @@ static void begin_errors(FILE *out, const char *title, const char *first) {
           title, first);
 }
 
+static void write_drift(FILE *out, const run_state *s) {
+  if (!s->n_watched) return;
+  const series curve = {NULL, s->n_finished, allocate(s->n_finished, sizeof *curve.points)};
+  for (int k = 0; k < s->n_finished; k++) {
+    curve.points[k][0] = k + 1;
+    curve.points[k][1] = 1e3 * mean_absolute(s->history[k].drift);
+  }
+  write_plot(out, LINES, "Drift of the forces from the parent", "epoch", "meV/Å", &curve, 1);
+}
+
 static void write_curves(FILE *out, const run_state *s) {
   static const char *const titles[] = {"Loss", "Energy MAE", "Force MAE"}, *const unit_names[] = {
                                                                                "", "meV/atom", "meV/Å"};
@@ -62,6 +73,7 @@ static void write_curves(FILE *out, const run_state *s) {
     }
     write_plot(out, LOG_LINES, titles[which], "epoch", unit_names[which], curves, 2);
   }
+  write_drift(out, s);
   fputs("</section>", out);
 }
 
@@ -186,6 +198,8 @@ void write_report(const char *folder, const evaluator *best, const preparation *
   for (purpose use = TRAIN; use <= TEST; use++)
     write_errors(out, PURPOSE_NAMES[use], &results[use].table.all);
   fputs("</table>", out);
+  const words found = findings(p, s);
+  for (int k = 0; k < found.count; k++) fprintf(out, "<p>%s</p>", found.at[k]);
   write_left_out(out, &p->screened);
   write_curves(out, s);
   const purpose shown = results[TEST].n_frames ? TEST : results[VALID].n_frames ? VALID : TRAIN;

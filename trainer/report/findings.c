@@ -1,0 +1,46 @@
+#include "report/findings.h"
+
+#define NOTABLE_OFFSET 0.02 /* eV an atom; sound labels stay well below it */
+
+/* Of the training frames that have a cell. */
+static double volume_an_atom(const dataset *data) {
+  const frame_set train = data->sets[TRAIN];
+  double volume = 0;
+  double atoms = 0;
+  for (const entry *e = train.at; e < train.at + train.count; e++) {
+    volume += e->volume;
+    if (e->volume > 0) atoms += e->n_atoms;
+  }
+  return volume / atoms;
+}
+
+static const char *on_pressure(const preparation *p, const run_state *s) {
+  const double offset = s->pressure.offset;
+  const double pressure = GPA * offset / volume_an_atom(&p->data);
+  if (fabs(offset) < NOTABLE_OFFSET || isnan(pressure)) return NULL;
+  return text(
+      "The labelled pressures lie about %.2g GPa %s the slope of the energies, as with a basis that is "
+      "not converged. The potential follows the energies, so the stress errors include this offset.",
+      fabs(pressure), offset > 0 ? "above" : "below");
+}
+
+static const char *on_drift(const preparation *p, const run_state *s) {
+  if (!p->settings.init) return NULL;
+  const error_sum drift = s->history[s->best_epoch - 1].drift;
+  if (drift.count)
+    return text(
+        "Drift from the parent: %.1f meV/Å, the MAE of the forces on held-out replay frames (%d of %ld).",
+        1e3 * mean_absolute(drift), s->n_watched, p->data.sets[REPLAY].count);
+  if (p->settings.replay.count)
+    return "Drift from the parent was not measured: no replay frame was held out.";
+  return "Drift from the parent was not measured, and nothing held it back: away from the new data, the "
+         "potential may be worse than its parent. --replay limits and measures it.";
+}
+
+words findings(const preparation *p, const run_state *s) {
+  const char *const all[] = {on_pressure(p, s), on_drift(p, s)};
+  words found = {0};
+  for (int k = 0; k < COUNT(all); k++)
+    if (all[k]) *APPEND(found.at, found.count) = all[k];
+  return found;
+}
