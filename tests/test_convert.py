@@ -267,6 +267,16 @@ def test_converting_and_then_reading_equals_reading_directly(seed):
             assert list(atoms.get_tags()) == list(original.get_tags())
 
 
+def test_text_stays_text():
+    atoms = as_atoms(FRAMES[0])
+    atoms.info = {"a": "x\nenergy=5", "b": 'end "\\', "c": {"d": ['"', 1]}, "e": "", "f": np.eye(2)}
+    ase.io.write("a.traj", atoms)
+    (found,), _ = converted("a.traj")
+    assert_is_step(found, FRAMES[0], "cell stress")
+    assert [found.info[key] for key in "abc"] == ["x energy=5", atoms.info["b"], atoms.info["c"]]
+    np.testing.assert_array_equal(found.info["f"], np.eye(2))
+
+
 def test_a_database_states_its_units():
     database = ase.db.connect("a.db")
     database.write(

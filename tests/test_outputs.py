@@ -21,7 +21,7 @@ COMMANDS = {
     "out.xyz": ["eval", COPPER, "in.xyz"],
     "out.XYZ.GZ": ["eval", COPPER, "in.xyz"],
     "out.h5": ["pack", "in.xyz"],
-    "out.extxyz": ["convert", "in.xyz"],
+    "out": ["convert", "in.xyz"],
     "out.mlip": ["deploy", "in.mlip"],
 }
 
@@ -100,6 +100,9 @@ def test_the_name_decides_the_format(tmp_path):
     with h5py.File("a.H5") as file:
         assert file["frames"]["energy"] == pytest.approx([ase.io.read("a.xyz").get_potential_energy()])
     assert errors(COPPER, "a.H5")["force_mae"] < 1e-6
+    mlip("convert", "in.xyz", "-o", "text")
+    mlip("pack", "in.xyz", "-o", "packed")
+    assert (h5py.is_hdf5("text"), h5py.is_hdf5("packed")) == (False, True)
     for name in "a.traj", "a.xyz.bz2", "a.h5.gz", "a.mlip", "POSCAR":
         assert "another format" in refusal("eval", COPPER, "in.xyz", "-o", name, "--force")
     for name in "a.pt", "a.h5", "a.mlip.gz":

@@ -163,6 +163,7 @@ void require_same_settings(train_settings settings, json_t *recorded, const char
     const json_t *now = option_value(o);
     /* An input may move, since its digest shows any change. */
     const bool is_input = o->path || (o->paths && o->paths != &settings.test);
+    if (o->string == &settings.how.stress_unit && !strcasecmp(shown(now), shown(before))) continue;
     if (now && (is_input ? !before : !o->may_change && !json_equal(now, before)))
       die("%s: --%s is %s, but was %s when this run began; leave it out to go on, or choose another --out",
           folder, o->name, shown(now), shown(before));

@@ -5,7 +5,7 @@ build/fuzz/potential: tests/fuzz/potential.c $(wildcard core/potential*.c $(addp
 	@mkdir -p $@.seeds && cp tests/formats/*.mlip tests/parity/stored/*.mlip $@.seeds
 	$(Q)$(FUZZ_CC)
 build/fuzz/readers: tests/fuzz/readers.c trainer/settings.c core/base/whole_file.c core/base/elements.c \
-    $(filter-out %/ranks.c,$(wildcard trainer/base/*.c trainer/data/*.c))
+    $(filter-out %/ranks.c %/output.c %/write.c,$(wildcard trainer/base/*.c trainer/data/*.c))
 	@mkdir -p $@.seeds && cp tests/fuzz/seeds/* $@.seeds
 	$(Q)$(FUZZ_CC) $(HDF5_LIBS) -lyaml -lz
 

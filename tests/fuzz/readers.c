@@ -1,7 +1,7 @@
 /* libFuzzer's target for extended XYZ, plain or gzipped, and for YAML. A program ends on bad input and frees
  * nothing, so leaks are not looked for, and each process makes only a few thousand runs. */
 #include "base/hdf5_file.h"
-#include "data/write.h"
+#include "data/reader.h"
 #include "input.h"
 #include "settings.h"
 
@@ -13,9 +13,9 @@ static void survive(const char *line) {
   longjmp(refused, 1);
 }
 
-static void read_frames(const char *path) {
+static void read_frames(const char *path, const char *energy_keys) {
   reader r;
-  reader_open(&r, path, &(reading){.may_lack_labels = true});
+  reader_open(&r, path, &(reading){.keys[ENERGY] = energy_keys, .may_lack_labels = true});
   r.keeps = EXTRAS_BESIDE_PREDICTIONS;
   while (reader_next(&r)) continue;
 }
@@ -25,10 +25,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   if (is_hdf5(path)) return -1; /* that would only test HDF5 */
   const int first_free = dup(0);
   last_words = survive;
-  if (!setjmp(refused)) read_frames(path);
+  if (!setjmp(refused)) read_frames(path, NULL);
+  if (!setjmp(refused)) read_frames(path, "E,pbe_energy");
   train_settings settings = {0};
   const command train = train_command(&settings);
   if (!setjmp(refused)) read_config(&train, path, &(arguments){.given = json_object()});
-  for (int file = first_free; file < first_free + 4; file++) close(file);
+  for (int file = first_free; file < first_free + 8; file++) close(file);
   return 0;
 }

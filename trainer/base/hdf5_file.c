@@ -79,7 +79,10 @@ int hdf5_version(const hdf5_file *f, const char *format, int version) {
 
 void hdf5_write(const hdf5_file *f, const char *name, hid_t type, const void *values, size_t count) {
   hid_t space = H5Screate_simple(1, (hsize_t[]){count}, NULL), list = H5Pcreate(H5P_DATASET_CREATE);
-  if (count) H5Pset_chunk(list, 1, (hsize_t[]){MIN(count, 1 << 16)}), H5Pset_fletcher32(list);
+  if (count) {
+    H5Pset_chunk(list, 1, (hsize_t[]){MIN(count, 1 << 16)});
+    H5Pset_fletcher32(list);
+  }
   hid_t dataset = hdf5_check(f, H5Dcreate2(f->id, name, type, space, H5P_DEFAULT, list, H5P_DEFAULT), name);
   if (count) hdf5_check(f, H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), name);
   hdf5_check(f, H5Dclose(dataset), name);
@@ -100,7 +103,8 @@ void *hdf5_read(const hdf5_file *f, const char *name, hid_t type, size_t *count)
   hsize_t shape[3];
   hid_t dataset = hdf5_check(f, H5Dopen2(f->id, name, H5P_DEFAULT), name);
   hdf5_check(f, hdf5_shape(f, dataset, shape) == 1 && shape[0] < 1L << 32 ? 0 : -1, name);
-  void *values = allocate((*count = shape[0]) + 1, H5Tget_size(type));
+  *count = shape[0];
+  void *values = allocate(*count + 1, H5Tget_size(type));
   if (*count) hdf5_check(f, H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), name);
   H5Dclose(dataset);
   return values;

@@ -58,10 +58,6 @@ static bool is_own_output(const output_file *o) {
 
 /* ---- Names ---- */
 
-static bool has_ending(const char *name, const char *ending) {
-  return strlen(name) >= strlen(ending) && !strcasecmp(name + strlen(name) - strlen(ending), ending);
-}
-
 /* Endings that say nothing are none at all, a number, the random letters of mktemp, and a few words. */
 static bool names_a_format(const char *name) {
   enum { MKTEMP_LETTERS = 10 };

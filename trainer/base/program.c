@@ -76,6 +76,11 @@ bool is_listed(const char *name, const char *list) {
   return false;
 }
 
+bool has_ending(const char *name, const char *ending) {
+  const size_t length = strlen(name), size = strlen(ending);
+  return length >= size && !strcasecmp(name + length - size, ending);
+}
+
 bool is_folder(const char *path) {
   struct stat status;
   return !stat(path, &status) && S_ISDIR(status.st_mode);

@@ -34,6 +34,7 @@ char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 char *printable(const char *name);
 /* Whether it is one of the list's words, in any letter case. */
 bool is_listed(const char *name, const char *list);
+bool has_ending(const char *name, const char *ending); /* in any letter case */
 /* Reads the value of --elements, and returns how many it has. */
 int atomic_numbers_of(const char *symbols, int numbers[MLIP_MAX_ATOMIC_NUMBER]);
 

@@ -177,7 +177,8 @@ const char *first_names_in(const char *path, label which) {
 
 static void note_names(const reader *r, label_search *search, const xyz_file *x) {
   search->has_neighbours |= x->n_atoms > 1;
-  for (int k = 0; k < x->n_columns && !r->found[FORCES] && !search->likely_forces; k++)
+  const bool has_more_columns = x->n_columns > 2; /* than the species and the positions */
+  for (int k = 0; k < x->n_columns && has_more_columns && !r->found[FORCES] && !search->likely_forces; k++)
     if (may_be_forces(&x->columns[k])) search->likely_forces = text("%.40s", x->columns[k].name);
   if (x->index > 1) return;
   search->first_line = x->header_line;

@@ -21,7 +21,8 @@ static void refill(lines *l) {
   if (memchr(l->buffer + kept, 0, count))
     die("%s: this is not text; give extended XYZ in ASCII or UTF-8, or convert it with mlip-convert",
         l->path);
-  *(l->end = l->buffer + kept + count) = 0;
+  l->end = l->buffer + kept + count;
+  *l->end = 0;
   l->is_exhausted = count == 0;
 }
 
@@ -41,8 +42,12 @@ void lines_close(lines *l) {
 char *next_line(lines *l) {
   char *end;
   for (;;) {
-    if (l->follows_cr && l->next < l->end) l->next += *l->next == '\n', l->follows_cr = false;
-    if (!(end = memchr(l->next, '\n', MIN(l->end - l->next, 4096)))) end = l->next + strcspn(l->next, "\r\n");
+    if (l->follows_cr && l->next < l->end) {
+      l->next += *l->next == '\n';
+      l->follows_cr = false;
+    }
+    end = memchr(l->next, '\n', MIN(l->end - l->next, 4096));
+    if (!end) end = l->next + strcspn(l->next, "\r\n");
     char *cr = memchr(l->next, '\r', end - l->next);
     if (cr) end = cr;
     if (end < l->end || l->is_exhausted) break;

@@ -47,8 +47,10 @@ static size_t width_of(const state *s, int array) {
 }
 
 static void close_group(state *s) {
-  for (int array = 0; array < N_ARRAYS; array++)
-    if (s->arrays[array]) H5Dclose(s->arrays[array]), s->arrays[array] = 0;
+  for (int array = 0; array < N_ARRAYS; array++) {
+    if (s->arrays[array]) H5Dclose(s->arrays[array]);
+    s->arrays[array] = 0;
+  }
 }
 
 /* Returns false if it has no coordinates. */
@@ -69,9 +71,12 @@ static bool open_group(reader *r, state *s) {
       continue;
     }
     hsize_t shape[3];
-    int rank = hdf5_shape(
-        &s->file, s->arrays[array] = hdf5_check(&s->file, H5Dopen2(group, name, H5P_DEFAULT), name), shape);
-    if (array == COORD) s->n_frames = shape[0], s->n_atoms = shape[1];
+    s->arrays[array] = hdf5_check(&s->file, H5Dopen2(group, name, H5P_DEFAULT), name);
+    const int rank = hdf5_shape(&s->file, s->arrays[array], shape);
+    if (array == COORD) {
+      s->n_frames = shape[0];
+      s->n_atoms = shape[1];
+    }
     if (rank != 1 + depth_of(array) || shape[0] != s->n_frames || (rank > 1 && shape[1] != s->n_atoms) ||
         (rank > 2 && shape[2] != 3) || !s->n_atoms || s->n_atoms > MAX_ATOMS)
       die("%s: the array %s of group %d does not have the shape of its coordinates; correct the file",
@@ -132,8 +137,10 @@ static void close_file(reader *r) {
 }
 
 bool open_aimnet(reader *r) {
-  state *s = r->state = NEW(state, 1);
-  r->next = next, r->close = close_file;
+  state *s = NEW(state, 1);
+  r->state = s;
+  r->next = next;
+  r->close = close_file;
   s->file = hdf5_open(r->path);
   H5G_info_t root;
   hdf5_check(&s->file, H5Gget_info(s->file.id, &root), "its groups");

@@ -35,11 +35,6 @@ static double find_number(const xyz_file *x, double fallback, const char *const 
 
 /* ---- Units, which a header may state as KEY_unit and length_unit ---- */
 
-static bool has_ending(const char *key, const char *ending) {
-  const char *last = strrchr(key, '_');
-  return last && !strcasecmp(last, ending);
-}
-
 static bool is_unit_of(const char *key, const char *name) {
   return !strncasecmp(key, name, strlen(name)) && !strcasecmp(key + strlen(name), "_unit");
 }

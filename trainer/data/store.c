@@ -14,19 +14,29 @@ static void add_member(hid_t type, const char *name, size_t offset, hid_t base, 
 static hid_t row_type(int table) {
   static hid_t types[2];
   if (types[table]) return types[table];
-  types[FRAMES] = H5Tcreate(H5T_COMPOUND, sizeof(frame_record)),
+  types[FRAMES] = H5Tcreate(H5T_COMPOUND, sizeof(frame_record));
   types[ATOMS] = H5Tcreate(H5T_COMPOUND, sizeof(atom_record));
 #define MEMBER(table, record, name, base)                                                                    \
   add_member(types[table], #name, offsetof(record, name), base, sizeof((record){0}.name) / H5Tget_size(base))
 #define OF_FRAME(name, base) MEMBER(FRAMES, frame_record, name, H5T_NATIVE_##base)
 #define OF_ATOM(name, base) MEMBER(ATOMS, atom_record, name, H5T_NATIVE_##base)
-  OF_FRAME(first_atom, INT64), OF_FRAME(line, INT64), OF_FRAME(cell, DOUBLE), OF_FRAME(energy, DOUBLE),
-      OF_FRAME(virial, DOUBLE);
-  OF_FRAME(charge, DOUBLE), OF_FRAME(multiplicity, DOUBLE), OF_FRAME(weight, DOUBLE);
-  OF_FRAME(n_atoms, INT32), OF_FRAME(type, INT32), OF_FRAME(periodic, INT32),
-      OF_FRAME(has_placeholder, INT32);
+  OF_FRAME(first_atom, INT64);
+  OF_FRAME(line, INT64);
+  OF_FRAME(cell, DOUBLE);
+  OF_FRAME(energy, DOUBLE);
+  OF_FRAME(virial, DOUBLE);
+  OF_FRAME(charge, DOUBLE);
+  OF_FRAME(multiplicity, DOUBLE);
+  OF_FRAME(weight, DOUBLE);
+  OF_FRAME(n_atoms, INT32);
+  OF_FRAME(type, INT32);
+  OF_FRAME(periodic, INT32);
+  OF_FRAME(has_placeholder, INT32);
   OF_FRAME(label_weights, DOUBLE);
-  OF_ATOM(position, DOUBLE), OF_ATOM(force, DOUBLE), OF_ATOM(charge, FLOAT), OF_ATOM(number, INT32);
+  OF_ATOM(position, DOUBLE);
+  OF_ATOM(force, DOUBLE);
+  OF_ATOM(charge, FLOAT);
+  OF_ATOM(number, INT32);
   return types[table];
 }
 
@@ -185,7 +195,8 @@ void store_close(store *s) {
   for (int table = FRAMES; table <= ATOMS; table++)
     hdf5_check(&s->file, H5Dclose(s->tables[table]), table_names[table]);
   hdf5_check(&s->file, H5Fclose(s->file.id), "it");
-  free(s->frames), free(s->atoms);
+  free(s->frames);
+  free(s->atoms);
 }
 
 static void read_records(const store *s, long first, long count, frame_record *records) {

@@ -129,10 +129,12 @@ bool xyz_next_frame(xyz_file *f) {
   f->header_line = f->in.number;
   if (header && !*header) { /* a blank header is plain XYZ, unless the real one follows it */
     header = next_filled_line(f);
-    if (header && strchr(header, '='))
+    if (header && strchr(header, '=')) {
       f->header_line = f->in.number;
-    else
-      f->held_line = header, header = NULL;
+    } else {
+      f->held_line = header;
+      header = NULL;
+    }
   }
   parse_header(f, header ? header : "");
   parse_columns(f);
@@ -211,8 +213,12 @@ const xyz_entry *xyz_find_entry(const xyz_file *f, const char *key) {
 const xyz_column *xyz_find_column(const xyz_file *f, const char *name) {
   const xyz_column *found[2] = {0};
   int counts[2] = {0};
-  for (const xyz_column *c = f->columns; c < f->columns + f->n_columns; c++)
-    if (is_named(c->name, name)) found[!strcmp(c->name, name)] = c, counts[!strcmp(c->name, name)]++;
+  for (const xyz_column *c = f->columns; c < f->columns + f->n_columns; c++) {
+    if (!is_named(c->name, name)) continue;
+    const bool exact = !strcmp(c->name, name);
+    found[exact] = c;
+    counts[exact]++;
+  }
   if (counts[found[1] != NULL] > 1) xyz_die(f, "Properties has two columns named %s; rename one", name);
   return found[found[1] != NULL];
 }

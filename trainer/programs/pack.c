@@ -1,6 +1,8 @@
 /* mlip-pack: data files into one, with its labels under the usual names and in eV and Å. */
 #include "data/write.h"
 
+#include <errno.h>
+
 typedef struct {
   words inputs;
   output_file output;
@@ -9,7 +11,10 @@ typedef struct {
 } pack_settings;
 
 static pack_settings read_settings(int argc, char **argv) {
-  pack_settings settings = {.output.format = DATA_SET_FILE, .how.may_be_unlabelled = true};
+  /* mlip-convert runs this program under its own name, and usually writes XYZ. */
+  const bool converts = !strcmp(program_invocation_short_name, "mlip-convert");
+  pack_settings settings = {.output.format = converts ? XYZ_FILE : DATA_SET_FILE,
+                            .how.may_be_unlabelled = true};
   const option options[] = {
       {NULL, NULL, "Options:", .low = 0},
       OUTPUT_OPTIONS(settings.output, "FILE", "the data set to write: .h5, or .xyz or .xyz.gz"),

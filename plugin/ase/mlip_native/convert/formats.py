@@ -48,11 +48,16 @@ PSI4 = others.checked(
 )
 FORMATS = [
     Format("deepmd/hdf5", libraries.from_deepmd_hdf5, r"(?s)\A.HDF.*type\.raw"),
-    Format("extxyz xyz hdf5", None, r"\A.HDF|\A\s*\d+\s*\n.*(?i:Properties|Lattice) *=", "*.xyz *.extxyz"),
-    Format("traj", partial(from_ase, form="traj"), r"\A(- of Ulm|AFFormat)ASE-Trajectory"),
+    Format(
+        "extxyz xyz hdf5 quip/gap/xyz mace/xyz nequip/xyz gpumd/xyz",
+        None,
+        r"\A.HDF|\A\s*\d+\s*\n.*(?i:Properties|Lattice) *=",
+        "*.xyz *.extxyz",
+    ),
+    Format("traj ase/traj", partial(from_ase, form="traj"), r"\A(- of Ulm|AFFormat)ASE-Trajectory"),
     Format("db", libraries.from_database, r"\ASQLite format"),
     Format("npz", sets.from_npz, r"\APK", "*.npz"),
-    Format("mlip-cfg", sets.from_cfg, r"(?i)\A\s*BEGIN_CFG"),
+    Format("mlip-cfg", sets.from_cfg, r"(?i)^ *BEGIN_CFG"),
     Format("vasp-xml vasp/xml xml", vasp.read_vasprun, "<modeling>", "*vasp*.xml"),
     Format("vasp-out vasp/outcar outcar", vasp.read_outcar, r"^ vasp\.\d+\.\d", "*outcar*"),
     Format("ml_ab", vasp.read_ml_ab, "The number of configurations", "ml_ab*"),

@@ -3,6 +3,7 @@
 Which of those are labels, and in what unit, is for mlip-pack to say. A reader states what its format does.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,6 @@ from typing import Any, TextIO
 import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
-from ase.io.extxyz import key_val_dict_to_str
 
 from ..library import MLIPError
 
@@ -128,9 +128,31 @@ def write_frame(file: TextIO, atoms: Atoms) -> None:
         fields += [map(spell, column) for column in table.T.tolist()]
     header = atoms.info | {"Properties": ":".join(properties), "pbc": atoms.pbc}
     if atoms.cell.any():
-        header["Lattice"] = atoms.cell.array.T  # ASE writes it by columns
-    print(len(atoms), re.sub(r"[\r\n\0]", " ", key_val_dict_to_str(header)), sep="\n", file=file)
+        header["Lattice"] = atoms.cell.array
+    header |= {key: np.ravel(header[key]) for key in ("Lattice", "stress", "virial") if key in header}
+    entries = {_word(key): _text_of(value) for key, value in header.items() if value is not None}
+    print(len(atoms), file=file)
+    print(*(f"{_quoted(key)}={_quoted(text)}" for key, text in entries.items() if text), file=file)
     file.writelines(" ".join(row) + "\n" for row in zip(*fields, strict=True))
+
+
+def _text_of(value: Any) -> str:
+    """As ASE writes it: numbers in a row, and anything with more structure as JSON."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    items = value if isinstance(value, list | tuple) else [value]
+    if all(isinstance(item, int | float) for item in items):
+        return " ".join("FT"[item] if isinstance(item, bool) else str(item) for item in items)
+    if isinstance(value, list | tuple | dict):
+        return "_JSON " + json.dumps(value, skipkeys=True, default=_listed)
+    return " ".join(str(getattr(value, "symbol", value)).split())  # a space group has a symbol
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def _quoted(text: str) -> str:
+    return text if re.fullmatch(r"[-+\w.:/]+", text) else '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
 
 def _word(value: Any) -> str:

@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ase.data import chemical_symbols
 
@@ -26,6 +26,7 @@ from .formats import format_of
 from .frames import Dropped, Job, Step, is_finite, write_frame
 
 COMMAND = "mlip-convert"
+DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 EXAMPLES = """examples:
   mlip-convert run*/OUTCAR.gz -o train.xyz
   mlip-convert deepmd_water -o train.h5
@@ -36,6 +37,11 @@ EXAMPLES = """examples:
 
 def pack(*arguments: str | Path) -> str:
     return run_as(COMMAND, "mlip-pack", arguments)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise MLIPError(f"{message}; see {COMMAND} --help")
 
 
 class PassOn(argparse.Action):
@@ -62,7 +68,7 @@ def symbol(name: str) -> str:
 
 
 def parse() -> Any:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         COMMAND,
         description="Converts the outputs of DFT codes, other potentials' training sets, and whatever\n"
         "else ASE or dpdata reads, for mlip-train.",
@@ -118,9 +124,6 @@ def as_xyz(path: Path, name: str | None, job: Job, target: Path, dropped: Counte
         raise MLIPError(
             f"cannot read it as {form.names.split()[0]}; check the file, or give --format"
         ) from None
-
-
-DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 
 
 def read_input(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -54,22 +55,18 @@ def after(pattern: str, text: str) -> str:
     return text[match.end() :] if match else text
 
 
+def _cut_at(places: list[int], text: str) -> Iterator[str]:
+    return (text[start:end] for start, end in pairwise([0, *places, len(text)]))
+
+
 def sections(pattern: str, text: str) -> Iterator[str]:
     """What precedes the first match, and then what starts at each."""
-    start = 0
-    for match in compiled(pattern).finditer(text):
-        yield text[start : match.start()]
-        start = match.start()
-    yield text[start:]
+    return _cut_at([match.start() for match in compiled(pattern).finditer(text)], text)
 
 
 def pieces_ending_with(pattern: str, text: str) -> Iterator[str]:
     """What ends with each match, and then the rest."""
-    start = 0
-    for match in compiled(pattern).finditer(text):
-        yield text[start : match.end()]
-        start = match.end()
-    yield text[start:]
+    return _cut_at([match.end() for match in compiled(pattern).finditer(text)], text)
 
 
 def rows(heading: str, row: str, text: str) -> list[tuple[str, ...]] | None:
