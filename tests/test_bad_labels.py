@@ -10,7 +10,7 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 from mlip_native import MLIPCalculator, Potential
-from support import POTENTIALS, errors, message, mlip, weights
+from support import POTENTIALS, errors, message, mlip, tensors, weights
 
 QUICK = "--preset", "fast", "--epochs", 1
 HARTREE_BOHR, RYDBERG, GPA = 51.42207, 13.60569, 160.21766
@@ -121,6 +121,10 @@ def test_ranks_agree_and_one_flag_overrides(train, hot):
     train(frames, options=[*QUICK, "--trust-labels"])
 
 
+def test_a_label_without_weight_contradicts_nothing(train, hot):
+    train(scaled(hot[:20], stress=-1), options=[*QUICK, "--virial-weight", 0])
+
+
 def relaxed_crystals(random):
     frames = []
     for symbol in "Cu", "Ag", "Ni":
@@ -165,7 +169,10 @@ def test_wild_and_weightless_frames_change_nothing_and_are_named(train, hot, tmp
     pushed = spare[2].get_forces()
     pushed[3] = 60
     attracted = by_emt(with_pair_at(0.9, spare[6]))
+    blown_up = spare[7].copy()
+    blown_up.set_cell(2 * blown_up.cell, scale_atoms=True)
     wild = {
+        "far from all others": [labelled(blown_up, **spare[7].calc.results)],
         "eV/atom from the median": [changed(spare[0], energy=0), changed(spare[0], energy=-1e200)],
         "a force of": [
             changed(spare[1], forces=spare[1].get_forces() * 1e6),
@@ -234,10 +241,27 @@ def test_true_close_contacts_are_learned_at_little_cost(train, tmp_path):
         assert np.linalg.norm(
             calculator.get_forces(atoms)[0] - atoms.get_forces()[0]
         ) < 0.25 * np.linalg.norm(atoms.get_forces()[0])
-    scan = [
-        calculator.get_potential_energy(Atoms("Cu2", [[0, 0, 0], [0, 0, r]])) for r in np.arange(0.3, 2, 0.05)
+    distances = np.arange(0.3, 4, 0.05)
+    scan = np.array(
+        [calculator.get_potential_energy(Atoms("Cu2", [[0, 0, 0], [0, 0, r]])) for r in distances]
+    )
+    assert (np.diff(scan[distances < 1.6]) < 0).all()
+    assert scan.min() / 2 > calculator.get_potential_energy(bulk("Cu"))
+
+
+def test_close_contacts_set_no_scale_even_as_the_majority(train, hot, tmp_path):
+    contacts = [
+        by_emt(with_pair_at(r, atoms)) for r, atoms in zip(np.linspace(0.6, 1.1, 14), hot, strict=False)
     ]
-    assert (np.diff(scan) < 0).all()
+    dimers = [by_emt(Atoms("Cu2", [[0, 0, 0], [0, 0, r]])) for r in np.arange(0.7, 3, 0.1)]
+    options = [*QUICK, "--valid-fraction", 0]
+    train(hot[-8:], options=options, out="clean")
+    assert "Left out" not in train(hot[-8:], contacts, dimers, options=options).stdout
+    clean, both = (Potential.load(tmp_path / name / "best.mlip") for name in ("clean", "run"))
+    references = [tensors(tmp_path / name / "best.mlip")["reference_energies"] for name in ("clean", "run")]
+    assert both.settings["energy_scale"] == clean.settings["energy_scale"]
+    assert both.settings["handover"] == clean.settings["shortest"]
+    assert references[0] == pytest.approx(references[1], abs=0.1)
 
 
 def test_the_lone_atom_does_not_depend_on_the_run(train, hot, tmp_path):

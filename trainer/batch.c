@@ -53,7 +53,7 @@ void die_on_frame(const frame *frames, const mlip_error *error) {
 }
 
 static void make_room_for(batch *b, const evaluator *e) {
-  const size_t n = b->n_frames + e->n_lone, atoms = b->n_atoms + e->n_lone;
+  const size_t n = b->n_frames + b->n_lone, atoms = b->n_atoms + b->n_lone;
   mlip_results *r = &b->results;
   GROW(b->structures, n), GROW(b->positions, 3 * atoms), GROW(b->elements, atoms);
   GROW(r->energy, n), GROW(r->atom_energies, atoms);
@@ -72,34 +72,46 @@ static mlip_structure lone_atom(const mlip_potential *p, const int *element) {
   return (mlip_structure){.n_atoms = 1, .positions = origin, .elements = element, .state = usual_state(p)};
 }
 
+/* Those of the batch's elements, or all for an empty batch. */
+static void choose_lone_atoms(batch *b, const evaluator *e) {
+  bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1] = {0};
+  for (const frame *f = b->frames; f < b->frames + b->n_frames && e->n_lone; f++)
+    for (int atom = 0; atom < f->about.n_atoms; atom++) has_number[f->atoms[atom].number] = true;
+  b->n_lone = 0;
+  for (int k = 0; k < e->n_lone; k++)
+    if (!b->n_frames || has_number[mlip_element_number(e->potential, e->lone[k])])
+      b->lone[b->n_lone++] = e->lone[k];
+}
+
 void batch_evaluate(batch *b, const evaluator *e) {
+  choose_lone_atoms(b, e);
   make_room_for(b, e);
   size_t atom = 0;
   for (int k = 0; k < b->n_frames; atom += b->frames[k++].about.n_atoms)
     b->structures[k] =
         structure_of(&b->frames[k], e->element_of, b->positions + 3 * atom, b->elements + atom);
-  for (int k = 0; k < e->n_lone; k++) b->structures[b->n_frames + k] = lone_atom(e->potential, &e->lone[k]);
+  for (int k = 0; k < b->n_lone; k++) b->structures[b->n_frames + k] = lone_atom(e->potential, &b->lone[k]);
   mlip_error error;
-  if (mlip_compute(e->context, b->structures, b->n_frames + e->n_lone, &b->results, &error)) {
+  if (mlip_compute(e->context, b->structures, b->n_frames + b->n_lone, &b->results, &error)) {
     if (error.structure >= b->n_frames) die("a lone atom %s", error.cause);
     die_on_frame(b->frames, &error);
   }
-  for (int k = 0; k < e->n_lone; k++)
-    b->lone_energies[e->lone[k]] = b->results.energy[b->n_frames + k] -
-                                   mlip_reference_energies(e->potential)[e->lone[k]] -
-                                   e->lone_targets[e->lone[k]];
-  for (int k = 0; k < b->n_frames && e->n_lone; k++)
+  for (int k = 0; k < b->n_lone; k++)
+    b->lone_energies[b->lone[k]] = b->results.energy[b->n_frames + k] -
+                                   mlip_reference_energies(e->potential)[b->lone[k]] -
+                                   e->lone_targets[b->lone[k]];
+  for (int k = 0; k < b->n_frames && b->n_lone; k++)
     for (int i = 0; i < b->structures[k].n_atoms; i++)
       b->results.energy[k] -= b->lone_energies[b->structures[k].elements[i]];
 }
 
-void batch_complete_slopes(batch *b, const evaluator *e) {
+void batch_complete_slopes(batch *b) {
   double by_element[MLIP_MAX_ATOMIC_NUMBER] = {0};
-  for (int k = 0; k < b->n_frames && e->n_lone; k++)
+  for (int k = 0; k < b->n_frames && b->n_lone; k++)
     for (int i = 0; i < b->structures[k].n_atoms; i++)
       by_element[b->structures[k].elements[i]] -= b->results.energy[k];
-  for (int k = 0; k < e->n_lone; k++) { /* its forces and virial are zero already */
-    b->results.energy[b->n_frames + k] = by_element[e->lone[k]];
+  for (int k = 0; k < b->n_lone; k++) { /* its forces and virial are zero already */
+    b->results.energy[b->n_frames + k] = by_element[b->lone[k]];
     if (b->results.charges) b->results.charges[b->n_atoms + k] = 0;
   }
 }

@@ -8,7 +8,7 @@ typedef struct {
   mlip_context *context;
   int element_of[MLIP_MAX_ATOMIC_NUMBER + 1]; /* or -1 */
   bool has_forces;
-  /* Elements whose lone atom must lie `lone_targets` above its reference energy. Each batch has one of each,
+  /* Elements whose lone atom must lie `lone_targets` above its reference energy. A batch gets one of each,
    * and what the network gives it beyond that is taken off every atom of that element. */
   int n_lone, lone[MLIP_MAX_ATOMIC_NUMBER];
   double lone_targets[MLIP_MAX_ATOMIC_NUMBER]; /* by element */
@@ -22,6 +22,7 @@ typedef struct {
   size_t n_atoms;
   frame *frames;
   mlip_results results;
+  int n_lone, lone[MLIP_MAX_ATOMIC_NUMBER];     /* those of the evaluator that its frames need */
   double lone_energies[MLIP_MAX_ATOMIC_NUMBER]; /* by element, above the target */
   mlip_structure *structures;
   double *positions;
@@ -36,7 +37,7 @@ frame *batch_next(batch *b);
 void batch_add(batch *b);
 void batch_evaluate(batch *b, const evaluator *e);
 /* Given the slopes by the frames' results, in `results`, adds those of the lone atoms. */
-void batch_complete_slopes(batch *b, const evaluator *e);
+void batch_complete_slopes(batch *b);
 /* The results of frame k, whose atoms start at `first_atom`. */
 mlip_results results_at(const batch *b, int k, size_t first_atom);
 

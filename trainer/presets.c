@@ -58,19 +58,19 @@ static int scaled_epochs(double for_ten_thousand, long n_atoms) {
 
 int usual_epochs(long n_atoms) { return scaled_epochs(presets[BALANCED].epochs[0], n_atoms); }
 
-/* It grows as the root of the data, and gives each of several ranks two frames of the mean size, and no less
- * than one rank has of small data. */
-static int default_batch(int least, long n_frames, long n_atoms) {
-  const double for_data = least * floor(fmax(1, sqrt(n_atoms / 2e4)));
-  if (ranks.count == 1) return (int)for_data;
-  const double for_each_rank = fmax(least, ceil(2.0 * n_atoms / n_frames));
-  return (int)fmin(1e9, fmax(for_data, ranks.count * for_each_rank));
+/* Each of several ranks gets two frames of the mean size, and no fewer atoms than the least batch. */
+static double batch_for_ranks(int least, long n_frames, long n_atoms) {
+  return ranks.count > 1 ? fmin(1e9, ranks.count * fmax(least, ceil(2.0 * n_atoms / n_frames))) : 0;
 }
 
+/* A batch that is larger for the ranks' sake makes fewer steps, and more epochs make up for that. */
 void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_elements) {
+  const double for_data = s->batch_atoms * floor(fmax(1, sqrt(n_atoms / 2e4)));
+  const double batch = fmax(for_data, batch_for_ranks(s->batch_atoms, n_frames, n_atoms));
+  const double longer = s->has.batch_atoms ? 1 : sqrt(batch / for_data);
   const double shorter = s->replay.count ? 2 : s->init ? 3 : 1;
-  FILL_IN(s, epochs, scaled_epochs(chosen_preset(s).epochs[n_elements > 1] / shorter, n_atoms));
-  FILL_IN(s, batch_atoms, default_batch(s->batch_atoms, n_frames, n_atoms));
+  FILL_IN(s, batch_atoms, (int)batch);
+  FILL_IN(s, epochs, scaled_epochs(longer * chosen_preset(s).epochs[n_elements > 1] / shorter, n_atoms));
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, 0.1 * s->epochs * n_atoms / s->batch_atoms));
   if (s->schedule == STEP) FILL_IN(s, period, MAX(1, s->epochs / 8));
   if (s->schedule == PLATEAU) FILL_IN(s, period, MAX(1, s->epochs / 20));

@@ -3,8 +3,7 @@
 #include "consistency/compare.h"
 #include "consistency/remedy.h"
 
-/* A scout's work, in atoms stepped over, is this share of a default fit's, and costs a tenth as much an atom.
- */
+/* A scout steps over this share of the atoms that a default fit does, at a tenth of the cost for each. */
 #define WORK_SHARE 0.1
 #define MOST_WORK 3e5
 #define SECOND_OPINION 4 /* times the work, and the sample */
@@ -115,6 +114,7 @@ static double authority_of(const exhibit *e) {
   return 2 * has_usual_forces + !isnan(e->found.factors[ENERGY]) + 1 - 1.0 / (1 + e->frames.count);
 }
 
+/* If so, its factors become those against the standard. */
 static bool differs_from(const dataset *data, const exhibit *standard, exhibit *e) {
   const double unit = standard->found.factors[FORCES];
   if (!authority_of(standard) || !is_far(e->found.factors[FORCES] / unit, 3, 0) ||
@@ -123,6 +123,10 @@ static bool differs_from(const dataset *data, const exhibit *standard, exhibit *
   for (label which = 0; which < N_COMPARED; which++) e->found.factors[which] /= unit;
   e->found.standard = data->sources[standard->source].store.path;
   return true;
+}
+
+static bool is_guilty(const dataset *data, const exhibit *standard, exhibit *e) {
+  return (e->source != ALL_FILES && differs_from(data, standard, e)) || is_contradictory(&e->found);
 }
 
 /* Looks at each file, then at all together, since each may be too small to tell. */
@@ -139,9 +143,7 @@ static bool find_contradiction(const dataset *data, sample s, label teacher, exh
   }
   if (n > 1) *APPEND(all, n) = examine(data, s, ALL_FILES, teacher);
   int k = 0;
-  while (k < n && !(all[k].source != ALL_FILES && differs_from(data, &all[standard], &all[k])) &&
-         !is_contradictory(&all[k].found))
-    k++;
+  while (k < n && !is_guilty(data, &all[standard], &all[k])) k++;
   if (k < n) *guilty = all[k];
   for (int other = 0; other < n; other++) free(all[other].frames.at);
   free(all);
@@ -150,11 +152,13 @@ static bool find_contradiction(const dataset *data, sample s, label teacher, exh
 }
 
 /* Frames whose forces say nothing, such as those of an equation of state, get a scout of their own. */
-static bool investigate(const dataset *data, double work, int seed, exhibit *guilty) {
+static bool investigate(const dataset *data, const train_settings *settings, double work, int seed,
+                        exhibit *guilty) {
   const sample s = draw_sample(data, work / PASSES);
+  note_labels(data, s, settings->energy_weight > 0, settings->virial_weight > 0);
   bool is_found = send_scout(data, s, FORCES, work, seed) && find_contradiction(data, s, FORCES, guilty);
   const sample rest = subsample(s, lacks_forces, ALL_FILES);
-  if (!is_found && rest.count >= LEAST_FRAMES)
+  if (!is_found && settings->virial_weight > 0 && rest.count >= LEAST_FRAMES)
     is_found = send_scout(data, rest, VIRIAL, work * rest.count / s.count, seed) &&
                find_contradiction(data, rest, VIRIAL, guilty);
   free(s.at);
@@ -168,16 +172,18 @@ static _Noreturn void refuse(const dataset *data, const exhibit *guilty, const d
   const char *key = d->culprit == VIRIAL && guilty->found.reads_stress ? "stress" : LABEL_NAMES[d->culprit];
   const char *advice = d->flags ? text("the likely cause is %s; give %s", d->cause, d->flags)
                                 : text("check their sign and unit, or ignore them with --%s-key none", key);
-  const bool has_others = guilty->source != ALL_FILES && data->n_sources > 1;
+  const bool needs_packing = data->n_sources > 1 || is_hdf5(path);
   die("%s: %s: %s%s; or train regardless with --trust-labels", path, d->conflict, advice,
-      has_others ? " (to mlip-convert, if only this file needs it)" : "");
+      needs_packing ? " (to mlip-pack, if this file alone needs it or is packed)" : "");
 }
 
-void require_consistent_labels(const dataset *data, const reading *how) {
+void require_consistent_labels(const dataset *data, const train_settings *settings) {
   const long atoms = count_atoms(data->sets[TRAIN]);
   const double work = fmin(MOST_WORK, WORK_SHARE * atoms * usual_epochs(atoms));
   exhibit guilty;
-  if (!investigate(data, work, 1, &guilty) || !investigate(data, SECOND_OPINION * work, 2, &guilty)) return;
-  const diagnosis d = diagnose(&guilty.found, how);
+  if (!investigate(data, settings, work, 1, &guilty) ||
+      !investigate(data, settings, SECOND_OPINION * work, 2, &guilty))
+    return;
+  const diagnosis d = diagnose(&guilty.found, &settings->how);
   refuse(data, &guilty, &d);
 }

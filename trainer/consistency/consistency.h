@@ -4,4 +4,4 @@
 #include "prepare/dataset.h"
 
 /* Dies if the training or validation labels clearly contradict each other. Only rank 0 need call it. */
-void require_consistent_labels(const dataset *data, const reading *how);
+void require_consistent_labels(const dataset *data, const train_settings *settings);

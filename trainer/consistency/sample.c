@@ -61,6 +61,15 @@ sample draw_sample(const dataset *data, double atoms) {
   return s;
 }
 
+void note_labels(const dataset *data, sample s, bool uses_energies, bool uses_virials) {
+  for (specimen *x = s.at; x < s.at + s.count; x++) {
+    const frame_record *about = &dataset_peek(data, &x->entry)->about;
+    const bool has_virial = uses_virials && !isnan(about->virial[0]);
+    x->label.energy = uses_energies ? about->energy / about->n_atoms : NAN;
+    for (int c = 0; c < 6; c++) x->label.virial[c] = has_virial ? about->virial[c] / about->n_atoms : NAN;
+  }
+}
+
 sample subsample(sample s, bool (*is_wanted)(const specimen *x, int source), int source) {
   sample part = {0};
   for (const specimen *x = s.at; x < s.at + s.count; x++) {

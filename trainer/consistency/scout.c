@@ -52,15 +52,9 @@ static lesson lesson_of(const frame *f, label teacher, const int *element_of) {
   return l;
 }
 
-static void note_labels(specimen *x, const frame *f) {
-  const int n = f->about.n_atoms;
-  x->label.energy = f->about.energy / n;
-  for (int c = 0; c < 6; c++) x->label.virial[c] = isnan(f->about.virial[0]) ? NAN : f->about.virial[c] / n;
-}
-
 static void prepare_lessons(scout *sc, const dataset *data, sample s, int seed) {
   int element_of[MLIP_MAX_ATOMIC_NUMBER + 1];
-  int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER];
+  int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER] = {0};
   int n_elements = 0;
   memset(element_of, -1, sizeof element_of);
   for (long k = 0; k < s.count; k++) {
@@ -73,7 +67,6 @@ static void prepare_lessons(scout *sc, const dataset *data, sample s, int seed) 
     sc->lessons[k] = lesson_of(f, sc->teacher, element_of);
     sc->lessons[k].source = s.at[k].entry.source;
     GROW(sc->forces, 3 * (size_t)f->about.n_atoms);
-    note_labels(&s.at[k], f);
   }
   CHECKED(mlip_create, "acenet", MODEL, atomic_numbers, n_elements, seed, &sc->potential);
 }
@@ -103,7 +96,8 @@ static double *predict(scout *sc, const lesson *l, double *energy, double virial
 /* The loss is the absolute error, rounded off near zero. */
 static void learn(scout *sc, const lesson *l) {
   const double rounding = 0.1;
-  double energy, virial[6];
+  double energy = 0;
+  double virial[6] = {0};
   double *values = predict(sc, l, &energy, virial);
   for (size_t k = 0; k < l->n_labels; k++) {
     add_product(&sc->sums[l->source], l->labels[k], values[k]);

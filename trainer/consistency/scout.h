@@ -27,6 +27,7 @@ typedef struct {
 /* sample.c: as many frames as have about this many atoms, from every file, and with like frames side by side.
  * The caller frees a sample. */
 sample draw_sample(const dataset *data, double atoms);
+void note_labels(const dataset *data, sample s, bool uses_energies, bool uses_virials);
 sample subsample(sample s, bool (*is_wanted)(const specimen *x, int source), int source);
 
 /* Fits a scout to the FORCES or the VIRIAL, in steps that have `work` atoms in all, and fills in the

@@ -81,7 +81,7 @@ static void take_step(trainer *t, long n_frames) {
     errors_add(&current(t)->train.errors, &t->batch);
     const double loss = loss_and_slopes(&t->loss, scale, &t->batch, &votes);
     if (isfinite(loss)) current(t)->train.loss += loss * t->loss.frames / n_frames;
-    batch_complete_slopes(&t->batch, &t->trained);
+    batch_complete_slopes(&t->batch);
     const mlip_results *r = &t->batch.results;
     CHECKED(mlip_accumulate, t->trained.context,
             (&(mlip_loss_slopes){r->energy, r->virial, r->forces, r->charges}));

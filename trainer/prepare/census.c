@@ -13,7 +13,6 @@ static void count_frame(const dataset *data, entry *e, tally *t) {
   e->n_atoms = about->n_atoms;
   e->type = about->type;
   e->is_isolated = is_isolated_atom(f);
-  e->is_weightless = use <= VALID && about->weight * data->type_weights[about->type] == 0;
   e->fingerprint = digest_of(HASH_START, about->cell, sizeof about->cell);
   e->volume = (float)volume_of(about);
   e->formula = state_hash(about);
@@ -23,6 +22,10 @@ static void count_frame(const dataset *data, entry *e, tally *t) {
     e->formula += digest_of(HASH_START, &atom->number, sizeof atom->number);
     unknown += isnan(atom->force[0]) != 0;
   }
+  const bool has_label = !isnan(about->energy) || unknown < about->n_atoms || !isnan(about->virial[0]) ||
+                         !isnan(f->atoms->charge);
+  const bool has_weight = about->weight * data->type_weights[about->type] > 0;
+  e->is_weightless = use <= VALID && !(has_weight && (has_label || e->is_isolated));
   t->atoms += about->n_atoms;
   t->energies += !isnan(about->energy);
   t->virials += !isnan(about->virial[0]);
@@ -53,7 +56,8 @@ static void print_tally(const source *s, const tally *t) {
   if (t->placeholders)
     printf("%11signoring %.0f stresses that are exactly zero or have no cell\n", "", t->placeholders);
   if (t->fixed_atoms) printf("%11signoring the zeroed forces of %.0f fixed atoms\n", "", t->fixed_atoms);
-  if (t->weightless) printf("%11sleaving out %.0f frames whose weight is zero\n", "", t->weightless);
+  if (t->weightless)
+    printf("%11sleaving out %.0f frames that have no weight or no label\n", "", t->weightless);
 }
 
 static void take_given_references(statistics *s, json_t *given) {

@@ -30,41 +30,53 @@ static frame_set sample_of(frame_set set) {
   return sample;
 }
 
-/* The energy is linear in the read-outs' weights. Row k of `slopes` gets the derivative by them of frame k's
- * energy per atom, and misses[k] how far that lies below its label. */
-static void linearise(const evaluator *e, const dataset *data, frame_set sample, float *slopes,
-                      double *misses) {
-  const size_t n = mlip_weight_count(e->potential);
+/* The energies per atom of a sample, which are linear in the weights of the read-outs. */
+typedef struct {
+  int n_frames, n_weights;
+  size_t *places;             /* of those weights among all */
+  double *slopes;             /* by frame, then weight */
+  double misses[MOST_FRAMES]; /* label less prediction */
+} linear_model;
+
+static linear_model linearise(const evaluator *e, const dataset *data, frame_set sample) {
+  linear_model m = {.n_frames = (int)sample.count};
+  for (int index = 0; index < mlip_parameter_count(e->potential); index++) {
+    const mlip_parameter parameter = mlip_parameter_at(e->potential, index);
+    if (fnmatch("*readout", parameter.name, 0)) continue;
+    for (int k = 0; k < parameter.rows * parameter.columns; k++)
+      *APPEND(m.places, m.n_weights) = parameter.offset + k;
+  }
+  m.slopes = NEW(double, (size_t)m.n_frames *m.n_weights);
+  float *gradient = NEW(float, mlip_weight_count(e->potential));
   static batch b;
-  for (long k = 0; k < sample.count; k++) {
+  for (int k = 0; k < m.n_frames; k++) {
     dataset_load(data, &sample.at[k], 1, 0, &b);
     batch_evaluate(&b, e);
-    misses[k] = (b.frames->about.energy - *b.results.energy) / b.n_atoms;
+    m.misses[k] = (b.frames->about.energy - *b.results.energy) / b.n_atoms;
     *b.results.energy = 1.0 / b.n_atoms;
-    batch_complete_slopes(&b, e);
-    float *row = slopes + k * n;
-    CHECKED(mlip_gradient, e->context, &(mlip_loss_slopes){.energy = b.results.energy}, row);
-    for (int index = 0; index < mlip_parameter_count(e->potential); index++) {
-      const mlip_parameter parameter = mlip_parameter_at(e->potential, index);
-      if (fnmatch("*readout", parameter.name, 0))
-        memset(row + parameter.offset, 0, (size_t)parameter.rows * parameter.columns * sizeof *row);
-    }
+    batch_complete_slopes(&b);
+    CHECKED(mlip_gradient, e->context, &(mlip_loss_slopes){.energy = b.results.energy}, gradient);
+    for (int w = 0; w < m.n_weights; w++) m.slopes[k * m.n_weights + w] = gradient[m.places[w]];
   }
+  free(gradient);
+  return m;
 }
 
 /* Ridge regression: change = Sᵀ (S Sᵀ + λ)⁻¹ misses. */
-static void find_change(const float *slopes, double *misses, int count, size_t n, double *change) {
+static void find_change(linear_model *m, double *change) {
+  const int n = m->n_weights;
   double gram[MOST_FRAMES][MOST_FRAMES] = {0};
   double trace = 0;
-  for (int i = 0; i < count; i++) {
-    for (int j = 0; j < count; j++)
-      for (size_t w = 0; w < n; w++) gram[i][j] += (double)slopes[i * n + w] * slopes[j * n + w];
+  for (int i = 0; i < m->n_frames; i++) {
+    for (int j = 0; j < m->n_frames; j++)
+      for (int w = 0; w < n; w++) gram[i][j] += m->slopes[i * n + w] * m->slopes[j * n + w];
     trace += gram[i][i];
   }
-  for (int i = 0; i < count; i++) gram[i][i] += RIDGE * trace;
-  if (LAPACKE_dposv(LAPACK_COL_MAJOR, 'U', count, 1, *gram, MOST_FRAMES, misses, MOST_FRAMES)) return;
-  for (int i = 0; i < count; i++)
-    for (size_t w = 0; w < n; w++) change[w] += misses[i] * slopes[i * n + w];
+  for (int i = 0; i < m->n_frames; i++) gram[i][i] += RIDGE * trace;
+  if (LAPACKE_dposv(LAPACK_COL_MAJOR, 'U', m->n_frames, 1, *gram, MOST_FRAMES, m->misses, MOST_FRAMES))
+    return;
+  for (int i = 0; i < m->n_frames; i++)
+    for (int w = 0; w < n; w++) change[m->places[w]] += m->misses[i] * m->slopes[i * n + w];
 }
 
 void hold_lone_atoms(evaluator *e, const statistics *s, double cohesion) {
@@ -77,17 +89,15 @@ void hold_lone_atoms(evaluator *e, const statistics *s, double cohesion) {
 }
 
 static void fit_read_out(const mlip_potential *potential, const preparation *p, double *change) {
-  const size_t n = mlip_weight_count(potential);
   const frame_set sample = sample_of(p->data.sets[TRAIN]);
   evaluator e = evaluator_new(
       potential, &(mlip_options){.device = "cpu", .threads = 1, .no_forces = true, .training = true});
   hold_lone_atoms(&e, &p->stats, assumed_cohesion(p));
-  float *slopes = NEW(float, sample.count *n);
-  double misses[MOST_FRAMES] = {0};
-  linearise(&e, &p->data, sample, slopes, misses);
-  find_change(slopes, misses, (int)sample.count, n, change);
+  linear_model m = linearise(&e, &p->data, sample);
+  find_change(&m, change);
   mlip_context_free(e.context);
-  free(slopes);
+  free(m.places);
+  free(m.slopes);
   free(sample.at);
 }
 

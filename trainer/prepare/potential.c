@@ -219,7 +219,7 @@ void prepare(preparation *p, const train_settings *settings) {
   take_census(&p->data, settings, &p->stats);
   screen_frames(&p->data, settings->trusts_labels, &p->screened);
   if (!settings->trusts_labels && !settings->is_resumed && !ranks.rank)
-    require_consistent_labels(&p->data, &settings->how);
+    require_consistent_labels(&p->data, settings);
   ranks_wait();
   report_screening(&p->screened);
   summarise(&p->data, settings, &p->stats);

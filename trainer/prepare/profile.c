@@ -5,6 +5,7 @@
 
 #define IONISATION 15 /* eV for a charge of one; it grows about as the square */
 #define ALONE 4.5     /* Å from its nearest neighbour */
+#define IONIC_FORCE 3 /* eV/Å, between two double charges that far apart */
 #define MARGIN 1.5    /* by which a true repulsion may exceed that of ZBL */
 
 static double dot(const double *a, const double *b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
@@ -12,7 +13,7 @@ static double dot(const double *a, const double *b) { return a[0] * b[0] + a[1] 
 static void measure_labels(const frame *f, const entry *e, profile *p) {
   p->sizes[ENERGY_SIZE] = e->residual;
   p->sizes[WHOLE_ENERGY] = f->about.energy / e->n_atoms;
-  p->sizes[FORCE_SIZE] = p->sizes[VIRIAL_SIZE] = p->sizes[CHARGE_SIZE] = NAN;
+  for (size_kind kind = FORCE_SIZE; kind < N_LABEL_SIZES; kind++) p->sizes[kind] = NAN;
   for (int k = 0; k < 6 && !isnan(f->about.virial[0]); k++)
     p->sizes[VIRIAL_SIZE] = fmax(p->sizes[VIRIAL_SIZE], fabs(f->about.virial[k]) / e->n_atoms);
   for (const atom_record *atom = f->atoms; atom < f->atoms + e->n_atoms; atom++) {
@@ -38,9 +39,8 @@ static void measure_geometry(const frame *f, const mlip_contact *contacts, profi
   const int n = f->about.n_atoms;
   for (int atom = 0; atom < n; atom++) {
     const mlip_contact *c = &contacts[atom];
-    p->has_lone_atom |= c->nearest > ALONE;
-    p->spacing += c->nearest / n;
-    p->neighbours += (double)c->n_neighbours / n;
+    p->sizes[SPACING] += c->nearest / n;
+    p->sizes[NEIGHBOURS] += (double)c->n_neighbours / n;
     p->explained[ENERGY_SIZE] += MARGIN * c->energy / 2 / n; /* each pair has two atoms */
     p->explained[VIRIAL_SIZE] += MARGIN * c->squeeze * c->nearest / 2 / n;
     p->explained[FORCE_SIZE] = fmax(p->explained[FORCE_SIZE], MARGIN * c->squeeze);
@@ -51,6 +51,21 @@ static void measure_geometry(const frame *f, const mlip_contact *contacts, profi
     p->push = dot(f->atoms[atom].force, c->force) / force;
     p->contact_distance = c->nearest;
     p->contact_atom = atom;
+  }
+}
+
+static void measure_solitude(const frame *f, const mlip_contact *contacts, profile *p) {
+  bool may_be_ionic = fabs(f->about.charge) > 0;
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
+    may_be_ionic |= f->atoms[atom].number != f->atoms->number;
+  for (int atom = 0; atom < f->about.n_atoms; atom++) {
+    if (contacts[atom].nearest <= ALONE) continue;
+    p->has_lone_atom = true;
+    const double force =
+        sqrt(dot(f->atoms[atom].force, f->atoms[atom].force)) - (may_be_ionic ? IONIC_FORCE : 0);
+    if (!(force > p->lone_force)) continue;
+    p->lone_force = force;
+    p->lone_atom = atom;
   }
 }
 
@@ -74,6 +89,7 @@ profile *profile_frames(const dataset *data, frame_set set) {
     measure_labels(f, e, p);
     measure_chemistry(f, p);
     measure_geometry(f, contacts, p);
+    measure_solitude(f, contacts, p);
   }
   ranks_gather_slices(profiles, set.count, sizeof *profiles);
   free(positions);
@@ -90,5 +106,6 @@ bool are_kin(const profile *a, const profile *b) {
 
 /* The count of neighbours jumps as a shell of a crystal crosses the cutoff, so it may differ most. */
 bool are_peers(const profile *a, const profile *b) {
-  return are_kin(a, b) && within(0.06, a->spacing, b->spacing) && within(0.2, a->neighbours, b->neighbours);
+  return are_kin(a, b) && within(0.06, a->sizes[SPACING], b->sizes[SPACING]) &&
+         within(0.2, a->sizes[NEIGHBOURS], b->sizes[NEIGHBOURS]);
 }

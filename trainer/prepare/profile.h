@@ -12,7 +12,10 @@ typedef enum {
   /* Of the nuclear repulsion, on the atom that has most of it. */
   CONTACT_FORCE = N_LABEL_SIZES,
   CONTACT_ENERGY,
+  /* Others. */
   WHOLE_ENERGY, /* the label per atom, as it is */
+  SPACING,      /* the mean over the atoms of the nearest distance */
+  NEIGHBOURS,   /* likewise, of their number within 5 Å */
   N_SIZES
 } size_kind;
 
@@ -23,9 +26,11 @@ typedef struct {
   float contact_distance;         /* from that atom to its nearest neighbour */
   int32_t contact_atom;
 
-  float spacing, neighbours; /* means over the atoms: the nearest distance, and the number within 5 Å */
-  float mean_number;         /* atomic */
-  bool has_lone_atom;
+  bool has_lone_atom; /* far from all others */
+  float lone_force;   /* the largest label on such an atom, less what the charges of ions could explain */
+  int32_t lone_atom;
+
+  float mean_number;  /* atomic */
   uint32_t chemistry; /* a hash of the set of elements, the charge and the spin */
 } profile;
 

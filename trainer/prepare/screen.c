@@ -26,7 +26,9 @@ static const struct {
 #define LONGEST_TRIPLE_BOND 1.25
 #define SOFTEST_CORE 0.125 /* the least share of ZBL that a true label has; classical potentials are soft */
 
-#define GAS_WEIGHT 0.05 /* its energy per atom would otherwise count as much as that of a whole cell */
+#define DENSE_SPACING 3.8 /* Å */
+#define LONE_FORCE 1      /* eV/Å; no atom far from all others feels more */
+#define GAS_WEIGHT 0.05   /* its energy per atom would otherwise count as much as that of a whole cell */
 
 enum { LEAST_PEERS = 3, MOST_PEERS = 64, MOST_CANDIDATES = 2000, FEW_FRAMES = 4 };
 #define SCATTER 2654435761L /* a prime above any count, so its multiples visit all frames, far apart */
@@ -41,11 +43,10 @@ typedef struct {
   long count;
   norm norms[N_SIZES];
   double explained[N_LABEL_SIZES]; /* medians */
-  double neighbours;               /* likewise */
 } population;
 
 typedef struct {
-  enum { SOUND, WILD_LABEL, FALSE_CONTACT } fault;
+  enum { SOUND, WILD_LABEL, FALSE_CONTACT, FALSE_SOLITUDE } fault;
   size_kind label;
 } verdict;
 
@@ -67,9 +68,28 @@ static population population_of(const profile *profiles, long count) {
     for (long k = 0; k < count; k++) values[k] = profiles[k].explained[kind];
     all.explained[kind] = quantile(values, count, 0.5);
   }
-  for (long k = 0; k < count; k++) values[k] = profiles[k].neighbours;
-  all.neighbours = quantile(values, count, 0.5);
   free(values);
+  return all;
+}
+
+static bool is_dimer(const profile *p) { return p->sizes[NEIGHBOURS] <= 2; } /* or a trimer, or one atom */
+
+/* Collisions and dimer scans may outnumber the other frames. Those set the norms even so, if they have a
+ * tenth of the atoms. */
+static population whole_population(const profile *profiles, frame_set pool) {
+  profile *calm = NEW(profile, pool.count);
+  long n_calm = 0;
+  long n_atoms = 0;
+  for (long k = 0; k < pool.count; k++) {
+    if (profiles[k].sizes[FORCE_SIZE] > limits[FORCE_SIZE].most || is_dimer(&profiles[k])) continue;
+    calm[n_calm++] = profiles[k];
+    n_atoms += pool.at[k].n_atoms;
+  }
+  const bool are_enough = n_calm > FEW_FRAMES && 10 * n_atoms >= count_atoms(pool);
+  population all = are_enough ? population_of(calm, n_calm) : population_of(profiles, pool.count);
+  all.profiles = profiles;
+  all.count = pool.count;
+  free(calm);
   return all;
 }
 
@@ -124,7 +144,7 @@ static population like_frames(const population *all, const profile *p, size_kind
 }
 
 static bool differs_from_peers(const population *all, const profile *p, size_kind kind) {
-  profile found[MOST_PEERS];
+  profile found[MOST_PEERS] = {0};
   const population peers = like_frames(all, p, kind, are_peers, found);
   if (peers.count < LEAST_PEERS) return false;
   /* Few compositions can leave the references far out, and then it is they that differ. */
@@ -136,7 +156,7 @@ static bool differs_from_peers(const population *all, const profile *p, size_kin
 
 /* Only frames of the same elements can tell, since the references would take up the energy of any other. */
 static bool lacks_contact_energy(const population *all, const profile *p, int n_atoms) {
-  profile found[MOST_PEERS];
+  profile found[MOST_PEERS] = {0};
   const population kin = like_frames(all, p, ENERGY_SIZE, are_kin, found);
   const double most = n_atoms * (excess(&kin, p, ENERGY_SIZE) + 3 * kin.norms[ENERGY_SIZE].spread);
   return kin.count >= LEAST_PEERS && stands_out(&kin, p, CONTACT_ENERGY, BONDED_ENERGY) &&
@@ -150,10 +170,16 @@ static bool has_false_contact(const population *all, const profile *p, int n_ato
   return has_contact(all, p) && lacks_contact_energy(all, p, n_atoms);
 }
 
+/* In caesium, every atom is as far from the next. */
+static bool has_lone_atom(const population *all, const profile *p) {
+  return p->has_lone_atom && all->norms[SPACING].median < DENSE_SPACING;
+}
+
 static verdict judge(const population *all, const profile *p, int n_atoms) {
   for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++)
     if (is_unusual(all, p, kind) && (is_impossible(all, p, kind) || differs_from_peers(all, p, kind)))
       return (verdict){WILD_LABEL, kind};
+  if (has_lone_atom(all, p) && p->lone_force > LONE_FORCE) return (verdict){FALSE_SOLITUDE, 0};
   return (verdict){has_false_contact(all, p, n_atoms) ? FALSE_CONTACT : SOUND, 0};
 }
 
@@ -161,18 +187,22 @@ static const char *reason_for(verdict v, const population *all, const profile *p
   if (v.fault == FALSE_CONTACT)
     return text("atom %d is %.2f Å from another, but the labels show no such repulsion", p->contact_atom + 1,
                 p->contact_distance);
+  if (v.fault == FALSE_SOLITUDE)
+    return text("atom %d is far from all others, but has a large force", p->lone_atom + 1);
   const double size = v.label == ENERGY_SIZE ? excess(all, p, ENERGY_SIZE) : p->sizes[v.label];
   return text("%s, which its geometry does not explain", text(limits[v.label].description, size));
 }
 
-/* Dimers and trimers among dense frames. */
+/* Among dense frames. */
 static bool is_gas(const population *all, const profile *p) {
-  return p->neighbours <= 2 && all->neighbours > 12;
+  return is_dimer(p) && all->norms[NEIGHBOURS].median > 12;
 }
 
 /* Errors grow with the labels, so a frame's weight falls by as much as they overshoot the fence. */
 static void weigh(const population *all, const profile *p, entry *e) {
-  e->is_extreme = has_contact(all, p) || is_gas(all, p);
+  e->residual = (float)excess(all, p, ENERGY_SIZE);
+  e->is_extreme =
+      has_contact(all, p) || stands_out(all, p, CONTACT_FORCE, BONDED_FORCE / 2) || is_gas(all, p);
   for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++) e->is_extreme |= is_unusual(all, p, kind);
   const double overshoot = fmax(fabs(excess(all, p, ENERGY_SIZE)) / fence(all, ENERGY_SIZE),
                                 excess(all, p, FORCE_SIZE) / fence(all, FORCE_SIZE));
@@ -216,7 +246,7 @@ void screen_frames(dataset *data, bool keeps_all, screening *found) {
   const frame_set pool = joined_sets(data->sets[TRAIN], data->sets[VALID]);
   find_robust_residuals(data, pool);
   profile *profiles = profile_frames(data, pool);
-  const population all = population_of(profiles, pool.count);
+  const population all = whole_population(profiles, pool);
   verdict *verdicts = keeps_all ? NEW(verdict, pool.count) : judge_frames(&all, pool);
   bool *is_odd = find_odd_files(data, pool, verdicts);
 
@@ -234,7 +264,7 @@ void screen_frames(dataset *data, bool keeps_all, screening *found) {
     if (is_wild && !found->odd_file.place)
       found->odd_file = fault_of(data, e, verdicts[k], &all, &profiles[k]);
     if (!is_odd[e->source]) weigh(&all, &profiles[k], e);
-    e->has_lone_atom = profiles[k].has_lone_atom;
+    e->has_lone_atom = has_lone_atom(&all, &profiles[k]);
     found->n_extreme += e->is_extreme;
     frame_set *set = &data->sets[data->sources[e->source].purpose];
     set->at[set->count++] = *e;
