@@ -53,8 +53,8 @@ mlip_status set_member_domain(mlip_context *c, const mlip_domain *d, const doubl
                               mlip_error *error);
 real *gradient_on_device(mlip_context *c, const mlip_loss_slopes *slopes);
 
-/* warnings.c: from the tensor of ROLE_OVERLAP, and the positions and elements of all sites */
-void find_close_pairs(mlip_context *c, int overlaps, const job *sites);
+/* warnings.c: from the tensor of ROLE_OVERLAP */
+void find_close_pairs(mlip_context *c, int overlaps, const job *work);
 
 /* self_check.c */
 mlip_status check_against_cpu(mlip_context *gpu, mlip_error *error);

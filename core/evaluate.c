@@ -141,8 +141,7 @@ mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results
   copy_out(c, ROLE_CHARGE, 1, results->charges);
   copy_out(c, ROLE_OVERLAP, 1, results->overlaps);
   const int overlaps = copied_tensor(c, ROLE_OVERLAP);
-  const job batch = {.positions = c->batch.positions, .elements = c->batch.elements};
-  if (overlaps >= 0) find_close_pairs(c, overlaps, work->structures ? &batch : work);
+  if (overlaps >= 0) find_close_pairs(c, overlaps, work);
   copy_out(c, ROLE_MOMENTS, 9, results->moments);
   c->has_activations = work->structures;
   return MLIP_OK;

@@ -148,19 +148,22 @@ typedef struct {
   double distance;
   double limit;      /* the least that can be trusted; infinite if the two elements never met in training */
   bool is_from_data; /* the limit; for an imported model it is from covalent radii */
+  unsigned long long composition; /* a digest of the structure's elements; 0 for a domain */
 } mlip_close_pair;
 
-/* The worst few of the last evaluation, worst first. Returns their number. They hold until the next one. */
+/* The worst few of each structure of the last evaluation, worst first. Returns their number. */
 int mlip_close_pairs(const mlip_context *context, const mlip_close_pair **pairs);
 
 /* What a user has been told. It may outlive contexts. */
 typedef struct {
-  double last_share;
+  unsigned long long composition;
+  float last_distance[MLIP_MAX_ATOMIC_NUMBER + 1][MLIP_MAX_ATOMIC_NUMBER + 1];
   bool has_told_of[MLIP_MAX_ATOMIC_NUMBER + 1][MLIP_MAX_ATOMIC_NUMBER + 1];
   char text[256];
 } mlip_watch;
 
-/* What to say after "atoms 3 and 7 ", or NULL if the pair is not much worse than what was said before. */
+/* What to say after "atoms 3 and 7 ", or NULL if the pair is not much worse than what was last said of
+ * its two elements. A structure of another composition starts afresh. */
 const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair);
 
 /* Why the potential cannot be trusted at another volume than its data's, or NULL. This needs no option. */

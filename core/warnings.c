@@ -1,13 +1,15 @@
 /* What a user should hear of. The graph marks the atoms of close pairs; here the most marked atom of each
  * element is searched for its partners, so the cost stays in proportion to the sites. */
+#include "base/hash.h"
 #include "context.h"
 #include "layers/watch.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MUCH_WORSE                                                                                           \
-  0.8 /* a warning comes again at this fraction of the last one's distance over its limit                    \
+  0.8 /* a warning comes again at this fraction of the last one's distance                                   \
        */
 
 static double share_of_limit(const mlip_close_pair *pair) { return pair->distance / pair->limit; }
@@ -32,14 +34,13 @@ static void find_nearest(const job *sites, int atom, int first, int end, double 
 }
 
 /* `kind` is a component of ROLE_OVERLAP. */
-static void add_pairs_of(mlip_context *c, const job *sites, int atom, int kind) {
+static void add_pairs_of(mlip_context *c, const job *sites, int structure, int atom, int kind) {
   const graph *g = c->plan->graph;
   const batch_sites *b = c->holds == HOLDS_BATCH ? &c->batch : NULL;
   double nearest[MLIP_MAX_ATOMIC_NUMBER];
-  int partner[MLIP_MAX_ATOMIC_NUMBER] = {0}, structure = 0;
+  int partner[MLIP_MAX_ATOMIC_NUMBER] = {0};
   for (int k = 0; k < COUNT(nearest); k++) nearest[k] = INFINITY;
   if (b) {
-    while (atom >= b->first_atom[structure + 1]) structure++;
     find_nearest(sites, atom, b->first_atom[structure], b->first_atom[structure + 1], nearest, partner);
     find_nearest(sites, atom, b->first_image[structure], b->first_image[structure + 1], nearest, partner);
   } else {
@@ -63,13 +64,22 @@ static void add_pairs_of(mlip_context *c, const job *sites, int atom, int kind) 
   }
 }
 
-void find_close_pairs(mlip_context *c, int overlaps, const job *sites) {
-  const int n_elements = c->plan->graph->n_elements;
+static uint64_t composition_of(const mlip_context *c, const job *sites, int first, int end) {
+  uint64_t hash = HASH_START;
+  for (int atom = first; atom < end; atom++)
+    hash = hash_bytes(hash, &c->potential->atomic_numbers[sites->elements[atom]], sizeof(int));
+  return hash;
+}
+
+static void search_structure(mlip_context *c, int overlaps, const job *sites, int structure, int first,
+                             int end) {
+  const int n_elements = c->plan->graph->n_elements, n_before = c->n_close_pairs;
   struct {
     real value;
     int atom;
-  } most[MLIP_MAX_ATOMIC_NUMBER][OVERLAP_WIDTH] = {{{0}}};
-  for (int atom = 0; atom < c->n_atoms; atom++) {
+  } most[MLIP_MAX_ATOMIC_NUMBER][OVERLAP_WIDTH];
+  memset(most, 0, n_elements * sizeof *most);
+  for (int atom = first; atom < end; atom++) {
     const real *row = c->backend->atom_row(c->engine, overlaps, atom);
     for (int kind = 0; row && kind < OVERLAP_WIDTH; kind++) {
       if (!(row[kind] > 0 && row[kind] > most[sites->elements[atom]][kind].value)) continue;
@@ -79,8 +89,22 @@ void find_close_pairs(mlip_context *c, int overlaps, const job *sites) {
   }
   for (int element = 0; element < n_elements; element++)
     for (int kind = 0; kind < OVERLAP_WIDTH; kind++)
-      if (most[element][kind].value > 0) add_pairs_of(c, sites, most[element][kind].atom, kind);
-  if (c->n_close_pairs) qsort(c->close_pairs, c->n_close_pairs, sizeof *c->close_pairs, worst_first);
+      if (most[element][kind].value > 0) add_pairs_of(c, sites, structure, most[element][kind].atom, kind);
+  if (c->n_close_pairs == n_before) return;
+  const uint64_t composition = c->holds == HOLDS_BATCH ? composition_of(c, sites, first, end) : 0;
+  for (int k = n_before; k < c->n_close_pairs; k++) c->close_pairs[k].composition = composition;
+  qsort(c->close_pairs + n_before, c->n_close_pairs - n_before, sizeof *c->close_pairs, worst_first);
+}
+
+void find_close_pairs(mlip_context *c, int overlaps, const job *work) {
+  if (!work->structures) {
+    search_structure(c, overlaps, work, 0, 0, c->n_atoms);
+    return;
+  }
+  const batch_sites *b = &c->batch;
+  const job sites = {.positions = b->positions, .elements = b->elements};
+  for (int s = 0; s < work->n_structures; s++)
+    search_structure(c, overlaps, &sites, s, b->first_atom[s], b->first_atom[s + 1]);
 }
 
 int mlip_close_pairs(const mlip_context *c, const mlip_close_pair **pairs) {
@@ -89,6 +113,8 @@ int mlip_close_pairs(const mlip_context *c, const mlip_close_pair **pairs) {
 }
 
 const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair) {
+  if (pair->composition != watch->composition) memset(watch->last_distance, 0, sizeof watch->last_distance);
+  watch->composition = pair->composition;
   const int low = MIN(pair->atomic_numbers[0], pair->atomic_numbers[1]);
   const int high = MAX(pair->atomic_numbers[0], pair->atomic_numbers[1]);
   const char *first = mlip_symbol(pair->atomic_numbers[0]), *second = mlip_symbol(pair->atomic_numbers[1]);
@@ -105,8 +131,9 @@ const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair) {
              mlip_symbol(high));
     return watch->text;
   }
-  if (watch->last_share > 0 && share_of_limit(pair) > MUCH_WORSE * watch->last_share) return NULL;
-  watch->last_share = share_of_limit(pair);
+  float *last = &watch->last_distance[low][high];
+  if (*last > 0 && pair->distance > MUCH_WORSE * *last) return NULL;
+  *last = (float)pair->distance;
   if (pair->is_from_data)
     snprintf(text, room, "closer than any in the training data (%.3f)", pair->limit);
   else

@@ -10,7 +10,7 @@ from ase import Atoms
 from decks import Deck
 from mlip_native import MLIPCalculator, MLIPError, Potential
 from mlip_native.importers import compare
-from support import ROOT, SMALL_MODELS, metrics, mlip, predict
+from support import POTENTIALS, ROOT, SMALL_MODELS, message, metrics, mlip, predict
 
 STORED = sorted((ROOT / "tests/parity/stored").glob("*.mlip"))
 
@@ -68,3 +68,11 @@ def test_a_universal_model_is_trimmed_to_the_elements_in_use(tmp_path):
     whole, trimmed = (MLIPCalculator(tmp_path / name).get_forces(atoms) for name in ("all.mlip", "two.mlip"))
     np.testing.assert_allclose(whole, trimmed, atol=1e-6)
     assert np.abs(whole).max() > 1e-3
+
+
+def test_deploying_cannot_change_what_the_weights_were_fitted_to(tmp_path):
+    done = mlip(
+        "deploy", POTENTIALS / "Si.mlip", "--set", "r_max=4", "-o", tmp_path / "short.mlip", check=False
+    )
+    assert "cannot change r_max without a new fit" in message(done)
+    assert not (tmp_path / "short.mlip").exists()

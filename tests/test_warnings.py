@@ -48,6 +48,16 @@ def test_an_imported_model_warns_again_when_it_gets_much_worse():
     assert "structure 1: " in second and "0.300 Angstrom" in second
 
 
+def test_one_bad_structure_hides_no_other():
+    def dimer(symbols, distance):
+        return Atoms(symbols, [[0, 0, 0], [distance, 0, 0]])
+
+    frames = [dimer("Si2", 0.3), dimer("Ti2", 1.2), dimer("Ti2", 2.5), dimer("OH", 0.5), hydroxyl(0.5)]
+    assert [
+        re.search(r"structure (\d)", line)[1] for line in said(MLIPCalculator(IMPORTED), *frames)
+    ] == list("0134")
+
+
 def test_the_worst_pair_is_named_across_a_boundary_and_among_many():
     atoms = bulk("Si", cubic=True, a=4.2).repeat(2)  # every bond is a little too short
     atoms.positions[5] = atoms.positions[0] + atoms.cell[1] - [0, 0.7, 0]
@@ -66,7 +76,8 @@ def test_only_pairs_that_occur_are_strangers(ethanol_potential):
 
 def test_mlip_eval_names_the_frame(tmp_path):
     ase.io.write(tmp_path / "frames.xyz", [hydroxyl(r) for r in (1, 0.4, 0.5)])
-    (line,) = mlip("eval", IMPORTED, "frames.xyz", "-o", "out.xyz", folder=tmp_path).stderr.splitlines()
+    line, total = mlip("eval", IMPORTED, "frames.xyz", "-o", "out.xyz", folder=tmp_path).stderr.splitlines()
+    assert "2 of 3 frames" in total
     assert "frame 2" in line and "0.400 Angstrom" in line
     assert set(re.search(r"atoms (\d) and (\d)", line).groups()) == {"2", "3"}
 

@@ -20,7 +20,7 @@ static deploy_settings read_settings(int argc, char **argv) {
                             DRY_RUN_OPTION(settings.is_dry_run),
                             {"elements", "A,B,...", "keep only these", .string = &settings.elements},
                             {"set", "KEY=VALUE",
-                             "change a setting that leaves the weights' shapes, such as coulomb=dsf",
+                             "change a setting that needs no new fit, such as coulomb=dsf",
                              .map = &settings.changes},
                             {"info", NULL, "only describe a potential or a run", .flag = &settings.info},
                             {0}};
@@ -99,6 +99,19 @@ static void find_potentials(words *files, const char *path) {
   }
 }
 
+/* The weights were fitted to all other settings, such as the cutoff, and mean nothing with another value. */
+static void check_changes(json_t *changes) {
+  static const char free_settings[] = " coulomb dsf_cutoff dsf_damping dispersion dispersion_functional "
+                                      "dispersion_parameters charge multiplicity zbl wall tables ";
+  const char *key;
+  json_t *value;
+  json_object_foreach(changes, key, value) {
+    if (!strstr(free_settings, text(" %s ", key)))
+      die("--set cannot change %s without a new fit, as by mlip-train --init; it can change:%.*s",
+          printable(key), (int)strlen(free_settings) - 1, free_settings);
+  }
+}
+
 static mlip_potential *join_potentials(words files, const deploy_settings *settings) {
   int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER];
   const int n = settings->elements ? atomic_numbers_of(settings->elements, atomic_numbers) : 0;
@@ -124,6 +137,7 @@ int main(int argc, char **argv) {
   if (!inputs.count && !settings.is_dry_run)
     die("give a run folder or a potential; try mlip-deploy si -o Si.mlip, or see --help");
   if (settings.info == (output != NULL)) die("give either -o FILE.mlip, to write a potential, or --info");
+  check_changes(settings.changes);
   words files = {0};
   for (int k = 0; k < inputs.count; k++) find_potentials(&files, inputs.at[k]);
   if (output) check_output(&settings.output, files);

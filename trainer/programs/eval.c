@@ -39,6 +39,7 @@ typedef struct {
   const eval_settings *settings;
   selection selection;
   mlip_watch watch;
+  long n_warnings, n_close_frames;
   mlip_potential *whole, *trimmed;
   evaluator evaluator;
   bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1];
@@ -77,13 +78,16 @@ static void fit_evaluator(job *j) {
 }
 
 static void warn_of_close_pairs(job *j) {
+  enum { MOST_WARNINGS = 10 };
   const mlip_close_pair *pairs;
   const int count = mlip_close_pairs(j->evaluator.context, &pairs);
   for (const mlip_close_pair *pair = pairs; pair < pairs + count; pair++) {
-    const char *warning = mlip_warning(&j->watch, pair);
-    if (warning)
-      fprintf(stderr, "mlip-eval: warning: %s: atoms %d and %d %s\n",
-              place_of(&j->batch.frames[pair->structure]), pair->atoms[0] + 1, pair->atoms[1] + 1, warning);
+    j->n_close_frames += pair == pairs || pair->structure != pair[-1].structure;
+    const char *warning = j->n_warnings < MOST_WARNINGS ? mlip_warning(&j->watch, pair) : NULL;
+    if (!warning) continue;
+    j->n_warnings++;
+    fprintf(stderr, "mlip-eval: warning: %s: atoms %d and %d %s\n",
+            place_of(&j->batch.frames[pair->structure]), pair->atoms[0] + 1, pair->atoms[1] + 1, warning);
   }
 }
 
@@ -149,6 +153,9 @@ int main(int argc, char **argv) {
   if (j.out) writer_commit(j.out);
 
   const errors *all = &j.table.all;
+  if (j.n_close_frames > 1)
+    fprintf(stderr, "mlip-eval: warning: %ld of %ld frames have such pairs\n", j.n_close_frames,
+            (long)all->n_frames);
   const bool has_labels = all->energy.count || all->force.count || all->stress.count;
   if (has_labels && j.out && !j.out->text && !j.selection.wanted)
     fprintf(stderr, "mlip-eval: warning: %s has the predictions in place of the labels; .xyz keeps both\n",

@@ -5,7 +5,7 @@ import hashlib
 import os
 import warnings
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -149,8 +149,9 @@ class MLIPCalculator(Calculator):
         if ("stress" in properties or "stresses" in properties) and "stress" not in self.results:
             raise PropertyNotImplementedError("a stress needs a cell with a volume")
 
-    def calculate_many(self, frames: Sequence[Atoms], properties: Sequence[str] = ()) -> list[Results]:
+    def calculate_many(self, frames: Iterable[Atoms], properties: Sequence[str] = ()) -> list[Results]:
         """The results of each frame, evaluated in batches. "stresses" are only given if in `properties`."""
+        frames = list(frames)
         if not frames:
             return []
         context = self._context_for(frames)

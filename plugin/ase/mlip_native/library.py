@@ -84,11 +84,17 @@ class ClosePair(c.Structure):
         ("distance", c.c_double),
         ("limit", c.c_double),
         ("is_from_data", c.c_bool),
+        ("composition", c.c_ulonglong),
     ]
 
 
 class Watch(c.Structure):
-    _fields_ = [("last_share", c.c_double), ("has_told_of", c.c_bool * 119 * 119), ("text", c.c_char * 256)]
+    _fields_ = [
+        ("composition", c.c_ulonglong),
+        ("last_distance", c.c_float * 119 * 119),
+        ("has_told_of", c.c_bool * 119 * 119),
+        ("text", c.c_char * 256),
+    ]
 
 
 class Parameter(c.Structure):
