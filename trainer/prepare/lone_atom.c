@@ -6,7 +6,8 @@
 #include <fnmatch.h>
 #include <lapacke.h>
 
-#define COHESION_LENGTH 5 /* cohesive energies are about this many Å times the forces in hot data */
+#define COHESION_LENGTH 4.5 /* cohesive energies are about this many Å times the forces in hot data */
+#define MOST_COHESION 7     /* eV; few solids have more */
 #define RIDGE 1e-4
 
 enum { MOST_FRAMES = 32, MOST_ATOMS = 2048 };
@@ -16,7 +17,9 @@ double assumed_cohesion(const preparation *p) {
   const statistics *s = &p->stats;
   bool lacks_one = false;
   for (int k = 0; k < s->n_elements; k++) lacks_one |= !s->is_given[s->atomic_numbers[k]];
-  return lacks_one && s->is_periodic && p->settings.energy_weight > 0 ? COHESION_LENGTH * s->force_scale : 0;
+  return lacks_one && s->is_periodic && p->settings.energy_weight > 0
+             ? fmin(COHESION_LENGTH * s->force_scale, MOST_COHESION)
+             : 0;
 }
 
 /* Frames at even intervals, and as many as are cheap. */
