@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import struct
+from contextlib import nullcontext
 from pathlib import Path
 
 import ase.io
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 from ase import Atoms, units
 from ase.calculators.singlepoint import SinglePointCalculator
+from mlip_native import MLIPCalculator, MLIPError
 from support import POTENTIALS, ROOT, errors, message, mlip, weights
 
 COPPER = POTENTIALS / "Cu.mlip"
@@ -271,3 +273,27 @@ def test_a_run_of_the_first_release_resumes_on_keys_that_it_did_not_read():
     assert "with 5 epochs finished" in mlip("train", "a.xyz", "-o", "run", "--epochs", 6).stdout
     Path("a.xyz").write_text(Path("a.xyz").read_text().replace(" config_energy_weight=2", ""))
     assert "has changed" in message(mlip("train", "a.xyz", "-o", "run", check=False))
+
+
+@pytest.mark.parametrize(
+    "info, charges, cause",
+    [
+        ({}, [-0.6, -0.41], "another total charge"),
+        ({"charge": 0}, [-0.6, -0.4], "initial_charges sum to -1"),
+        ({"charge": 0, "total_charge": 1}, None, "disagree"),
+        ({"spin": 2, "multiplicity": 1}, None, "disagree"),
+        ({"spin": 0, "mult": 1, "charge": 0, "total_charge": 0}, [0.3, -0.3], None),
+    ],
+)
+def test_a_state_means_the_same_as_in_ase(info, charges, cause):
+    atoms = Atoms("Cu2", [[0, 0, 0], [2.3, 0, 0]], info=info, charges=charges)
+    ase.io.write("state.xyz", atoms)
+    done = mlip("eval", COPPER, "state.xyz", "-o", "out.xyz", check=not cause)
+    with pytest.raises(MLIPError) if cause else nullcontext():
+        MLIPCalculator(COPPER).get_forces(atoms)
+    assert not cause or cause in message(done)
+
+    mlip("eval", COPPER, "state.xyz", "-o", "out.xyz", "--ignore-charge-and-spin")
+    kept = ase.io.read("out.xyz")
+    assert {key: kept.info[f"OLD_{key}"] for key in info} == info
+    assert not charges or list(kept.arrays["OLD_initial_charges"]) == charges

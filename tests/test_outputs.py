@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+from pathlib import Path
 
 import ase.io
 import h5py
@@ -119,3 +120,28 @@ def test_python_commands_follow_the_same_rule():
     check_potential_output("mlip-import", "out.mlip", ["7net-0"], force=False)
     assert Potential.load("out.mlip").provenance == original.provenance
     assert "--force" in refusal("deploy", "in.mlip", "-o", "out.mlip")
+
+
+def test_a_replaced_file_stays_private():
+    mlip("eval", COPPER, "in.xyz", "-o", "out.xyz")
+    os.chmod("out.xyz", 0o600)
+    mlip("eval", COPPER, "in.xyz", "-o", "out.xyz")
+    assert os.stat("out.xyz").st_mode & 0o777 == 0o600
+
+
+def test_a_dash_and_a_broken_link_are_no_outputs():
+    os.symlink("absent/far.xyz", "link.xyz")
+    assert "link to nothing" in message(mlip("eval", COPPER, "in.xyz", "-o", "link.xyz", check=False))
+    assert "/dev/stdout" in message(mlip("eval", COPPER, "in.xyz", "-o", "-", check=False))
+
+
+def test_training_keeps_what_a_user_put_into_its_folder():
+    train = "--preset fast --cutoff 4 --epochs 1 --valid-fraction 0 --memory 0 --out run".split()
+    mlip("train", "in.xyz", *train)
+    shutil.copy(COPPER, "run/best.mlip")
+    assert "not from this run" in message(mlip("train", "in.xyz", *train, check=False))
+    assert Path("run/best.mlip").read_bytes() == COPPER.read_bytes()
+
+    os.rename("run/packed1.h5", "run/packed2.h5")
+    os.remove("run/checkpoint.h5")
+    assert "is an input" in message(mlip("train", "run/packed2.h5", "in.xyz", *train, check=False))

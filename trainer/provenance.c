@@ -12,3 +12,12 @@ double provenance_number(const mlip_potential *p, const char *key) {
   const json_t *value = json_object_get(provenance_of(p), key);
   return json_is_number(value) ? json_number_value(value) : NAN;
 }
+
+bool has_same_origin(const mlip_potential *a, const mlip_potential *b) {
+  static const char *const keys[] = {"date", "data", "seed"};
+  const json_t *first = provenance_of(a), *second = provenance_of(b);
+  bool is_same = true;
+  for (int k = 0; k < COUNT(keys); k++)
+    is_same &= json_equal(json_object_get(first, keys[k]), json_object_get(second, keys[k]));
+  return is_same;
+}

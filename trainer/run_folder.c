@@ -1,6 +1,6 @@
 #include "run_folder.h"
 
-#include "base/program.h"
+#include "provenance.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -42,6 +42,15 @@ void claim_folder(const char *folder) {
     if (!tries--)
       die("%s: another job is training in this folder; wait for it, or choose another with --out", folder);
   remove_unfinished_files(folder);
+}
+
+void require_own_model(const char *folder, const mlip_potential *trained) {
+  const char *path = text("%s/" RUN_MODEL, folder);
+  mlip_potential *found;
+  if (mlip_load(path, &found, NULL)) return; /* there is none yet, or it is damaged */
+  if (!has_same_origin(found, trained))
+    die("%s: it is not from this run, and would be overwritten; move it away to go on", path);
+  mlip_potential_free(found);
 }
 
 void require_unused(const char *folder) {

@@ -1,5 +1,6 @@
 /* The folder of a training run. A committee's members have folders 1, 2, … in it. */
 #pragma once
+#include "mlip.h"
 
 #define RUN_MODEL "best.mlip"
 #define RUN_METRICS "metrics.csv"
@@ -12,4 +13,6 @@
 /* Makes it if need be, and keeps other jobs out until this process ends. Only rank 0 may call it. */
 void claim_folder(const char *folder);
 /* Dies if a new run would overwrite something in it. */
+/* Dies if the folder's potential is not of this run, since a user has put another there. */
+void require_own_model(const char *folder, const mlip_potential *trained);
 void require_unused(const char *folder);

@@ -121,6 +121,9 @@ void check_output(output_file *o, words inputs) {
   struct stat status;
   const bool exists = !stat(o->path, &status);
   if (exists && S_ISDIR(status.st_mode)) die("%s: this is a folder; give -o the name of a file", o->path);
+  if (!exists && !lstat(o->path, &status) && !o->force)
+    die("%s: it is a link to nothing; give -o another name, or add --force to replace it", o->path);
+  if (!strcmp(o->path, "-")) die("-o - is no file; for the standard output, write -o /dev/stdout");
   o->format = format_by_name(o);
   if (exists && !S_ISREG(status.st_mode)) {
     if (o->format == DATA_SET_FILE) die("%s: a data set cannot go to a pipe; give -o a file", o->path);

@@ -89,19 +89,50 @@ static void read_cell(const state *s, frame_record *about) {
     xyz_die(x, "pbc is true but there is no Lattice; add one, or set pbc=\"F F F\"");
 }
 
-/* `spin` is the multiplicity, as in OMol25, or 0 in files without unpaired electrons. */
+#define SAME_STATE 0.01 /* as in the core */
+
+/* Under any of these keys, which must agree; NaN if the frame has none. */
+static double agreed_number(const xyz_file *x, const char *const *keys) {
+  const xyz_entry *first = NULL;
+  for (; *keys; keys++) {
+    const xyz_entry *entry = xyz_find_entry(x, *keys);
+    if (!entry) continue;
+    if (first && fabs(number_of(x, entry) - number_of(x, first)) > SAME_STATE)
+      xyz_die(x, "%s and %s disagree; correct or remove one", first->key, entry->key);
+    first = entry;
+  }
+  return first ? number_of(x, first) : NAN;
+}
+
+/* `spin` is the multiplicity, as in OMol25, or 0 in files without unpaired electrons. Beside a multiplicity
+ * it may also be 2S or S. */
 static void read_state(state *s, frame_record *about) {
   const xyz_file *x = &s->x;
-  about->charge = find_number(x, NAN, KEYS("charge", "total_charge"));
-  about->multiplicity = find_number(x, NAN, KEYS("multiplicity", "mult", "spin_multiplicity"));
-  if (!isnan(about->multiplicity)) return;
+  about->charge = agreed_number(x, KEYS("charge", "total_charge"));
+  about->multiplicity = agreed_number(x, KEYS("multiplicity", "mult", "spin_multiplicity"));
   const double spin = find_number(x, NAN, KEYS("spin"));
   if (isnan(spin)) return;
+  if (!isnan(about->multiplicity)) {
+    const double unpaired = about->multiplicity - 1;
+    if (spin != about->multiplicity && spin != unpaired && spin != unpaired / 2)
+      xyz_die(x, "spin and the multiplicity disagree; correct or remove one");
+    return;
+  }
   s->spins_seen |= spin == 0 ? 1 : 2;
   if (s->spins_seen == 3)
     xyz_die(x, "spin is 0 in some frames and not in others, so it is not the multiplicity; add 2S + 1 as the "
                "key multiplicity");
   about->multiplicity = spin == 0 ? 1 : spin;
+}
+
+/* ASE's calculators take the total charge from the sum of the column initial_charges. */
+static void take_initial_charges(frame *f, double sum) {
+  const double ROUNDING = 0.1; /* of a sum of rounded charges */
+  const double total = fabs(sum - round(sum)) < ROUNDING ? round(sum) : sum;
+  if (fabs(total - f->about.charge) > SAME_STATE)
+    frame_die(f, "its charge is %g, but its initial_charges sum to %g; correct or remove one",
+              f->about.charge, total);
+  if (isnan(f->about.charge) && total != 0) f->about.charge = total;
 }
 
 /* MACE's names, and GPUMD's. Returns N_LABELS for any other key. */
@@ -226,9 +257,10 @@ static bool states_a_unit(const reader *r, const char *key) {
 static fate fate_of_extra(const void *context, const void *item, const char *name, bool is_column) {
   const reader *r = context;
   const state *s = r->state;
+  const char *state_names =
+      is_column ? "initial_charges" : "charge total_charge multiplicity mult spin_multiplicity spin";
+  if (r->how.ignores_state && is_listed(name, state_names) && item != s->labels.of[CHARGES]) return RENAMED;
   if (is_recorded(s, item, name, is_column) || (!is_column && states_a_unit(r, name))) return DROPPED;
-  if (r->how.ignores_state && !is_column && is_listed(name, "total_charge mult spin_multiplicity spin"))
-    return RENAMED;
   const label which = usual_label(name, is_column);
   const xyz_entry *energy = s->labels.of[ENERGY];
   if (which == ENERGY && energy && !strcmp(energy->value, ((const xyz_entry *)item)->value)) return DROPPED;
@@ -250,6 +282,10 @@ static void read_atoms(reader *r, state *s) {
   const xyz_column *forces = with_width(x, s->labels.of[FORCES], 3);
   const xyz_column *charges = with_width(x, s->labels.of[CHARGES], 1);
   const xyz_column *moves = forces ? xyz_find_column(x, "move_mask") : NULL;
+  const xyz_column *initial =
+      r->how.ignores_state ? NULL : with_width(x, xyz_find_column(x, "initial_charges"), 1);
+  double initial_sum = 0;
+  bool has_initial_charges = false; /* zeros are ASE's default, and say nothing */
   const int species = s->species->first, position = s->positions->first;
   const units unit = s->unit;
   extras_keeper keeper = {0};
@@ -261,6 +297,11 @@ static void read_atoms(reader *r, state *s) {
     atom_record *atom = &r->frame.atoms[k];
     atom->number = read_element(x, x->fields[species]);
     atom->charge = charges ? (float)xyz_number(x, charges->name, x->fields[charges->first]) : NAN;
+    if (initial) {
+      const double charge = xyz_number(x, initial->name, x->fields[initial->first]);
+      initial_sum += charge;
+      has_initial_charges |= charge != 0;
+    }
     for (int c = 0; c < 3; c++) {
       atom->position[c] = unit.length * xyz_number(x, "the position", x->fields[position + c]);
       atom->force[c] = forces ? unit.forces * xyz_number(x, forces->name, x->fields[forces->first + c]) : NAN;
@@ -272,6 +313,7 @@ static void read_atoms(reader *r, state *s) {
     for (int c = 0; c < 3; c++) atom->force[c] = NAN;
   }
   if (r->keeps) end_extras(&keeper);
+  if (has_initial_charges) take_initial_charges(&r->frame, initial_sum);
   if (isdigit((unsigned char)*x->fields[species].text) && strcasecmp(s->species->name, "Z"))
     resolve_types(s, &r->frame);
 }

@@ -14,6 +14,11 @@ static const char *origin_of(const char *path, const struct stat *status, const 
 }
 
 /* Rank 0 packs it into the run folder, unless an earlier job has. */
+static bool is_same_file(const char *first, const char *second) {
+  struct stat a, b;
+  return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static void open_packed_copy(store *s, const train_settings *settings, const char *path,
                              const struct stat *status, int number) {
   const char *copy = text("%s/packed%d.h5", settings->out, number),
@@ -23,6 +28,9 @@ static void open_packed_copy(store *s, const train_settings *settings, const cha
     const bool exists = store_open(s, copy), is_fresh = exists && !strcmp(s->origin, origin);
     if (exists ? !*s->origin : !access(copy, F_OK))
       die("%s: it would be overwritten; choose another folder with --out", copy);
+    for (int k = 0; k < settings->data.count; k++)
+      if (is_same_file(copy, settings->data.at[k]))
+        die("%s: it is an input, and would be overwritten; choose another folder with --out", copy);
     if (exists) store_close(s);
     if (!is_fresh) store_pack(path, &settings->how, copy, origin);
   }

@@ -13,7 +13,7 @@ static void require_one_state(const preparation *p, bool takes_charge, bool take
     const double *range = k ? s->multiplicity : s->charge;
     if (range[1] - range[0] > 0.01 && !(k ? takes_spin : takes_charge))
       die("%s: the %s varies from %g to %g, which this model cannot take; use --model aimnet2, or frames of "
-          "one charge and spin",
+          "one charge and spin, or add --ignore-charge-and-spin",
           p->settings.data.at[0], k ? "multiplicity" : "total charge", range[0], range[1]);
   }
 }

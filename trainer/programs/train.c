@@ -143,6 +143,7 @@ static bool train_member(const preparation *p, int member) {
   const bool is_resumed = checkpoint_open(&earlier, t.folder);
   if (is_resumed) require_same_inputs(&earlier, p, t.folder);
   t.potential = is_resumed ? checkpoint_potential(&earlier) : starting_potential(p, t.seed);
+  if (is_resumed) require_own_model(t.folder, t.potential);
   if (!is_resumed) record_origin(t.potential, p, t.seed);
   trainer_start(&t);
   if (is_resumed) checkpoint_restore(&earlier, &t.state, t.trained.context);
