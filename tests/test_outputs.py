@@ -143,5 +143,7 @@ def test_training_keeps_what_a_user_put_into_its_folder():
     assert Path("run/best.mlip").read_bytes() == COPPER.read_bytes()
 
     os.rename("run/packed1.h5", "run/packed2.h5")
-    os.remove("run/checkpoint.h5")
+    for name in os.listdir("run"):
+        if name != "packed2.h5":
+            os.remove(f"run/{name}")
     assert "is an input" in message(mlip("train", "run/packed2.h5", "in.xyz", *train, check=False))

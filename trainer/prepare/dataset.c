@@ -13,12 +13,12 @@ static const char *origin_of(const char *path, const struct stat *status, const 
                         status->st_mtim.tv_nsec, reading_text(how)));
 }
 
-/* Rank 0 packs it into the run folder, unless an earlier job has. */
 static bool is_same_file(const char *first, const char *second) {
   struct stat a, b;
   return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+/* Rank 0 packs it into the run folder, unless an earlier job has. */
 static void open_packed_copy(store *s, const train_settings *settings, const char *path,
                              const struct stat *status, int number) {
   const char *copy = text("%s/packed%d.h5", settings->out, number),
