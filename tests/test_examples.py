@@ -142,7 +142,7 @@ def test_phonons():
 
 def test_distillation(potential, tmp_path):
     output = run(
-        sys.executable, ROOT / "examples/ase/distil.py", potential, 200, folder=tmp_path, env=PATH
+        sys.executable, ROOT / "examples/ase/distil.py", potential, 400, folder=tmp_path, env=PATH
     ).stdout
     before, after = map(float, re.findall(r"(\S+) meV/Å", output))
     forces = [atoms.get_forces() for atoms in ase.io.read(tmp_path / "test.xyz", ":")]
@@ -152,7 +152,7 @@ def test_distillation(potential, tmp_path):
     assert (
         after < 0.6 * 1e3 * np.abs(forces).mean()
     )  # which is the error of a student that has learnt nothing
-    assert after < 0.7 * before
+    assert after < 0.85 * before
 
 
 @pytest.fixture

@@ -29,6 +29,8 @@ def fit(folder, with_forces=True, ranks=1):
         "oh.xyz",
         "--preset",
         "fast",
+        "--batch-atoms",
+        12,
         "--epochs",
         60 if with_forces else 1,
         folder=folder,
