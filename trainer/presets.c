@@ -42,7 +42,7 @@ json_t *preset_settings(const train_settings *s, int n_elements) {
 /* Replay only holds a model at its own frames; elsewhere the noise of the steps moves it. So the steps are
  * short, and spare the radial functions and the read-outs, whose small weights act on all materials. */
 #define FROZEN_FOR_REPLAY "*@(radial|readout)"
-enum { SLOWER_FOR_TUNING = 4, SLOWER_FOR_REPLAY = 25 };
+enum { SLOWER_FOR_TUNING = 4, SLOWER_FOR_REPLAY = 32 };
 
 void fill_in_rates(train_settings *s) {
   const preset chosen = chosen_preset(s);
@@ -68,7 +68,7 @@ void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_element
   const double for_data = s->batch_atoms * floor(fmax(1, sqrt(n_atoms / 2e4)));
   const double batch = fmax(for_data, batch_for_ranks(s->batch_atoms, n_frames, n_atoms));
   const double longer = s->has.batch_atoms ? 1 : sqrt(batch / for_data);
-  const double shorter = s->replay.count ? 2 : s->init ? 3 : 1;
+  const double shorter = s->replay.count ? 1.5 : s->init ? 3 : 1;
   FILL_IN(s, batch_atoms, (int)batch);
   FILL_IN(s, epochs, scaled_epochs(longer * chosen_preset(s).epochs[n_elements > 1] / shorter, n_atoms));
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, 0.1 * s->epochs * n_atoms / s->batch_atoms));

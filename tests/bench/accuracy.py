@@ -2,8 +2,9 @@
 
 import ase.io
 import numpy as np
+from ase import Atoms
 from common import FOLDER, SEVENNET, by_preset, files_of, fitted, has_sevennet, maes, row, table
-from support import errors, mlip
+from support import errors, mlip, predict
 
 # The targets for the energy, in meV/atom or for molecules meV, and for the forces, in meV/Å.
 TARGETS = {
@@ -63,6 +64,14 @@ def uncertainty(data):
         )
 
 
+def labelled_by_sevennet(path):
+    bare, labelled = FOLDER / "bare.xyz", FOLDER / "by_parent.xyz"
+    frames = ase.io.read(path, ":")
+    ase.io.write(bare, [Atoms(each.numbers, each.positions, cell=each.cell, pbc=each.pbc) for each in frames])
+    mlip("eval", SEVENNET, bare, "-o", labelled)
+    return labelled
+
+
 def fine_tuning(data):
     """What is forgotten shows on the other material's test frames, against the parent's forces."""
     if not has_sevennet():
@@ -70,23 +79,17 @@ def fine_tuning(data):
     (si, si_test), (inp, inp_test) = files_of(data, "Si"), files_of(data, "InP")
     shape = "irreps=" + "128x0e+64x1e+32x2e " * 4 + "128x0e", "parity=none", "skip=shared"
     table("20 frames of", "SevenNet-0", "meV/atom", "meV/Å", "Moved on the other material, meV/Å")
-    for name, train, test, other, other_test in (
-        ("Si", si, si_test, inp, inp_test),
-        ("InP", inp, inp_test, si, si_test),
-    ):
-        few, replayed, held_out = (FOLDER / f"{name}_{part}.xyz" for part in ("few", "replayed", "other"))
-        for source, count, path in (train, 20, few), (other, 40, replayed):
-            frames = ase.io.read(source, ":")
-            ase.io.write(
-                path, [frames[k] for k in np.random.default_rng(1).choice(len(frames), count, replace=False)]
-            )
-        ase.io.write(FOLDER / "bare.xyz", [atoms.copy() for atoms in ase.io.read(other_test, ":")])
-        mlip("eval", SEVENNET, FOLDER / "bare.xyz", "--virial-key", "none", "-o", held_out)
+    for name, train, test, other_test in ("Si", si, si_test, inp_test), ("InP", inp, inp_test, si_test):
+        few = FOLDER / f"{name}_few.xyz"
+        frames = ase.io.read(train, ":")
+        ase.io.write(
+            few, [frames[k] for k in np.random.default_rng(1).choice(len(frames), 20, replace=False)]
+        )
+        held_out = labelled_by_sevennet(other_test)
         tuned = [few, "--init", SEVENNET, "--elements", "Si,In,P", "--valid-fraction", 0]
         runs = {
             "with refitted references": [*tuned, "--epochs", 1, "--learning-rate", 1e-12],
             "fine-tuned": tuned,
-            "fine-tuned with replay": [*tuned, "--replay", replayed],
             "from scratch": [
                 few,
                 "--model",
@@ -106,4 +109,27 @@ def fine_tuning(data):
             row(name, title, *(f"{error:.1f}" for error in maes(potential, test)), moved)
 
 
-SECTIONS = [presets, uncertainty, fine_tuning]
+def replay(data):
+    if not has_sevennet():
+        return
+    train, test = files_of(data, "Si")
+    few = FOLDER / "Si_eleventh.xyz"
+    ase.io.write(few, ase.io.read(train, "::11"))
+    options = "--init", SEVENNET, "--elements", "all", "--replay", data / "mattersim/mptrj_replay.xyz"
+    potential, _ = fitted("Si_replayed", few, *options)
+    moved = maes(potential, labelled_by_sevennet(data / "mattersim/mptrj_test.xyz"))[1]
+    table("SevenNet-0 on Si, with replay: meV/atom", "meV/Å", "Moved on MPtrj, meV/Å")
+    row(*(f"{error:.1f}" for error in (*maes(potential, test), moved)))
+
+
+def pressure(data):
+    test = data / "mattersim/alkali_test.xyz"
+    potential, _ = fitted("alkali", data / "mattersim/alkali_train.xyz")
+    frames = ase.io.read(test, ":")
+    true = [-atoms.get_stress()[:3].sum() for atoms in frames]
+    predicted = [-atoms.get_stress()[:3].sum() for atoms in predict(potential, frames, FOLDER)]
+    table("Compressed alkali compounds: meV/atom", "meV/Å", "Slope of predicted on true pressure")
+    row(*(f"{error:.1f}" for error in maes(potential, test)), f"{np.polyfit(true, predicted, 1)[0]:.2f}")
+
+
+SECTIONS = [presets, pressure, uncertainty, fine_tuning, replay]
