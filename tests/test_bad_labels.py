@@ -284,3 +284,23 @@ def test_one_volume_without_stress_is_said_everywhere(train, tmp_path, strain, h
     for text in output, deployed, (tmp_path / "run/report.html").read_text():
         assert ("pressures are unknown" in text) != knows
     assert Potential.load(tmp_path / "Cu.mlip").provenance.get("knows_pressure", True) == knows
+
+
+@pytest.mark.parametrize("cubic", [False, True])
+def test_an_equation_of_state_is_kept_whatever_its_cell(train, cubic):
+    frames = [by_emt(bulk("Cu", a=a, cubic=cubic)) for a in np.linspace(2.7, 5.5, 40)]
+    assert "Left out" not in train(frames).stdout
+
+
+def test_a_zero_energy_is_left_out_unless_it_is_the_origin(train, hot):
+    """Each frame has another volume, so none has peers."""
+    frames = copper(8, 0)
+    for atoms, a in zip(frames, np.geomspace(3.2, 4.8, 8), strict=True):
+        atoms.set_cell(np.diag([2, 2, 1]) * a, scale_atoms=True)
+    frames = list(map(by_emt, frames))
+    said = train([changed(frames[0], energy=0), *frames[1:]], out="failed").stdout
+    assert "(frame 1): its energy is exactly zero" in said
+
+    origin = hot[0].get_potential_energy()
+    relative = [changed(atoms, energy=atoms.get_potential_energy() - origin) for atoms in hot]
+    assert "Left out" not in train(relative).stdout

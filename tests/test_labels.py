@@ -1,5 +1,6 @@
 """What a file's labels mean: their names, units, signs, weights and masks."""
 
+import gzip
 import os
 import re
 import shutil
@@ -297,3 +298,9 @@ def test_a_state_means_the_same_as_in_ase(info, charges, cause):
     kept = ase.io.read("out.xyz")
     assert {key: kept.info[f"OLD_{key}"] for key in info} == info
     assert not charges or list(kept.arrays["OLD_initial_charges"]) == charges
+
+
+def test_a_gzipped_file_that_is_cut_short_is_named():
+    whole = gzip.compress("".join(frame(f"energy={-k}") for k in range(200)).encode())
+    Path("cut.xyz.gz").write_bytes(whole[: len(whole) // 2])
+    assert "unexpected end of file" in message(mlip("pack", "cut.xyz.gz", "-o", "out.h5", check=False))

@@ -15,7 +15,7 @@ static void refill(lines *l) {
   if (count < 0 && status == Z_ERRNO)
     die("%s: cannot read it: %s; give an extended XYZ file, or convert this with mlip-convert", l->path,
         strerror(errno));
-  if (count < 0 || (count == 0 && status))
+  if (count < 0 || status)
     die("%s: after line %ld, gzip says \"%s\"; copy the file again", l->path, l->number,
         strrchr(problem, ':') ? strrchr(problem, ':') + 2 : problem);
   if (memchr(l->buffer + kept, 0, count))

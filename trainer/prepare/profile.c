@@ -52,6 +52,8 @@ static void measure_geometry(const frame *f, const mlip_contact *contacts, profi
     p->contact_distance = c->nearest;
     p->contact_atom = atom;
   }
+  const double mean_energy = 2 * p->explained[ENERGY_SIZE] / MARGIN;
+  p->is_uniform = p->sizes[CONTACT_ENERGY] < 1.5 * mean_energy;
 }
 
 static void measure_solitude(const frame *f, const mlip_contact *contacts, profile *p) {

@@ -25,6 +25,7 @@ typedef struct {
   float push;                     /* the force label along CONTACT_FORCE; NaN if that atom has none */
   float contact_distance;         /* from that atom to its nearest neighbour */
   int32_t contact_atom;
+  bool is_uniform; /* all atoms have about the same repulsion */
 
   bool has_lone_atom; /* far from all others */
   float lone_force;   /* the largest label on such an atom, less what the charges of ions could explain */

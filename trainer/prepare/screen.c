@@ -30,7 +30,7 @@ static const struct {
 #define LONE_FORCE 1      /* eV/Å; no atom far from all others feels more */
 #define GAS_WEIGHT 0.05   /* its energy per atom would otherwise count as much as that of a whole cell */
 
-enum { LEAST_PEERS = 3, MOST_PEERS = 64, MOST_CANDIDATES = 2000, FEW_FRAMES = 4 };
+enum { LEAST_PEERS = 3, MOST_PEERS = 64, MOST_CANDIDATES = 2000, FEW_FRAMES = 4, LARGE_CELL = 32 };
 #define SCATTER 2654435761L /* a prime above any count, so its multiples visit all frames, far apart */
 
 /* Three quarters of the values are within `spread` of the median. */
@@ -46,7 +46,7 @@ typedef struct {
 } population;
 
 typedef struct {
-  enum { SOUND, WILD_LABEL, FALSE_CONTACT, FALSE_SOLITUDE } fault;
+  enum { SOUND, WILD_LABEL, ZERO_ENERGY, FALSE_CONTACT, FALSE_SOLITUDE } fault;
   size_kind label;
 } verdict;
 
@@ -158,7 +158,9 @@ static bool differs_from_peers(const population *all, const profile *p, size_kin
 static bool lacks_contact_energy(const population *all, const profile *p, int n_atoms) {
   profile found[MOST_PEERS] = {0};
   const population kin = like_frames(all, p, ENERGY_SIZE, are_kin, found);
-  const double most = n_atoms * (excess(&kin, p, ENERGY_SIZE) + 3 * kin.norms[ENERGY_SIZE].spread);
+  /* A compressed crystal is the same whatever its cell, so it counts as a large one. */
+  const int n_sharing = p->is_uniform && !is_dimer(p) ? MAX(n_atoms, LARGE_CELL) : n_atoms;
+  const double most = n_sharing * (excess(&kin, p, ENERGY_SIZE) + 3 * kin.norms[ENERGY_SIZE].spread);
   return kin.count >= LEAST_PEERS && stands_out(&kin, p, CONTACT_ENERGY, BONDED_ENERGY) &&
          most < SOFTEST_CORE * excess(&kin, p, CONTACT_ENERGY);
 }
@@ -175,10 +177,18 @@ static bool has_lone_atom(const population *all, const profile *p) {
   return p->has_lone_atom && all->norms[SPACING].median < DENSE_SPACING;
 }
 
+/* A failed calculation leaves exactly zero. So does a reference structure, but that is like the others, and
+ * so do atoms that are far apart. */
+static bool has_placeholder_energy(const population *all, const profile *p) {
+  return p->sizes[WHOLE_ENERGY] == 0 && fabs(excess(all, p, ENERGY_SIZE)) > limits[ENERGY_SIZE].least &&
+         !is_dimer(p) && !p->has_lone_atom;
+}
+
 static verdict judge(const population *all, const profile *p, int n_atoms) {
   for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++)
     if (is_unusual(all, p, kind) && (is_impossible(all, p, kind) || differs_from_peers(all, p, kind)))
       return (verdict){WILD_LABEL, kind};
+  if (has_placeholder_energy(all, p)) return (verdict){ZERO_ENERGY, 0};
   if (has_lone_atom(all, p) && p->lone_force > LONE_FORCE) return (verdict){FALSE_SOLITUDE, 0};
   return (verdict){has_false_contact(all, p, n_atoms) ? FALSE_CONTACT : SOUND, 0};
 }
@@ -187,6 +197,7 @@ static const char *reason_for(verdict v, const population *all, const profile *p
   if (v.fault == FALSE_CONTACT)
     return text("atom %d is %.2f Å from another, but the labels show no such repulsion", p->contact_atom + 1,
                 p->contact_distance);
+  if (v.fault == ZERO_ENERGY) return "its energy is exactly zero, as a failed calculation leaves it";
   if (v.fault == FALSE_SOLITUDE)
     return text("atom %d is far from all others, but has a large force", p->lone_atom + 1);
   const double size = v.label == ENERGY_SIZE ? excess(all, p, ENERGY_SIZE) : p->sizes[v.label];
