@@ -46,7 +46,8 @@ typedef struct {
 #define MLIP_MAX_ATOMIC_NUMBER 118
 int mlip_atomic_number(const char *symbol); /* in any letter case; 0 if there is no such element */
 const char *mlip_symbol(int atomic_number);
-double mlip_mass(int atomic_number); /* the standard atomic weight */
+double mlip_mass(int atomic_number);            /* the standard atomic weight */
+double mlip_covalent_radius(int atomic_number); /* in Å */
 
 /* ---- Potentials. A committee is several in one; what is asked of it here is its first member's. ---- */
 
@@ -248,6 +249,7 @@ typedef struct {
   double energy;            /* of all its pairs */
   double force[3], squeeze; /* the sum of the pairs' forces, and that of their sizes */
   int n_neighbours;
+  int nearest_atom; /* 0 if it has no neighbour */
 } mlip_contact;
 /* Fills in contacts[n_atoms]. Here the structure's elements are atomic numbers. */
 mlip_status mlip_contacts(const mlip_structure *structure, double cutoff, mlip_contact *contacts,

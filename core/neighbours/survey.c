@@ -105,6 +105,7 @@ static void find_contacts(arena *a, const mlip_structure *s, double cutoff, mlip
       const size_t site = near.list.neighbours[i][k];
       const int j = near.sites.site_atom[site];
       const double r = distance(a, &near.sites, i, site);
+      if (r < contacts[i].nearest) contacts[i].nearest_atom = j;
       contacts[i].nearest = MIN(contacts[i].nearest, r);
       if (r < REPULSION_REACH)
         add_repulsion(&contacts[i], s->elements[i] * s->elements[j], screening[i] + screening[j], r,

@@ -3,7 +3,6 @@
 #include "prepare/quantile.h"
 
 #define MOST_SCATTER 0.7
-#define MOST_CHANCE 1e-4 /* that unrelated numbers agree so well */
 
 typedef struct {
   products *at;
@@ -33,7 +32,7 @@ static double chance_of(double scatter, long n, int n_components) {
 
 /* Of the observations with the larger predictions, in which the scout's error counts least. If those are
  * single numbers they must vary, or they may all be the same step from one kind of frame to another. */
-static ratio consensus(observations all, int n_components) {
+static ratio consensus(observations all, int n_components, double most_chance) {
   enum { FEW = 10 };
   double *values = NEW(double, all.count);
   for (long k = 0; k < all.count; k++) values[k] = sqrt(all.at[k].pp);
@@ -47,17 +46,17 @@ static ratio consensus(observations all, int n_components) {
   const double scatter = quantile(values, n, 0.75);
   free(values);
   free(all.at);
-  const bool is_decided = scatter < MOST_SCATTER && chance_of(scatter, n, n_components) < MOST_CHANCE &&
+  const bool is_decided = scatter < MOST_SCATTER && chance_of(scatter, n, n_components) < most_chance &&
                           (n_components > 1 || do_vary);
   return (ratio){is_decided ? median : NAN, scatter};
 }
 
 /* A force of a symmetric or relaxed frame is too small for the scout to learn. */
-static ratio teacher_ratio(sample s) {
+static ratio teacher_ratio(sample s, double most_chance) {
   observations all = {0};
   for (const specimen *x = s.at; x < s.at + s.count; x++)
     if (factor_of(x->taught)) observe(&all, x->taught);
-  const ratio found = consensus(all, 3);
+  const ratio found = consensus(all, 3, most_chance);
   for (specimen *x = s.at; x < s.at + s.count; x++)
     x->is_understood = log_distance(factor_of(x->taught), found.factor) < log(2);
   return found;
@@ -70,7 +69,7 @@ static bool starts_run(const specimen *x, int length) {
 
 /* Forces hardly show how the energy changes with the volume. So where that differs, a frame is compared with
  * the line through the frames on either side of it, and not just with the next. */
-static ratio energy_ratio(sample s, label teacher) {
+static ratio energy_ratio(sample s, label teacher, double most_chance) {
   observations all = {0};
   for (const specimen *x = s.at; x < s.at + s.count; x++) {
     if (!starts_run(x, 2)) continue;
@@ -87,7 +86,7 @@ static ratio energy_ratio(sample s, label teacher) {
     observe(&all, sums);
     x++;
   }
-  return consensus(all, 1);
+  return consensus(all, 1, most_chance);
 }
 
 static double shear(const double virial[6], int c) {
@@ -96,7 +95,7 @@ static double shear(const double virial[6], int c) {
 
 /* Pressures may be offset, in the labels and in the scout. So a frame counts by its difference from the next,
  * or by its shear. */
-static ratio virial_ratio(sample s) {
+static ratio virial_ratio(sample s, double most_chance) {
   observations all = {0};
   for (const specimen *x = s.at; x < s.at + s.count; x++) {
     if (!x->is_understood) continue;
@@ -111,13 +110,13 @@ static ratio virial_ratio(sample s) {
     observe(&all, sums);
     x += is_pair;
   }
-  return consensus(all, 2);
+  return consensus(all, 2, most_chance);
 }
 
-ratios compare(sample s, label teacher) {
+ratios compare(sample s, label teacher, double most_chance) {
   ratios found;
-  found.teacher = teacher_ratio(s);
-  found.energy = energy_ratio(s, teacher);
-  found.virial = virial_ratio(s);
+  found.teacher = teacher_ratio(s, most_chance);
+  found.energy = energy_ratio(s, teacher, most_chance);
+  found.virial = virial_ratio(s, most_chance);
   return found;
 }

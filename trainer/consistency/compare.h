@@ -13,5 +13,6 @@ typedef struct {
   ratio teacher, energy, virial;
 } ratios;
 
-/* Also marks the specimens that are understood, since the others do not count. */
-ratios compare(sample s, label teacher);
+/* Also marks the specimens that are understood, since the others do not count. A factor is only given if
+ * unrelated numbers agree as well with less than `most_chance`. */
+ratios compare(sample s, label teacher, double most_chance);

@@ -1,6 +1,9 @@
 #include "consistency/remedy.h"
 
+#include "data/reader.h"
+
 #define USUAL_FORCE 0.7 /* eV/Å; training data is mostly within a factor of 2.5 of it */
+#define RIVAL_COST 6    /* a guess that costs less than this more than the best is named too */
 #define MOST_MISFIT 9   /* three standard deviations, squared */
 
 /* By label: the option, then its values. The first of those stands for leaving it as it is. */
@@ -50,8 +53,16 @@ static double misfit_of(const guess *g, const finding *found) {
   return squares - sum * sum / weights;
 }
 
-/* Among guesses that fit, the likeliest changes few labels, with few options, and leaves forces of a usual
- * size. */
+/* Whether both labels get a new unit, and not from the same unit of energy. */
+static bool is_mixed(const guess *g, label a, label b) {
+  const char *first = g->names[a];
+  const char *second = g->names[b];
+  if (!is_changed(g, a) || !is_changed(g, b) || !strchr(second, '/')) return false;
+  return strncmp(first, second, strcspn(first, "/"));
+}
+
+/* Among guesses that fit, the likeliest changes few labels, with few options and one system of units, and
+ * leaves forces of a usual size. More programs write Hartree than Ry. */
 static double cost_of(const guess *g, const finding *found) {
   double cost = g->misfit;
   if (!isnan(found->force_size))
@@ -59,28 +70,50 @@ static double cost_of(const guess *g, const finding *found) {
   for (label which = 0; which < N_COMPARED; which++) {
     if (found->has_label[which] && is_changed(g, which) && !found->standard) cost += 3;
     if (*g->names[which]) cost += 0.1;
+    for (label other = which + 1; other < N_COMPARED; other++) cost += 6 * is_mixed(g, which, other);
   }
+  if (!strcmp(g->names[ENERGY], "Ry")) cost += 1;
   return cost;
 }
 
-static guess best_guess(const finding *found, const reading *how) {
+static guess best_guess(const finding *found, const reading *how, const char *energy) {
   guess best = {.cost = INFINITY};
-  for (const char *const *energy = unit_names[ENERGY]; *energy; energy++)
-    for (const char *const *forces = unit_names[FORCES]; *forces; forces++)
-      for (const char *const *stress = unit_names[VIRIAL]; *stress; stress++) {
-        guess g = {.names = {*energy, *forces, *stress}};
-        work_out_changes(&g, found, how);
-        g.misfit = misfit_of(&g, found);
-        g.cost = cost_of(&g, found);
-        if (g.cost < best.cost) best = g;
-      }
+  for (const char *const *forces = unit_names[FORCES]; *forces; forces++)
+    for (const char *const *stress = unit_names[VIRIAL]; *stress; stress++) {
+      guess g = {.names = {energy, *forces, *stress}};
+      work_out_changes(&g, found, how);
+      g.misfit = misfit_of(&g, found);
+      g.cost = cost_of(&g, found);
+      if (g.cost < best.cost) best = g;
+    }
   return best;
+}
+
+static int by_cost(const void *a, const void *b) {
+  const double difference = ((const guess *)a)->cost - ((const guess *)b)->cost;
+  return (difference > 0) - (difference < 0);
+}
+
+/* The best for each unit of energy, the likeliest first. Returns their number. */
+static int rank_guesses(const finding *found, const reading *how, guess *guesses) {
+  int n = 0;
+  for (; unit_names[ENERGY][n]; n++) guesses[n] = best_guess(found, how, unit_names[ENERGY][n]);
+  qsort(guesses, n, sizeof *guesses, by_cost);
+  return n;
+}
+
+/* Ratios say nothing of a factor that all labels share. */
+static bool is_rival(const guess *g, const guess *best) {
+  for (label which = 0; which < N_COMPARED; which++)
+    if (is_changed(g, which) && !is_changed(best, which)) return false;
+  return is_changed(g, ENERGY) && g->misfit < MOST_MISFIT && g->cost < best->cost + RIVAL_COST;
 }
 
 /* The sign of the energies is the least likely to be wrong, and that of the virials the most. */
 static bool is_flipped(const finding *found, label which) {
   if (found->standard) return found->factors[which] < 0;
-  return found->factors[which] * found->factors[is_known(found, ENERGY) ? ENERGY : FORCES] < 0;
+  if (is_known(found, ENERGY)) return found->factors[which] * found->factors[ENERGY] < 0;
+  return found->factors[which] * found->factors[FORCES] * (found->is_unstable ? -1 : 1) < 0;
 }
 
 static const char *sign_flag(const finding *found, const reading *how, label which) {
@@ -126,6 +159,8 @@ static label odd_one_out(const finding *found) {
 }
 
 static const char *conflict_of(const finding *found, label culprit) {
+  if (culprit == FORCES && found->is_unstable && !found->standard)
+    return "its forces drive displaced atoms on, instead of back";
   label witness = culprit;
   for (label which = 0; which < N_COMPARED; which++)
     if (is_known(found, which) && distance(found, which, culprit) > distance(found, witness, culprit) + 0.3)
@@ -141,25 +176,42 @@ static const char *joined(const char *list, const char *between, const char *ite
   return list ? text("%s%s%s", list, between, item) : item;
 }
 
+static const char *flags_of(const guess *g, const finding *found, const reading *how) {
+  const char *flags = NULL;
+  for (label which = 0; which < N_COMPARED; which++) {
+    if (*g->names[which]) flags = joined(flags, " ", text("--%s %s", unit_options[which], g->names[which]));
+    if (is_flipped(found, which)) flags = joined(flags, " ", sign_flag(found, how, which));
+  }
+  return flags;
+}
+
 diagnosis diagnose(const finding *found, const reading *how) {
-  const guess g = best_guess(found, how);
+  guess guesses[COUNT(unit_names[ENERGY])];
+  const int n_guesses = rank_guesses(found, how, guesses);
+  const guess g = guesses[0];
   diagnosis d = {.culprit = odd_one_out(found)};
   const bool is_explained = g.misfit < MOST_MISFIT && !is_flipped(found, ENERGY);
   for (label which = 0; which < N_COMPARED && is_explained; which++) {
     const bool has_wrong_unit = is_known(found, which) && is_changed(&g, which);
     if (!d.cause && (has_wrong_unit || is_flipped(found, which))) d.culprit = which;
-    if (*g.names[which]) d.flags = joined(d.flags, " ", text("--%s %s", unit_options[which], g.names[which]));
     if (has_wrong_unit)
       d.cause = joined(d.cause, " and ",
                        text("%s in another unit, by a factor of %s", plural(found, which),
                             factor_text(fmax(g.changes[which], 1 / g.changes[which]))));
     if (!is_flipped(found, which)) continue;
-    d.flags = joined(d.flags, " ", sign_flag(found, how, which));
     d.cause = joined(d.cause, " and ",
                      which == FORCES ? "gradients, which have the opposite sign, in place of forces"
                                      : text("%s of the opposite sign", plural(found, which)));
   }
-  if (!d.cause) d.flags = NULL;
+  if (d.cause) d.flags = flags_of(&g, found, how);
+  for (int k = 1; k < n_guesses && d.cause; k++)
+    if (is_rival(&guesses[k], &g))
+      d.other_flags = joined(d.other_flags, ", or ", flags_of(&guesses[k], found, how));
   d.conflict = conflict_of(found, d.culprit);
   return d;
+}
+
+const char *where_to_give(const char *path, int n_files) {
+  if (is_packed(path)) return " (to mlip-pack, when you pack the source of this file again)";
+  return n_files > 1 ? " (to mlip-pack, if this file alone needs it)" : "";
 }

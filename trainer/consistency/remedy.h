@@ -9,6 +9,7 @@ typedef struct {
   double factors[N_COMPARED], scatters[N_COMPARED];
   const char *standard; /* another file, against which that shared factor is 1; or NULL */
   double force_size;    /* the labels' root mean square, or NaN */
+  bool is_unstable;     /* the forces drive bonded atoms on when they are displaced, and not back */
   bool has_label[N_COMPARED];
   bool reads_stress; /* and not a virial */
 } finding;
@@ -16,7 +17,10 @@ typedef struct {
 typedef struct {
   const char *conflict;      /* such as "the forces are -1 times what the energies imply" */
   const char *cause, *flags; /* both NULL if no options explain it */
+  const char *other_flags;   /* that explain it as well, or NULL */
   label culprit;
 } diagnosis;
 
 diagnosis diagnose(const finding *found, const reading *how);
+/* What to say after the options that mend this file, one of `n_files`. */
+const char *where_to_give(const char *path, int n_files);

@@ -39,8 +39,8 @@ static void draw_from(sample *s, frame_set part, double atoms) {
   }
 }
 
-sample draw_sample(const dataset *data, double atoms) {
-  const frame_set all = joined_sets(data->sets[TRAIN], data->sets[VALID]);
+sample draw_sample(const dataset *data, frame_set frames, double atoms) {
+  const frame_set all = joined_sets(frames, (frame_set){frames.at, 0});
   long count = 0;
   for (long k = 0; k < all.count; k++)
     if (!all.at[k].is_extreme && all.at[k].n_atoms < atoms) all.at[count++] = all.at[k];

@@ -142,6 +142,26 @@ static void fit_scout(scout *sc, double work, uint64_t seed) {
   }
 }
 
+/* δ·(F(x) - F(x + δ)) for a random δ, which is about δ² times the trace of the Hessian. `forces` are F(x).
+ * It spoils the lesson. */
+static double shake(scout *sc, const lesson *l, const double *forces, uint64_t seed) {
+  const double step = 0.02; /* Å */
+  double *positions = (double *)l->structure.positions;
+  double *shifts = NEW(double, l->n_labels);
+  double stiffness = 0;
+  for (size_t k = 0; k < l->n_labels; k++) {
+    shifts[k] = random_bits(&seed) & 1 ? step : -step;
+    positions[k] += shifts[k];
+    stiffness += shifts[k] * forces[k];
+  }
+  double energy = 0;
+  double virial[6] = {0};
+  const double *shaken = predict(sc, l, &energy, virial);
+  for (size_t k = 0; k < l->n_labels; k++) stiffness -= shifts[k] * shaken[k];
+  free(shifts);
+  return stiffness;
+}
+
 static void free_scout(scout *sc) {
   for (lesson *l = sc->lessons; l < sc->lessons + sc->count; l++) {
     free((void *)l->structure.positions);
@@ -178,6 +198,7 @@ bool send_scout(const dataset *data, sample s, label teacher, double work, int s
       const double *values = predict(&sc, l, &s.at[k].predicted.energy, s.at[k].predicted.virial);
       s.at[k].taught = (products){0};
       for (size_t c = 0; c < l->n_labels; c++) add_product(&s.at[k].taught, l->labels[c], values[c]);
+      s.at[k].stiffness = teacher == FORCES ? shake(&sc, l, values, seed + k) : NAN;
     }
   }
   free_scout(&sc);

@@ -15,7 +15,9 @@ typedef struct {
   struct {
     double energy, virial[6];
   } label, predicted;
-  products taught;    /* of the label that the scout was fitted to */
+  products taught; /* of the label that the scout was fitted to */
+  double
+      stiffness; /* how the predicted forces resist a small shake; the truth does, where atoms are bonded */
   bool is_understood; /* the scout has learned that label */
 } specimen;
 
@@ -26,7 +28,7 @@ typedef struct {
 
 /* sample.c: as many frames as have about this many atoms, from every file, and with like frames side by side.
  * The caller frees a sample. */
-sample draw_sample(const dataset *data, double atoms);
+sample draw_sample(const dataset *data, frame_set frames, double atoms);
 void note_labels(const dataset *data, sample s, bool uses_energies, bool uses_virials);
 sample subsample(sample s, bool (*is_wanted)(const specimen *x, int source), int source);
 

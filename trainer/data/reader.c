@@ -37,7 +37,7 @@ void choose_given_keys(reader *r, bool (*has_key)(const reader *r, label which, 
   }
 }
 
-static bool is_packed(const char *path) {
+bool is_packed(const char *path) {
   store s;
   if (!store_open(&s, path)) return false;
   store_close(&s);

@@ -21,6 +21,8 @@ typedef struct reader {
   void *state;
 } reader;
 
+/* Whether it is one of mlip's own data sets, whose units and signs no option changes. */
+bool is_packed(const char *path);
 /* To be called once with all the files that a command will read. Dies if an option fits none of them. */
 void check_reading(const reading *how, words paths);
 

@@ -212,16 +212,24 @@ static void prepare_new(preparation *p) {
   fit_references(&p->data, s, NULL);
 }
 
+static void check_labels(preparation *p, const train_settings *settings) {
+  const bool checks = !settings->trusts_labels && !settings->is_resumed && !ranks.rank;
+  const frame_set unscreened = joined_sets(p->data.sets[TRAIN], p->data.sets[VALID]);
+  if (checks) require_angstroms(&p->data, unscreened, &settings->how);
+  ranks_wait();
+  screen_frames(&p->data, settings->trusts_labels, &p->screened);
+  if (checks) require_consistent_labels(&p->data, settings, unscreened, &p->screened);
+  ranks_wait();
+  report_screening(&p->screened);
+  free(unscreened.at);
+}
+
 void prepare(preparation *p, const train_settings *settings) {
   *p = (preparation){.settings = *settings};
   dataset_open(&p->data, settings);
   p->digests = dataset_digests(&p->data, false);
   take_census(&p->data, settings, &p->stats);
-  screen_frames(&p->data, settings->trusts_labels, &p->screened);
-  if (!settings->trusts_labels && !settings->is_resumed && !ranks.rank)
-    require_consistent_labels(&p->data, settings);
-  ranks_wait();
-  report_screening(&p->screened);
+  check_labels(p, settings);
   summarise(&p->data, settings, &p->stats);
   report_duplicates(&p->data);
   if (!settings->valid.count) hold_out(&p->data, settings, &p->stats);

@@ -1,0 +1,66 @@
+/* Positions in bohr that are read as Å leave no atom a bond, and give every atom one when converted. */
+#include "consistency/bonds.h"
+#include "consistency/consistency.h"
+#include "consistency/remedy.h"
+
+#define BOHR 0.529177
+#define HARDLY_ANY 0.1
+#define MOST 0.75
+#define PULL (-0.3)   /* a correlation of the forces with the repulsion */
+#define DIMER_BOX 500 /* Å³ */
+enum { MOST_FRAMES = 32 };
+
+static bool has_one_element(const frame *f) {
+  for (int atom = 1; atom < f->about.n_atoms; atom++)
+    if (f->atoms[atom].number != f->atoms->number) return false;
+  return true;
+}
+
+/* In a gas or an expanded crystal, atoms pull at each other. Without forces, only a pressure rules that out,
+ * or that the frame is a molecule of several elements. */
+static bool may_be_expanded(const frame *f, double push) {
+  if (!isnan(push)) return push < PULL;
+  if (!f->about.periodic) return has_one_element(f);
+  return !(f->about.virial[0] + f->about.virial[1] + f->about.virial[2] > 0);
+}
+
+/* Dimers may be at any distance. */
+static bool is_in_bohr(const dataset *data, frame_set file) {
+  const long n_drawn = MIN(file.count, MOST_FRAMES);
+  double n_frames = 0;
+  double n_bonded = 0;
+  double n_bonded_if_bohr = 0;
+  double n_expanded = 0;
+  for (long k = 0; k < n_drawn && n_bonded < HARDLY_ANY * n_drawn; k++) {
+    const frame *f = dataset_peek(data, &file.at[k * file.count / n_drawn]);
+    if (f->about.n_atoms <= 2 && !(f->about.periodic && volume_of(&f->about) < DIMER_BOX)) continue;
+    const bonds as_read = bonds_of(f, 1);
+    if (isnan(as_read.share)) continue;
+    n_frames++;
+    n_bonded += as_read.share;
+    if (as_read.share > MOST) continue;
+    const bonds converted = bonds_of(f, BOHR);
+    n_bonded_if_bohr += converted.share;
+    n_expanded += may_be_expanded(f, converted.push);
+  }
+  return n_bonded < HARDLY_ANY * n_frames && n_bonded_if_bohr > MOST * n_frames &&
+         n_expanded < MOST * n_frames;
+}
+
+static _Noreturn void refuse(const dataset *data, const char *path) {
+  die("%s: hardly any of its atoms has a neighbour within a bond's length: the likely cause is positions in "
+      "bohr; give --length-unit bohr%s, with --energy-unit Hartree if all is in atomic units, or with "
+      "--forces-unit eV/A --stress-unit eV/A^3 if only the positions are; or confirm --length-unit angstrom",
+      path, where_to_give(path, data->n_sources));
+}
+
+void require_angstroms(const dataset *data, frame_set unscreened, const reading *how) {
+  const bool declares_angstrom = how->declares_length_unit && units_of(how).length == 1;
+  const entry *end = unscreened.at + unscreened.count;
+  for (frame_set file = {unscreened.at, 0}; file.at < end && !declares_angstrom; file.at += file.count) {
+    file.count = 1;
+    while (file.at + file.count < end && file.at[file.count].source == file.at->source) file.count++;
+    const char *path = data->sources[file.at->source].store.path;
+    if (is_in_bohr(data, file) && (!how->declares_length_unit || is_packed(path))) refuse(data, path);
+  }
+}
