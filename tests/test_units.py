@@ -7,7 +7,7 @@ import pytest
 from ase import Atoms, units
 from ase.build import bulk, molecule
 from ase.calculators.lj import LennardJones
-from support import message, mlip
+from support import POTENTIALS, message, mlip
 from test_bad_labels import QUICK, by_emt, changed, copper, hot, labelled, scaled, train  # noqa: F401
 
 # ruff: noqa: F811
@@ -87,6 +87,14 @@ def test_reversed_forces_show_in_a_few_frames_and_the_rest_is_said_to_be_uncheck
     assert flags.startswith("--forces-are-gradients")
     assert "Unchecked" in train(hot[:5]).stdout
     assert "Unchecked" not in train(hot, out="many").stdout
+
+
+def test_a_parent_shows_reversed_forces_in_two_frames(train, hot):
+    options = "--init", POTENTIALS / "Cu.mlip", "--epochs", 1
+    frames = scaled(hot[:2], forces=-1)
+    line = message(train(frames, options=options, check=False))
+    assert "the reverse of those of" in line and "give --forces-are-gradients," in line
+    train(frames, options=[*options, "--forces-are-gradients"])
 
 
 def test_the_advice_for_packed_data_is_to_pack_its_source_again(train, hot, tmp_path):

@@ -28,24 +28,6 @@ static bool lacks_forces(const specimen *x, int source) {
 
 /* ---- One file against another ---- */
 
-/* Symmetric frames have few different forces, with which a scout can agree by chance. */
-static bool has_many_forces(const frame *f) {
-  enum { MANY = 16 };
-  long seen[MANY];
-  int n = 0;
-  double largest = 0;
-  for (int k = 0; k < 3 * f->about.n_atoms; k++) largest = fmax(largest, fabs(f->atoms[k / 3].force[k % 3]));
-  for (int k = 0; k < 3 * f->about.n_atoms && n < MANY; k++) {
-    const double share = fabs(f->atoms[k / 3].force[k % 3]) / largest;
-    if (isnan(share)) continue;
-    const long size = lround(100 * share);
-    int at = 0;
-    while (at < n && seen[at] != size) at++;
-    if (at == n) seen[n++] = size;
-  }
-  return n == MANY;
-}
-
 static void mark_elements(const frame *f, bool has_number[N_NUMBERS]) {
   for (int atom = 0; atom < f->about.n_atoms; atom++) has_number[f->atoms[atom].number] = true;
 }

@@ -10,3 +10,6 @@ void require_angstroms(const dataset *data, frame_set unscreened, const reading 
 /* Dies if the labels clearly contradict each other, and says so if the data cannot tell. */
 void require_consistent_labels(const dataset *data, const train_settings *settings, frame_set unscreened,
                                const screening *screened);
+/* parent.c: dies if the forces of a file are the reverse of those that the potential of --init predicts. */
+void require_forces_like_parent(const dataset *data, const train_settings *settings,
+                                const mlip_potential *parent);

@@ -2,6 +2,7 @@
 #include "consistency/bonds.h"
 #include "consistency/consistency.h"
 #include "consistency/remedy.h"
+#include "consistency/scout.h"
 
 #define BOHR 0.529177
 #define HARDLY_ANY 0.1
@@ -56,10 +57,8 @@ static _Noreturn void refuse(const dataset *data, const char *path) {
 
 void require_angstroms(const dataset *data, frame_set unscreened, const reading *how) {
   const bool declares_angstrom = how->declares_length_unit && units_of(how).length == 1;
-  const entry *end = unscreened.at + unscreened.count;
-  for (frame_set file = {unscreened.at, 0}; file.at < end && !declares_angstrom; file.at += file.count) {
-    file.count = 1;
-    while (file.at + file.count < end && file.at[file.count].source == file.at->source) file.count++;
+  while (unscreened.count && !declares_angstrom) {
+    const frame_set file = next_file(&unscreened);
     const char *path = data->sources[file.at->source].store.path;
     if (is_in_bohr(data, file) && (!how->declares_length_unit || is_packed(path))) refuse(data, path);
   }

@@ -116,9 +116,12 @@ static bool is_flipped(const finding *found, label which) {
   return found->factors[which] * found->factors[FORCES] * (found->is_unstable ? -1 : 1) < 0;
 }
 
+const char *gradients_flag(const reading *how) {
+  return how->forces_are_gradients ? "--forces-are-gradients=false" : "--forces-are-gradients";
+}
+
 static const char *sign_flag(const finding *found, const reading *how, label which) {
-  if (which == FORCES)
-    return how->forces_are_gradients ? "--forces-are-gradients=false" : "--forces-are-gradients";
+  if (which == FORCES) return gradients_flag(how);
   if (found->reads_stress) return how->stress_sign ? "--stress-sign ase" : "--stress-sign vasp";
   return how->virial_sign ? "--virial-sign minus" : "--virial-sign plus";
 }

@@ -22,5 +22,6 @@ typedef struct {
 } diagnosis;
 
 diagnosis diagnose(const finding *found, const reading *how);
+const char *gradients_flag(const reading *how); /* that reverses the forces */
 /* What to say after the options that mend this file, one of `n_files`. */
 const char *where_to_give(const char *path, int n_files);

@@ -80,3 +80,28 @@ sample subsample(sample s, bool (*is_wanted)(const specimen *x, int source), int
   }
   return part;
 }
+
+bool has_many_forces(const frame *f) {
+  enum { MANY = 16 };
+  long seen[MANY];
+  int n = 0;
+  double largest = 0;
+  for (int k = 0; k < 3 * f->about.n_atoms; k++) largest = fmax(largest, fabs(f->atoms[k / 3].force[k % 3]));
+  for (int k = 0; k < 3 * f->about.n_atoms && n < MANY; k++) {
+    const double share = fabs(f->atoms[k / 3].force[k % 3]) / largest;
+    if (isnan(share)) continue;
+    const long size = lround(100 * share);
+    int at = 0;
+    while (at < n && seen[at] != size) at++;
+    if (at == n) seen[n++] = size;
+  }
+  return n == MANY;
+}
+
+frame_set next_file(frame_set *rest) {
+  frame_set file = {rest->at, 0};
+  while (file.count < rest->count && file.at[file.count].source == file.at->source) file.count++;
+  rest->at += file.count;
+  rest->count -= file.count;
+  return file;
+}

@@ -31,6 +31,10 @@ typedef struct {
 sample draw_sample(const dataset *data, frame_set frames, double atoms);
 void note_labels(const dataset *data, sample s, bool uses_energies, bool uses_virials);
 sample subsample(sample s, bool (*is_wanted)(const specimen *x, int source), int source);
+/* Symmetric frames have few different forces, with which a scout can agree by chance. */
+bool has_many_forces(const frame *f);
+/* Takes the first frames off `rest`, as far as they are from one file. */
+frame_set next_file(frame_set *rest);
 
 /* Fits a scout to the FORCES or the VIRIAL, in steps that have `work` atoms in all, and fills in the
  * specimens. Returns false if there is nothing to fit. */

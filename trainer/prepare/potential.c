@@ -70,6 +70,10 @@ static void add_distances(json_t *model, const statistics *s, double cutoff, con
   free(ordinary);
 }
 
+static bool checks_labels(const train_settings *settings) {
+  return !settings->trusts_labels && !settings->is_resumed && !ranks.rank;
+}
+
 /* ---- Fine-tuning ---- */
 
 static void choose_parent_elements(preparation *p, const mlip_potential *whole) {
@@ -154,6 +158,8 @@ static void prepare_parent(preparation *p) {
   p->parent = derived(whole, fine_tuning_changes(whole, p), p);
   const double cutoff = mlip_number_setting(p->parent, "r_max", 0);
   survey_distances(&p->data, s, cutoff);
+  if (checks_labels(&p->settings)) require_forces_like_parent(&p->data, &p->settings, p->parent);
+  ranks_wait();
 
   mlip_options options = p->settings.device;
   options.no_forces = !p->settings.replay.count;
@@ -212,13 +218,12 @@ static void prepare_new(preparation *p) {
   fit_references(&p->data, s, NULL);
 }
 
-static void check_labels(preparation *p, const train_settings *settings) {
-  const bool checks = !settings->trusts_labels && !settings->is_resumed && !ranks.rank;
+static void vet_labels(preparation *p, const train_settings *settings) {
   const frame_set unscreened = joined_sets(p->data.sets[TRAIN], p->data.sets[VALID]);
-  if (checks) require_angstroms(&p->data, unscreened, &settings->how);
+  if (checks_labels(settings)) require_angstroms(&p->data, unscreened, &settings->how);
   ranks_wait();
   screen_frames(&p->data, settings->trusts_labels, &p->screened);
-  if (checks) require_consistent_labels(&p->data, settings, unscreened, &p->screened);
+  if (checks_labels(settings)) require_consistent_labels(&p->data, settings, unscreened, &p->screened);
   ranks_wait();
   report_screening(&p->screened);
   free(unscreened.at);
@@ -229,7 +234,7 @@ void prepare(preparation *p, const train_settings *settings) {
   dataset_open(&p->data, settings);
   p->digests = dataset_digests(&p->data, false);
   take_census(&p->data, settings, &p->stats);
-  check_labels(p, settings);
+  vet_labels(p, settings);
   summarise(&p->data, settings, &p->stats);
   report_duplicates(&p->data);
   if (!settings->valid.count) hold_out(&p->data, settings, &p->stats);
