@@ -202,7 +202,7 @@ static bool investigate(inquiry *q, double work, int seed, double most_chance) {
 static _Noreturn void refuse(const inquiry *q) {
   const exhibit *guilty = &q->guilty;
   const char *path = q->data->sources[guilty->source == ALL_FILES ? 0 : guilty->source].store.path;
-  const diagnosis d = diagnose(&guilty->found, is_packed(path) ? &(reading){0} : &q->settings->how);
+  const diagnosis d = diagnose(&guilty->found, reading_of(path, &q->settings->how));
   const char *key = d.culprit == VIRIAL && guilty->found.reads_stress ? "stress" : LABEL_NAMES[d.culprit];
   const char *advice = text("check their sign and unit, or ignore them with --%s-key none", key);
   if (d.flags)

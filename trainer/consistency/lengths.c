@@ -60,6 +60,6 @@ void require_angstroms(const dataset *data, frame_set unscreened, const reading 
   while (unscreened.count && !declares_angstrom) {
     const frame_set file = next_file(&unscreened);
     const char *path = data->sources[file.at->source].store.path;
-    if (is_in_bohr(data, file) && (!how->declares_length_unit || is_packed(path))) refuse(data, path);
+    if (is_in_bohr(data, file) && !reading_of(path, how)->declares_length_unit) refuse(data, path);
   }
 }

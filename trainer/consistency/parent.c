@@ -43,7 +43,7 @@ void require_forces_like_parent(const dataset *data, const train_settings *setti
     die("%s: its forces are the reverse of those of %s: the likely cause is gradients in place of forces; "
         "give "
         "%s%s, and check the sign of any stresses; or train regardless with --trust-labels",
-        path, settings->init, gradients_flag(is_packed(path) ? &(reading){0} : &settings->how),
+        path, settings->init, gradients_flag(reading_of(path, &settings->how)),
         where_to_give(path, data->n_sources));
   }
   free(all.at);

@@ -189,7 +189,7 @@ static const char *flags_of(const guess *g, const finding *found, const reading 
 }
 
 diagnosis diagnose(const finding *found, const reading *how) {
-  guess guesses[COUNT(unit_names[ENERGY])];
+  guess guesses[COUNT(unit_names[ENERGY])] = {0};
   const int n_guesses = rank_guesses(found, how, guesses);
   const guess g = guesses[0];
   diagnosis d = {.culprit = odd_one_out(found)};
@@ -212,6 +212,11 @@ diagnosis diagnose(const finding *found, const reading *how) {
       d.other_flags = joined(d.other_flags, ", or ", flags_of(&guesses[k], found, how));
   d.conflict = conflict_of(found, d.culprit);
   return d;
+}
+
+const reading *reading_of(const char *path, const reading *how) {
+  static const reading none;
+  return is_packed(path) ? &none : how;
 }
 
 const char *where_to_give(const char *path, int n_files) {

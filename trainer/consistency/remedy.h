@@ -23,5 +23,7 @@ typedef struct {
 
 diagnosis diagnose(const finding *found, const reading *how);
 const char *gradients_flag(const reading *how); /* that reverses the forces */
+/* The options that apply to this file: none, if it is packed. */
+const reading *reading_of(const char *path, const reading *how);
 /* What to say after the options that mend this file, one of `n_files`. */
 const char *where_to_give(const char *path, int n_files);
