@@ -48,7 +48,7 @@ def choose_dispersion(potential: Potential, choice: Any) -> Dispersion | None:
     if not isinstance(choice, str) and choice not in (True, False):
         raise MLIPError(f"dispersion is {choice!r}; use 'auto', True, False or a functional such as 'pbe'")
     own = potential.settings.get("dispersion_functional")
-    if not choice or (choice == "auto" and own is None):
+    if choice in (False, 0) or (choice == "auto" and own is None):
         return None
     changes = {} if choice in (True, "auto") else {"dispersion_functional": choice}
     if own is None and not changes:
