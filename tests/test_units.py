@@ -115,8 +115,9 @@ def test_hartree_and_rydberg_are_both_named(train, hot):
     assert sorted(named) == ["Hartree", "Ry"] and line.count("--energy-unit") == 2
 
 
-def test_frames_that_a_wrong_unit_makes_wild_are_not_just_left_out(train):
-    frames = copper(8, 7, rattle=0.02) + copper(8, 8, rattle=0.25) + copper(8, 9, rattle=0.02)
+@pytest.mark.parametrize("n_calm, n_hot, rattle", [(13, 9, 0.2), (14, 8, 0.15)])
+def test_frames_that_a_wrong_unit_makes_wild_are_not_just_left_out(train, n_calm, n_hot, rattle):
+    frames = copper(n_calm, 7, rattle=0.04) + copper(n_hot, 8, rattle=rattle)
     line = message(train(scaled(frames, energy=units.mol / units.kJ), check=False))
     assert "give --energy-unit kJ/mol --forces-unit eV/A" in line
 

@@ -12,7 +12,7 @@
 #define PASSES 8          /* over the sample, at least */
 #define MOST_CHANCE 1e-4  /* that unrelated numbers agree so well */
 #define HINT_CHANCE 0.06  /* likewise, if that only leads to a second opinion */
-#define SUSPECT_SHARE 0.1 /* of the frames, if they are wild */
+#define SUSPECT_SHARE 0.1 /* of the frames, if they are wild or extreme */
 #define MOST_WILD_SHARE 0.25
 
 enum { ALL_FILES = -1, LEAST_FRAMES = 8, FEW_WILD = 4 };
@@ -219,12 +219,14 @@ static void require_no_contradiction(inquiry *q, double work) {
     refuse(q);
 }
 
-/* Labels in a wrong unit look wild, and without those frames the rest may be too few to show it. */
+/* Labels in a wrong unit look wild or extreme, and without those frames the rest may be too few to show it.
+ */
 static void require_few_wild(inquiry q, frame_set unscreened, const screening *screened, double work) {
-  if (screened->n_left_out <= FEW_WILD || screened->n_left_out < SUSPECT_SHARE * unscreened.count) return;
+  if (!screened->n_left_out || screened->n_left_out + screened->n_extreme < SUSPECT_SHARE * unscreened.count)
+    return;
   q.frames = unscreened;
   require_no_contradiction(&q, work);
-  if (screened->n_left_out < MOST_WILD_SHARE * unscreened.count) return;
+  if (screened->n_left_out <= FEW_WILD || screened->n_left_out < MOST_WILD_SHARE * unscreened.count) return;
   /* The run stops in any case, so a hint is worth more work and needs less proof. */
   if (investigate(&q, MOST_WORK, 1, HINT_CHANCE)) refuse(&q);
   die("%s: %s, and %ld of the %ld frames are as wild; check --energy-unit, --forces-unit and --stress-unit "
