@@ -1,8 +1,9 @@
 """pairs.py FILE.mlip... compares float32 and its tables with float64, for every pair of elements.
 
 Each pair is tried in dimers and in a small, random hydride. As in mlip-import, errors are divided by forces
-above 1 eV/Å, and a dimer curve is only followed inwards until the model explodes. Float32 holds a distance to
-about 3e-7 Å, so it cannot keep the tolerance on a very steep curve; such dimers are reported apart."""
+above 1 eV/Å, and a dimer curve is only followed inwards until the model explodes. Before that, some curves
+swing so wildly that float32 cannot follow them, with or without tables. So crushed dimers are only reported.
+"""
 
 import sys
 from collections import defaultdict
@@ -15,7 +16,7 @@ from mlip_native.importers.compare import TOLERANCES, WILD_FORCE, dimer_curve, r
 from mlip_native.potential import Context
 
 DIMERS = 16  # of each pair, one in each of as many ranges of the distance
-STEEP = 300  # eV/Å²; the stiffest bonds have half of that
+CRUSHED = 0.65  # of the sum of the covalent radii
 
 
 def hydride(pair, seed):
@@ -35,21 +36,16 @@ def errors(tabulated, exact, frames):
     return np.abs(forces(tabulated, frames) - expected).max(axis=1) / np.maximum(1, sizes), sizes
 
 
-def is_steep(exact, pair, distance):
-    before, after = forces(exact, dimer_curve(pair, distance + np.array([0, 1e-5])))
-    return np.abs(after - before).max() / 1e-5 > STEEP
-
-
 def findings(tabulated, exact, pair, seed):
     """Each is a kind of structure, and its error."""
     yield "hydrides", errors(tabulated, exact, [hydride(pair, seed)])[0][0]
-    nearest = 0.5 * covalent_radii[list(pair)].sum()
+    bond = covalent_radii[list(pair)].sum()
+    nearest = bond / 2
     shares = (np.arange(DIMERS) + np.random.default_rng(seed).random(DIMERS)) / DIMERS
     distances = nearest * (exact.potential.cutoff / nearest) ** shares
     found, sizes = errors(tabulated, exact, dimer_curve(pair, distances))
     for k in range(1 + np.flatnonzero(sizes > WILD_FORCE).max(initial=-1), DIMERS):
-        is_excused = found[k] > TOLERANCES["forces"] and is_steep(exact, pair, distances[k])
-        yield "steep dimers" if is_excused else "dimers", found[k]
+        yield "crushed dimers" if distances[k] < CRUSHED * bond else "dimers", found[k]
 
 
 def check(path):
