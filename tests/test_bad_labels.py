@@ -209,8 +209,9 @@ def test_a_wild_charge_is_left_out(train, hot):
 
 @pytest.mark.filterwarnings("ignore:.*closer than any")
 def test_true_close_contacts_are_learned_at_little_cost(train, tmp_path):
-    """The labels are those of a potential whose wall is whole."""
-    teacher = MLIPCalculator(POTENTIALS / "Cu.mlip")
+    """The labels are those of a potential whose wall is plain ZBL."""
+    Potential.load(POTENTIALS / "Cu.mlip").derive(wall=None).save(tmp_path / "teacher.mlip")
+    teacher = MLIPCalculator(tmp_path / "teacher.mlip")
 
     def taught(frames):
         results = zip(frames, teacher.calculate_many(frames), strict=True)
