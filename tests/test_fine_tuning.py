@@ -16,9 +16,9 @@ def tune(potential, data, tmp_path):
     for atoms in frames:
         results = atoms.calc.results
         results |= {
-            "energy": 1.2 * results["energy"] + 640,
-            "forces": 1.2 * results["forces"],
-            "stress": 1.2 * results["stress"],
+            "energy": 1.4 * results["energy"] + 640,
+            "forces": 1.4 * results["forces"],
+            "stress": 1.4 * results["stress"],
         }
     ase.io.write(tmp_path / "new.xyz", frames[::2])
     ase.io.write(tmp_path / "new_test.xyz", frames[1::2])
