@@ -29,12 +29,15 @@ def test_training_follows_the_cpu(data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "shard, precision", [("optimizer", "tf32"), ("gradients", "bf16"), ("weights", "fp16")]
+    "shard, precision, optimizer",
+    [("optimizer", "tf32", "soap"), ("gradients", "bf16", "adamw"), ("weights", "fp16", "adamw")],
 )
-def test_a_run_moves_from_the_cpu_to_two_gpus(data, tmp_path, shard, precision):
+def test_a_run_moves_from_the_cpu_to_two_gpus(data, tmp_path, shard, precision, optimizer):
+    """SOAP would amplify the coarser roundings until the result depended on the processor."""
     options = [
         data / "test.xyz",
-        *"--preset fast --cutoff 4 --epochs 4 --batch-atoms 128 --learning-rate 0.01".split(),
+        *"--preset fast --cutoff 4 --epochs 4 --batch-atoms 128 --learning-rate 0.002".split(),
+        f"--optimizer={optimizer}",
     ]
     mlip("train", *options, "-o", "cpu", folder=tmp_path)
     assert (
