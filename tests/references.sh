@@ -18,7 +18,7 @@ within() { # ENVIRONMENT SCRIPT...
     "$folder/$1/bin/python" -m pip install --quiet 'torch<2.16' "${wanted[@]}"
     touch "$folder/$1/ready"
   fi
-  OMP_NUM_THREADS=1 PYTHONPATH=plugin/ase:tests/parity "$folder/$1/bin/python" "${@:2}"
+  OMP_NUM_THREADS=1 PYTHONPATH=plugin/python:tests/parity "$folder/$1/bin/python" "${@:2}"
 }
 
 others=(sevennet nequip allegro schnet painn aimnet2)

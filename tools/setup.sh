@@ -57,7 +57,7 @@ export OMPI_MCA_btl=\${OMPI_MCA_btl-self,sm}
 export PRTE_MCA_rmaps_default_mapping_policy=\${PRTE_MCA_rmaps_default_mapping_policy-:oversubscribe}
 export LAMMPS_POTENTIALS=\${LAMMPS_POTENTIALS-$(printf %q "$deps/lammps/potentials:$PWD/potentials")}
 export LD_LIBRARY_PATH=$(printf %q "$PWD/build/lib")\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}
-export PYTHONPATH=$(printf %q "$PWD/plugin/ase")\${PYTHONPATH:+:\$PYTHONPATH}
+export PYTHONPATH=$(printf %q "$PWD/plugin/python")\${PYTHONPATH:+:\$PYTHONPATH}
 exec $(printf %q "$deps/env/bin/$program") "\$@"
 LAUNCHER
   chmod +x "$deps/bin/$program"

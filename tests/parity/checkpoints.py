@@ -141,7 +141,7 @@ def aimnet():
 
 def main(families):
     warnings.simplefilter("ignore")
-    os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "plugin/ase")
+    os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "plugin/python")
     for family in families:
         torch.manual_seed(0)
         with tempfile.TemporaryDirectory() as folder:
