@@ -26,7 +26,8 @@ static mlip_status add_members(mlip_context *c, const job *work, mlip_results re
   list_results(&results, n_structures, n, means, sizes);
   list_results(&own, n_structures, n, values, sizes);
   for (int k = 0; k < N_AVERAGED; next += sizes[k++])
-    if (*means[k]) *values[k] = next;
+    if (*means[k])
+      *values[k] = next;
   if (c->options.first_member) {
     memcpy(next, results.forces, 3 * n * sizeof(double));
     results = (mlip_results){.forces = next, .force_spread = results.force_spread};
@@ -35,7 +36,8 @@ static mlip_status add_members(mlip_context *c, const job *work, mlip_results re
   int count = 1;
   for (mlip_context *member = c->next; member; member = member->next) {
     mlip_status status = evaluate_member(member, work, &own, error);
-    if (status) return status;
+    if (status)
+      return status;
     count++;
     for (int k = 0; k < N_AVERAGED; k++)
       for (size_t at = 0; *means[k] && at < sizes[k]; at++) {
@@ -52,16 +54,21 @@ static mlip_status add_members(mlip_context *c, const job *work, mlip_results re
 
 static mlip_status evaluate(mlip_context *c, const job *work, const mlip_results *results,
                             mlip_error *error) {
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
   if (!results->energy || (results->force_spread && !results->forces) ||
       (results->moments && !c->options.moments))
     fail(&c->arena, MLIP_BAD_ARGUMENT,
          "results need room for the energy; a spread needs the forces, and moments their option");
   mlip_status status = evaluate_member(c, work, results, error);
-  if (status) return status;
-  if (results->force_spread) memset(results->force_spread, 0, c->n_atoms * sizeof(double));
-  if (!c->next || (c->options.first_member && !results->force_spread)) return MLIP_OK;
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (status)
+    return status;
+  if (results->force_spread)
+    memset(results->force_spread, 0, c->n_atoms * sizeof(double));
+  if (!c->next || (c->options.first_member && !results->force_spread))
+    return MLIP_OK;
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
   return add_members(c, work, *results, error);
 }
 
@@ -79,6 +86,7 @@ mlip_status mlip_compute_domain(mlip_context *c, const double *positions, const 
 mlip_status mlip_set_domain(mlip_context *c, const mlip_domain *d, const double *positions,
                             mlip_error *error) {
   mlip_status status = MLIP_OK;
-  for (; c && !status; c = c->next) status = set_member_domain(c, d, positions, error);
+  for (; c && !status; c = c->next)
+    status = set_member_domain(c, d, positions, error);
   return status;
 }

@@ -17,14 +17,16 @@ static void copy_weights(mlip_context *c) {
   const algebra *device = c->backend->algebra;
   real *weights = c->backend->weights(c->engine);
   device->copy(c->engine, weights, p->weights, p->graph->n_weights * sizeof(real));
-  if (c->tables) tables_write(c->tables, device, c->engine, weights);
+  if (c->tables)
+    tables_write(c->tables, device, c->engine, weights);
   arena_free(&c->table_memory);
   c->backend->refresh(c->engine);
   c->revision = p->revision;
 }
 
 static void destroy_engine(mlip_context *c) {
-  if (c->engine) c->backend->destroy(c->engine);
+  if (c->engine)
+    c->backend->destroy(c->engine);
   arena_free(&c->engine_memory);
   arena_free(&c->table_memory);
   c->engine = NULL;
@@ -40,13 +42,15 @@ static void create_engine(mlip_context *c) {
   const graph *model = options->training ? p->graph : p->exact;
   if (!options->training && sizeof(real) == sizeof(float) && mlip_number_setting(p, "tables", 0) != 0)
     c->tables = tables_fit(a, &c->table_memory, model, p->weights);
-  if (c->tables) model = graph_with_tables(a, c->tables);
+  if (c->tables)
+    model = graph_with_tables(a, c->tables);
   const graph *g = graph_derive(a, model, options);
   const size_t budget = options->training ? SIZE_MAX : MAX(g->budget, c->backend->budget);
   c->plan = plan_graph(a, g, budget, sharding_of(options->optimiser));
   c->costs = costs_of(c->plan);
   c->backend->create(a, c->plan, options, &c->engine);
-  if (!options->training) copy_weights(c);
+  if (!options->training)
+    copy_weights(c);
   c->is_ready = true;
 }
 
@@ -55,8 +59,10 @@ bool has_stale_weights(const mlip_context *c) {
 }
 
 void update_weights(mlip_context *c) {
-  if (c->optimiser) optimiser_publish(c->optimiser);
-  if (c->is_ready && !has_stale_weights(c)) return;
+  if (c->optimiser)
+    optimiser_publish(c->optimiser);
+  if (c->is_ready && !has_stale_weights(c))
+    return;
   if (c->is_ready && (!c->tables || tables_refit(&c->table_memory, c->tables, c->potential->weights))) {
     copy_weights(c);
   } else {
@@ -86,8 +92,10 @@ static void set_up(mlip_context *c, const mlip_potential *potential, const mlip_
 
 /* A context that cannot give plain results is vouched for by one that can. */
 static mlip_status check_device(mlip_context *c, const mlip_options *options, mlip_error *error) {
-  if (!mlip_on_gpu(c)) return MLIP_OK;
-  if (!options->precision && !c->plan->shares_gradients) return check_against_cpu(c, error);
+  if (!mlip_on_gpu(c))
+    return MLIP_OK;
+  if (!options->precision && !c->plan->shares_gradients)
+    return check_against_cpu(c, error);
   mlip_options plain = *options;
   plain.precision = MLIP_FULL, plain.optimiser = NULL;
   mlip_context *twin;
@@ -98,12 +106,16 @@ static mlip_status check_device(mlip_context *c, const mlip_options *options, ml
 
 static mlip_status open_context(mlip_context *c, const mlip_potential *potential, const mlip_options *options,
                                 mlip_error *error) {
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
   set_up(c, potential, options);
   mlip_status status = check_device(c, options, error);
-  if (status) return status;
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
-  if (options->optimiser) c->optimiser = optimiser_new(c, options->optimiser);
+  if (status)
+    return status;
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
+  if (options->optimiser)
+    c->optimiser = optimiser_new(c, options->optimiser);
   return potential->next ? mlip_context_create(potential->next, options, &c->next, error) : MLIP_OK;
 }
 
@@ -112,24 +124,33 @@ mlip_status mlip_context_create(const mlip_potential *potential, const mlip_opti
   mlip_context *c = calloc(1, sizeof *c);
   mlip_status status =
       c ? open_context(c, potential, options ? options : &(mlip_options){0}, error) : report_no_memory(error);
-  if (status) mlip_context_free(c);
+  if (status)
+    mlip_context_free(c);
   *context = status ? NULL : c;
   return status;
 }
 
 void mlip_context_free(mlip_context *c) {
-  if (!c) return;
+  if (!c)
+    return;
   mlip_context_free(c->next);
-  if (c->optimiser) optimiser_abandon(c->optimiser);
+  if (c->optimiser)
+    optimiser_abandon(c->optimiser);
   destroy_engine(c);
   arena_free(&c->arena);
   free(c);
 }
 
-const char *mlip_device(const mlip_context *c) { return c->device; }
-bool mlip_on_gpu(const mlip_context *c) { return c->backend != &cpu_backend; }
+const char *mlip_device(const mlip_context *c) {
+  return c->device;
+}
+bool mlip_on_gpu(const mlip_context *c) {
+  return c->backend != &cpu_backend;
+}
 size_t mlip_memory(const mlip_context *c) {
   return c ? c->arena.bytes + c->engine_memory.bytes + mlip_memory(c->next) : 0;
 }
 
-mlip_costs mlip_cost(const mlip_context *c) { return c->costs; }
+mlip_costs mlip_cost(const mlip_context *c) {
+  return c->costs;
+}

@@ -7,12 +7,14 @@
 
 mlip_potential *potential_new(void) {
   mlip_potential *p = calloc(1, sizeof *p);
-  if (p) *p = (mlip_potential){.provenance = "{}", .revision = 1, .json = json_array()};
+  if (p)
+    *p = (mlip_potential){.provenance = "{}", .revision = 1, .json = json_array()};
   return p;
 }
 
 void mlip_potential_free(mlip_potential *p) {
-  if (!p) return;
+  if (!p)
+    return;
   mlip_potential_free(p->next);
   json_decref(p->json);
   arena_free(&p->arena);
@@ -26,15 +28,18 @@ mlip_status potential_abandon(mlip_potential *p, mlip_error *error) {
 }
 
 static json_t *own(mlip_potential *p, json_t *value) {
-  if (json_array_append_new(p->json, value)) fail(&p->arena, MLIP_NO_MEMORY, "out of memory");
+  if (json_array_append_new(p->json, value))
+    fail(&p->arena, MLIP_NO_MEMORY, "out of memory");
   return value;
 }
 
 json_t *potential_parse(mlip_potential *p, const char *text, size_t size, const char *what) {
   json_error_t problem;
   json_t *value = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
-  if (!value) fail(&p->arena, MLIP_BAD_ARGUMENT, "%s: bad JSON at byte %d", what, problem.position);
-  if (!json_is_object(own(p, value))) fail(&p->arena, MLIP_BAD_ARGUMENT, "%s: not a JSON object", what);
+  if (!value)
+    fail(&p->arena, MLIP_BAD_ARGUMENT, "%s: bad JSON at byte %d", what, problem.position);
+  if (!json_is_object(own(p, value)))
+    fail(&p->arena, MLIP_BAD_ARGUMENT, "%s: not a JSON object", what);
   return value;
 }
 
@@ -44,19 +49,23 @@ void potential_adopt(mlip_potential *p, const graph *g) {
   p->weights = NEW(&p->arena, real, g->n_weights);
   p->parameters = NEW(&p->arena, const tensor *, g->n_tensors);
   for (const tensor *t = g->tensors; t < g->tensors + g->n_tensors; t++)
-    if (t->role == ROLE_PARAMETER) p->parameters[p->n_parameters++] = t;
+    if (t->role == ROLE_PARAMETER)
+      p->parameters[p->n_parameters++] = t;
 }
 
 void potential_define(mlip_potential *p, const char *model, const json_t *given, const int *atomic_numbers,
                       int n_elements) {
   arena *a = &p->arena;
-  if (n_elements < 1) fail(a, MLIP_BAD_ARGUMENT, "a potential needs at least one element");
+  if (n_elements < 1)
+    fail(a, MLIP_BAD_ARGUMENT, "a potential needs at least one element");
   p->atomic_numbers = NEW(a, int, n_elements);
   for (int k = 0; k < n_elements; k++) {
     int z = p->atomic_numbers[k] = atomic_numbers[k];
-    if (z < 1 || z > MLIP_MAX_ATOMIC_NUMBER) fail(a, MLIP_BAD_ARGUMENT, "%d is no atomic number", z);
+    if (z < 1 || z > MLIP_MAX_ATOMIC_NUMBER)
+      fail(a, MLIP_BAD_ARGUMENT, "%d is no atomic number", z);
     for (int earlier = 0; earlier < k; earlier++)
-      if (atomic_numbers[earlier] == z) fail(a, MLIP_BAD_ARGUMENT, "%s is listed twice", mlip_symbol(z));
+      if (atomic_numbers[earlier] == z)
+        fail(a, MLIP_BAD_ARGUMENT, "%s is listed twice", mlip_symbol(z));
     p->element_list = k ? arena_printf(a, "%s %s", p->element_list, mlip_symbol(z)) : mlip_symbol(z);
   }
 
@@ -94,8 +103,10 @@ mlip_status mlip_create(const char *model, const char *settings_json, const int 
                         mlip_error *error) {
   mlip_potential *p = potential_new();
   *potential = NULL;
-  if (!p) return report_no_memory(error);
-  if (FAILED(&p->arena)) return potential_abandon(p, error);
+  if (!p)
+    return report_no_memory(error);
+  if (FAILED(&p->arena))
+    return potential_abandon(p, error);
   potential_define(p, model, potential_parse(p, settings_json, strlen(settings_json), "the settings"),
                    atomic_numbers, n_elements);
   check_dispersion(&p->arena, p->used);
@@ -107,25 +118,48 @@ mlip_status mlip_create(const char *model, const char *settings_json, const int 
 double mlip_cutoff(const mlip_potential *p) {
   return p->next ? fmax(reach_of(p->graph), mlip_cutoff(p->next)) : reach_of(p->graph);
 }
-int mlip_element_count(const mlip_potential *p) { return p->graph->n_elements; }
-int mlip_element_number(const mlip_potential *p, int element) { return p->atomic_numbers[element]; }
-const char *mlip_element_list(const mlip_potential *p) { return p->element_list; }
-const double *mlip_reference_energies(const mlip_potential *p) { return p->reference_energies; }
-const char *mlip_model(const mlip_potential *p) { return p->model; }
-const char *mlip_settings(const mlip_potential *p) { return p->settings; }
-const char *mlip_provenance(const mlip_potential *p) { return p->provenance; }
-int mlip_parameter_count(const mlip_potential *p) { return p->n_parameters; }
-size_t mlip_weight_count(const mlip_potential *p) { return p->graph->n_weights; }
-const mlip_real *mlip_weights(const mlip_potential *p) { return p->weights; }
+int mlip_element_count(const mlip_potential *p) {
+  return p->graph->n_elements;
+}
+int mlip_element_number(const mlip_potential *p, int element) {
+  return p->atomic_numbers[element];
+}
+const char *mlip_element_list(const mlip_potential *p) {
+  return p->element_list;
+}
+const double *mlip_reference_energies(const mlip_potential *p) {
+  return p->reference_energies;
+}
+const char *mlip_model(const mlip_potential *p) {
+  return p->model;
+}
+const char *mlip_settings(const mlip_potential *p) {
+  return p->settings;
+}
+const char *mlip_provenance(const mlip_potential *p) {
+  return p->provenance;
+}
+int mlip_parameter_count(const mlip_potential *p) {
+  return p->n_parameters;
+}
+size_t mlip_weight_count(const mlip_potential *p) {
+  return p->graph->n_weights;
+}
+const mlip_real *mlip_weights(const mlip_potential *p) {
+  return p->weights;
+}
 
 const char *mlip_text_setting(const mlip_potential *p, const char *name) {
   return json_string_value(json_object_get(p->used, name));
 }
-bool mlip_has_charges(const mlip_potential *p) { return p->graph->has_charges; }
+bool mlip_has_charges(const mlip_potential *p) {
+  return p->graph->has_charges;
+}
 
 double mlip_number_setting(const mlip_potential *p, const char *name, int index) {
   const json_t *value = json_object_get(p->used, name);
-  if (json_is_array(value)) value = json_array_get(value, index);
+  if (json_is_array(value))
+    value = json_array_get(value, index);
   return json_is_number(value)    ? json_number_value(value)
          : json_is_boolean(value) ? json_is_true(value)
                                   : NAN;
@@ -133,7 +167,8 @@ double mlip_number_setting(const mlip_potential *p, const char *name, int index)
 
 int mlip_element_index(const mlip_potential *p, int atomic_number) {
   for (int k = 0; k < p->graph->n_elements; k++)
-    if (p->atomic_numbers[k] == atomic_number) return k;
+    if (p->atomic_numbers[k] == atomic_number)
+      return k;
   return -1;
 }
 
@@ -158,7 +193,8 @@ void potential_set_provenance(mlip_potential *p, const char *json) {
 }
 
 mlip_status mlip_set_provenance(mlip_potential *p, const char *json, mlip_error *error) {
-  if (FAILED(&p->arena)) return arena_report(&p->arena, error);
+  if (FAILED(&p->arena))
+    return arena_report(&p->arena, error);
   potential_set_provenance(p, json);
   return MLIP_OK;
 }

@@ -32,4 +32,6 @@ mlip_status potential_abandon(mlip_potential *p, mlip_error *error);
 /* Parses a JSON object that the potential then owns. `what` names it in the error. */
 json_t *potential_parse(mlip_potential *p, const char *text, size_t size, const char *what);
 
-static inline double reach_of(const graph *g) { return MAX(g->cutoff, g->far_cutoff); }
+static inline double reach_of(const graph *g) {
+  return MAX(g->cutoff, g->far_cutoff);
+}

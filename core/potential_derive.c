@@ -25,7 +25,8 @@ static const tensor *ancestor_of(mlip_potential *p, const mlip_potential *parent
     for (int k = 0; k < parent->n_parameters; k++) {
       const tensor *old = parent->parameters[k];
       size_t length = strlen(old->name);
-      if (strncmp(old->name, t->name, length) || strcmp(t->name + length, pass ? ".replay" : "")) continue;
+      if (strncmp(old->name, t->name, length) || strcmp(t->name + length, pass ? ".replay" : ""))
+        continue;
       if (old->width == t->width && old->columns == t->columns && (t->per_element || old->rows == t->rows))
         return old;
     }
@@ -50,7 +51,8 @@ static void inherit(mlip_potential *p, const mlip_potential *parent, const char 
   check_dispersion(&p->arena, p->used);
 
   potential_set_provenance(p, parent->provenance);
-  for (int k = 0; k < n; k++) p->reference_energies[k] = parent->reference_energies[kept[k]];
+  for (int k = 0; k < n; k++)
+    p->reference_energies[k] = parent->reference_energies[kept[k]];
   for (int k = 0; k < p->n_parameters; k++) {
     const tensor *t = p->parameters[k], *old = ancestor_of(p, parent, t);
     for (size_t row = 0; row < (size_t)t->rows; row++)
@@ -64,8 +66,10 @@ mlip_status mlip_derive(const mlip_potential *parent, const char *changes, const
                         int n_elements, mlip_potential **potential, mlip_error *error) {
   mlip_potential *p = potential_new();
   *potential = NULL;
-  if (!p) return report_no_memory(error);
-  if (FAILED(&p->arena)) return potential_abandon(p, error);
+  if (!p)
+    return report_no_memory(error);
+  if (FAILED(&p->arena))
+    return potential_abandon(p, error);
   inherit(p, parent, changes ? changes : "{}", n_elements ? atomic_numbers : parent->atomic_numbers,
           n_elements ? n_elements : parent->graph->n_elements);
   mlip_status status = parent->next
@@ -80,7 +84,8 @@ mlip_status mlip_derive(const mlip_potential *parent, const char *changes, const
 
 mlip_status mlip_join(mlip_potential *committee, mlip_potential *member, mlip_error *error) {
   arena *a = &committee->arena;
-  if (FAILED(a)) return arena_report(a, error);
+  if (FAILED(a))
+    return arena_report(a, error);
   if (strcmp(committee->element_list, member->element_list))
     fail(a, MLIP_BAD_ARGUMENT, "members of a committee need the same elements, not %.200s and %.200s",
          committee->element_list, member->element_list);
@@ -90,9 +95,12 @@ mlip_status mlip_join(mlip_potential *committee, mlip_potential *member, mlip_er
     fail(a, MLIP_BAD_ARGUMENT,
          "members of a committee must all have the same dispersion correction, or none");
   mlip_potential **end = &committee->next;
-  while (*end) end = &(*end)->next;
+  while (*end)
+    end = &(*end)->next;
   *end = member;
   return MLIP_OK;
 }
 
-int mlip_member_count(const mlip_potential *p) { return p ? 1 + mlip_member_count(p->next) : 0; }
+int mlip_member_count(const mlip_potential *p) {
+  return p ? 1 + mlip_member_count(p->next) : 0;
+}

@@ -28,7 +28,8 @@ static uint64_t hash_metadata(json_t *metadata) {
   const char *key;
   json_t *value;
   json_object_foreach(metadata, key, value) {
-    if (strcmp(key, "checksum")) sum += hash_entry(key, json_string_value(value), json_string_length(value));
+    if (strcmp(key, "checksum"))
+      sum += hash_entry(key, json_string_value(value), json_string_length(value));
   }
   return sum;
 }
@@ -69,7 +70,8 @@ static char *header_text(const mlip_potential *first) {
       json_pack("{s:s, s:o, s:s, s:s}", "format", FORMAT, "format_version",
                 json_sprintf("%d", FORMAT_VERSION), "elements", first->element_list, "units", UNITS);
   writer w = {.header = json_pack("{s:o}", "__metadata__", metadata)};
-  if (!w.header) return NULL;
+  if (!w.header)
+    return NULL;
   int member = 0, n = first->graph->n_elements;
   for (const mlip_potential *p = first; p; p = p->next, member++) {
     const char *const entries[][2] = {
@@ -113,7 +115,8 @@ static bool write_file(const mlip_potential *first, const char *path) {
 
 mlip_status mlip_save(const mlip_potential *p, const char *path, mlip_error *error) {
   arena a = {0};
-  if (FAILED(&a)) return arena_report(&a, error);
+  if (FAILED(&a))
+    return arena_report(&a, error);
   if (!write_file(p, path))
     fail(&a, MLIP_BAD_FILE, "%s: cannot write it: %s; check the folder and its free space", path,
          strerror(errno));
@@ -140,7 +143,8 @@ static void read_bytes(reader *r, uint64_t start, uint64_t size, void *to) {
 
 static const char *metadata_text(const reader *r, const char *key) {
   const char *text = json_string_value(json_object_get(r->metadata, key));
-  if (!text) fail(&r->p->arena, MLIP_BAD_FILE, "corrupt: its header lacks \"%s\"" COPY_AGAIN, key);
+  if (!text)
+    fail(&r->p->arena, MLIP_BAD_FILE, "corrupt: its header lacks \"%s\"" COPY_AGAIN, key);
   return text;
 }
 
@@ -157,7 +161,8 @@ static void read_header(reader *r) {
     uint64_t size;
     char brace;
   } start = {0};
-  if (r->file_size >= sizeof start) read_bytes(r, 0, sizeof start, &start);
+  if (r->file_size >= sizeof start)
+    read_bytes(r, 0, sizeof start, &start);
   if (start.brace != '{' || start.size > MAX_HEADER)
     fail(a, MLIP_BAD_FILE, "not an mlip potential; %s",
          starts_like_pytorch((const unsigned char *)&start)
@@ -195,7 +200,8 @@ static const double *read_tensor(reader *r, const char *name, size_t count, aren
   r->hash += hash_entry(name, raw, size);
   for (size_t k = 0; k < count; k++) {
     values[k] = size == 8 * count ? ((double *)raw)[k] : ((float *)raw)[k];
-    if (!isfinite(values[k])) fail(a, MLIP_BAD_FILE, "corrupt: the tensor %s is not finite" COPY_AGAIN, name);
+    if (!isfinite(values[k]))
+      fail(a, MLIP_BAD_FILE, "corrupt: the tensor %s is not finite" COPY_AGAIN, name);
   }
   return values;
 }
@@ -213,7 +219,8 @@ static void read_member(reader *r, mlip_potential *p, int member, const int *ato
     const tensor *t = p->parameters[k];
     size_t count = (size_t)t->rows * t->width;
     const double *values = read_tensor(r, name_in(member, t->name).text, count, temporary, &buffer);
-    for (size_t w = 0; w < count; w++) p->weights[t->offset + w] = (real)values[w];
+    for (size_t w = 0; w < count; w++)
+      p->weights[t->offset + w] = (real)values[w];
   }
   arena_free(temporary);
 }
@@ -229,7 +236,8 @@ static void read_potential(reader *r) {
   mlip_potential *last = r->p;
   for (int member = 1; member < MAX_MEMBERS && json_object_get(r->metadata, name_in(member, "model").text);
        member++) {
-    if (!(last = last->next = potential_new())) fail(a, MLIP_NO_MEMORY, "out of memory");
+    if (!(last = last->next = potential_new()))
+      fail(a, MLIP_NO_MEMORY, "out of memory");
     last->arena.parent = a;
     read_member(r, last, member, atomic_numbers, n);
     last->arena.parent = NULL;
@@ -243,15 +251,18 @@ static mlip_status blame_file(mlip_potential *p, const char *path, mlip_error *e
   const mlip_error cause = p->arena.error;
   const char *remedy = p->arena.status == MLIP_BAD_ARGUMENT ? "; deploy it again, or upgrade mlip" : "";
   snprintf(p->arena.error.message, sizeof cause.message, "%.200s: %.260s%s", path, cause.message, remedy);
-  if (p->arena.status == MLIP_BAD_ARGUMENT) p->arena.status = MLIP_BAD_FILE;
+  if (p->arena.status == MLIP_BAD_ARGUMENT)
+    p->arena.status = MLIP_BAD_FILE;
   return potential_abandon(p, error);
 }
 
 static mlip_status load_stream(FILE *stream, int open_error, const char *path, mlip_potential **potential,
                                mlip_error *error) {
   mlip_potential *p = potential_new();
-  if (!p) return report_no_memory(error);
-  if (FAILED(&p->arena)) return blame_file(p, path, error);
+  if (!p)
+    return report_no_memory(error);
+  if (FAILED(&p->arena))
+    return blame_file(p, path, error);
   struct stat status;
   if (!stream || fstat(fileno(stream), &status))
     fail(&p->arena, MLIP_BAD_FILE, "cannot open it: %s; check the path", strerror(open_error));
@@ -266,6 +277,7 @@ mlip_status mlip_load(const char *path, mlip_potential **potential, mlip_error *
   *potential = NULL;
   FILE *stream = fopen(path, "rb");
   mlip_status status = load_stream(stream, errno, path, potential, error);
-  if (stream) fclose(stream);
+  if (stream)
+    fclose(stream);
   return status;
 }

@@ -17,8 +17,10 @@ static mlip_status evaluate(mlip_context *c, const mlip_structure *s, const outc
   mlip_status status = evaluate_member(
       c, &(job){.structures = s, .n_structures = 1},
       &(mlip_results){.energy = &out->energy, .virial = out->virial, .forces = out->forces}, error);
-  for (int i = 0; i < N; i++) out->energy -= c->potential->reference_energies[s->elements[i]];
-  if (status || !c->options.training) return status;
+  for (int i = 0; i < N; i++)
+    out->energy -= c->potential->reference_energies[s->elements[i]];
+  if (status || !c->options.training)
+    return status;
   return mlip_gradient(
       c, &(mlip_loss_slopes){.energy = &slopes->energy, .virial = slopes->virial, .forces = slopes->forces},
       out->gradient, error);
@@ -40,7 +42,8 @@ mlip_status check_against_cpu(mlip_context *gpu, mlip_error *error) {
   const mlip_potential *p = gpu->potential;
   const size_t n_weights = gpu->options.training ? p->graph->n_weights : 0;
   outcome slopes = {.energy = 1e-2, .virial = {1e-2}}, found[2] = {{0}};
-  for (int k = 0; k < 2; k++) found[k].gradient = NEW(&gpu->arena, real, n_weights);
+  for (int k = 0; k < 2; k++)
+    found[k].gradient = NEW(&gpu->arena, real, n_weights);
 
   /* A distorted simple cubic lattice, with distances that any potential should know. */
   double x[3 * N], spacing = MIN(2.6, 0.7 * p->graph->cutoff);
@@ -67,12 +70,16 @@ mlip_status check_against_cpu(mlip_context *gpu, mlip_error *error) {
                                                            .no_forces = gpu->options.no_forces,
                                                            .training = gpu->options.training},
                                            &cpu, error);
-  if (!status) status = evaluate(cpu, &s, &slopes, &found[0], error);
+  if (!status)
+    status = evaluate(cpu, &s, &slopes, &found[0], error);
   mlip_context_free(cpu);
-  if (!status) status = evaluate(gpu, &s, &slopes, &found[1], error);
+  if (!status)
+    status = evaluate(gpu, &s, &slopes, &found[1], error);
   double difference = disagreement(&found[1], &found[0], n_weights);
-  if (status || difference < 1e-3) return status;
-  if (FAILED(&gpu->arena)) return arena_report(&gpu->arena, error);
+  if (status || difference < 1e-3)
+    return status;
+  if (FAILED(&gpu->arena))
+    return arena_report(&gpu->arena, error);
   fail(&gpu->arena, MLIP_NO_DEVICE,
        "%s differs from the CPU by %.2g%% on a test structure; use the device cpu, and report this",
        mlip_device(gpu), 100 * difference);

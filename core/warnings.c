@@ -12,7 +12,9 @@
   0.8 /* a warning comes again at this fraction of the last one's distance                                   \
        */
 
-static double share_of_limit(const mlip_close_pair *pair) { return pair->distance / pair->limit; }
+static double share_of_limit(const mlip_close_pair *pair) {
+  return pair->distance / pair->limit;
+}
 
 static int worst_first(const void *a, const void *b) {
   const double difference = share_of_limit(a) - share_of_limit(b);
@@ -25,9 +27,11 @@ static void find_nearest(const job *sites, int atom, int first, int end, double 
   const double *centre = sites->positions + 3 * (size_t)atom;
   for (int site = first; site < end; site++) {
     const int element = sites->elements[site];
-    if (site == atom || element < 0 || element >= MLIP_MAX_ATOMIC_NUMBER) continue;
+    if (site == atom || element < 0 || element >= MLIP_MAX_ATOMIC_NUMBER)
+      continue;
     const double square = square_distance(centre, sites->positions + 3 * (size_t)site);
-    if (!(square < nearest[element])) continue;
+    if (!(square < nearest[element]))
+      continue;
     nearest[element] = square;
     partner[element] = site;
   }
@@ -39,7 +43,8 @@ static void add_pairs_of(mlip_context *c, const job *sites, int structure, int a
   const batch_sites *b = c->holds == HOLDS_BATCH ? &c->batch : NULL;
   double nearest[MLIP_MAX_ATOMIC_NUMBER];
   int partner[MLIP_MAX_ATOMIC_NUMBER] = {0};
-  for (int k = 0; k < COUNT(nearest); k++) nearest[k] = INFINITY;
+  for (int k = 0; k < COUNT(nearest); k++)
+    nearest[k] = INFINITY;
   if (b) {
     find_nearest(sites, atom, b->first_atom[structure], b->first_atom[structure + 1], nearest, partner);
     find_nearest(sites, atom, b->first_image[structure], b->first_image[structure + 1], nearest, partner);
@@ -52,7 +57,8 @@ static void add_pairs_of(mlip_context *c, const job *sites, int structure, int a
     const int pair = own * g->n_elements + other;
     const double distance = sqrt(nearest[other]), limit = g->limits->shortest[pair];
     const bool is_stranger = kind == OVERLAP_STRANGERS;
-    if (is_stranger ? g->limits->seen[pair] || distance >= g->cutoff : distance >= limit) continue;
+    if (is_stranger ? g->limits->seen[pair] || distance >= g->cutoff : distance >= limit)
+      continue;
     GROW(&c->arena, c->close_pairs, c->n_close_pairs + 1);
     c->close_pairs[c->n_close_pairs++] = (mlip_close_pair){
         .structure = structure,
@@ -82,17 +88,21 @@ static void search_structure(mlip_context *c, int overlaps, const job *sites, in
   for (int atom = first; atom < end; atom++) {
     const real *row = c->backend->atom_row(c->engine, overlaps, atom);
     for (int kind = 0; row && kind < OVERLAP_WIDTH; kind++) {
-      if (!(row[kind] > 0 && row[kind] > most[sites->elements[atom]][kind].value)) continue;
+      if (!(row[kind] > 0 && row[kind] > most[sites->elements[atom]][kind].value))
+        continue;
       most[sites->elements[atom]][kind].value = row[kind];
       most[sites->elements[atom]][kind].atom = atom;
     }
   }
   for (int element = 0; element < n_elements; element++)
     for (int kind = 0; kind < OVERLAP_WIDTH; kind++)
-      if (most[element][kind].value > 0) add_pairs_of(c, sites, structure, most[element][kind].atom, kind);
-  if (c->n_close_pairs == n_before) return;
+      if (most[element][kind].value > 0)
+        add_pairs_of(c, sites, structure, most[element][kind].atom, kind);
+  if (c->n_close_pairs == n_before)
+    return;
   const uint64_t composition = c->holds == HOLDS_BATCH ? composition_of(c, sites, first, end) : 0;
-  for (int k = n_before; k < c->n_close_pairs; k++) c->close_pairs[k].composition = composition;
+  for (int k = n_before; k < c->n_close_pairs; k++)
+    c->close_pairs[k].composition = composition;
   qsort(c->close_pairs + n_before, c->n_close_pairs - n_before, sizeof *c->close_pairs, worst_first);
 }
 
@@ -113,7 +123,8 @@ int mlip_close_pairs(const mlip_context *c, const mlip_close_pair **pairs) {
 }
 
 const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair) {
-  if (pair->composition != watch->composition) memset(watch->last_distance, 0, sizeof watch->last_distance);
+  if (pair->composition != watch->composition)
+    memset(watch->last_distance, 0, sizeof watch->last_distance);
   watch->composition = pair->composition;
   const int low = MIN(pair->atomic_numbers[0], pair->atomic_numbers[1]);
   const int high = MAX(pair->atomic_numbers[0], pair->atomic_numbers[1]);
@@ -125,14 +136,16 @@ const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair) {
   text += length;
   room -= length;
   if (isinf(pair->limit)) {
-    if (watch->has_told_of[low][high]) return NULL;
+    if (watch->has_told_of[low][high])
+      return NULL;
     watch->has_told_of[low][high] = true;
     snprintf(text, room, "but %s and %s were never neighbours in the training data", mlip_symbol(low),
              mlip_symbol(high));
     return watch->text;
   }
   float *last = &watch->last_distance[low][high];
-  if (*last > 0 && pair->distance > MUCH_WORSE * *last) return NULL;
+  if (*last > 0 && pair->distance > MUCH_WORSE * *last)
+    return NULL;
   *last = (float)pair->distance;
   if (pair->is_from_data)
     snprintf(text, room, "closer than any in the training data (%.3f)", pair->limit);
@@ -143,7 +156,8 @@ const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair) {
 }
 
 const char *mlip_pressure_warning(const mlip_potential *p) {
-  if (!p->lacks_pressure) return NULL;
+  if (!p->lacks_pressure)
+    return NULL;
   return "the training cells have one volume and no stresses, so pressures are unknown: keep the volume "
          "fixed, "
          "or train with stresses or other volumes";

@@ -16,7 +16,8 @@ static void copy(engine *e, void *to, const void *from, size_t bytes) {
 static void multiply(engine *e, const product_pair *pairs, int n) {
   gpu *g = &e->gpu;
   int index = 0;
-  while (index < e->n_products && e->products[index].pairs != pairs) index++;
+  while (index < e->n_products && e->products[index].pairs != pairs)
+    index++;
   if (index == e->n_products) {
     GROW(e->arena, e->products, index + 1)[index] = (struct recorded_products){.pairs = pairs};
     e->n_products++;
@@ -24,7 +25,8 @@ static void multiply(engine *e, const product_pair *pairs, int n) {
   program *recorded = &e->products[index].program;
   if (!recorded->complete) {
     gpu_record(g, recorded);
-    for (int k = 0; k < 2 * n; k++) gpu_multiply(g, pairs[k / 2][k % 2], (matrix_batch){.count = 1});
+    for (int k = 0; k < 2 * n; k++)
+      gpu_multiply(g, pairs[k / 2][k % 2], (matrix_batch){.count = 1});
     gpu_finish_recording(g);
   }
   gpu_replay(g, recorded, e);
@@ -33,7 +35,8 @@ static void multiply(engine *e, const product_pair *pairs, int n) {
 /* cuSOLVER's columns are our rows. */
 static void diagonalise(engine *e, const eigenproblem *problems, int n) {
   gpu *g = &e->gpu;
-  if (!g->solver) LIBRARY(g, cusolverDnCreate(&g->solver));
+  if (!g->solver)
+    LIBRARY(g, cusolverDnCreate(&g->solver));
   LIBRARY(g, cusolverDnSetStream(g->solver, g->stream));
   MIRROR_RESERVE(g, e->unconverged, 1);
   for (const eigenproblem *p = problems; p < problems + n; p++) {
@@ -47,7 +50,8 @@ static void diagonalise(engine *e, const eigenproblem *problems, int n) {
                                 p->n, vectors + values, vectors + work, work_size, e->unconverged.device));
     DOWNLOAD(g, e->unconverged, 1);
     gpu_wait(g);
-    if (!*e->unconverged.host) gpu_copy(g, p->vectors, vectors, size * sizeof(real));
+    if (!*e->unconverged.host)
+      gpu_copy(g, p->vectors, vectors, size * sizeof(real));
   }
 }
 
@@ -69,8 +73,12 @@ static void clip(engine *e, const update *u) {
   LAUNCH(&e->gpu, clip_all, u->n, 1, u);
 }
 
-static void normalise(engine *e, const update *u) { LAUNCH(&e->gpu, normalise_all, u->n, 1, u); }
-static void descend(engine *e, const update *u) { LAUNCH(&e->gpu, descend_all, u->n, 1, u); }
+static void normalise(engine *e, const update *u) {
+  LAUNCH(&e->gpu, normalise_all, u->n, 1, u);
+}
+static void descend(engine *e, const update *u) {
+  LAUNCH(&e->gpu, descend_all, u->n, 1, u);
+}
 
 const algebra cuda_algebra = {false, allocate, copy, multiply,  diagonalise,
                               blend, measure,  clip, normalise, descend};

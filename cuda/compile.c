@@ -17,8 +17,10 @@ static const char *body_of(arena *a, const graph *g, const step *s) {
   size_t size;
   FILE *out = open_memstream(&text, &size);
   const kernel_layout layout = layout_of(g, s);
-  if (out) write_kernel(out, a, &s->op, &layout);
-  if (!out || fclose(out)) fail(a, MLIP_NO_MEMORY, "out of memory");
+  if (out)
+    write_kernel(out, a, &s->op, &layout);
+  if (!out || fclose(out))
+    fail(a, MLIP_NO_MEMORY, "out of memory");
   const char *body = arena_printf(a, "%s", text);
   free(text);
   return body;
@@ -31,11 +33,13 @@ static const char *source_of(arena *a, arena *work, const plan *p, compiled_form
     const stage *st = &p->stages[index];
     out->kernel_of[index] = NEW(a, int, st->n_steps);
     for (int k = 0; k < st->n_steps; k++) {
-      if (st->steps[k].op.kind != OP_FORMULA) continue;
+      if (st->steps[k].op.kind != OP_FORMULA)
+        continue;
       const char *body = GROW(work, bodies, out->n_kernels + 1)[out->n_kernels] =
           body_of(work, p->graph, &st->steps[k]);
       int *same = &out->kernel_of[index][k];
-      while (strcmp(bodies[*same], body)) ++*same;
+      while (strcmp(bodies[*same], body))
+        ++*same;
       if (*same == out->n_kernels)
         source = arena_printf(work, "%sextern \"C\" KERNEL_OF(kernel_%d, formula_args) %s", source,
                               out->n_kernels++, body);
@@ -51,7 +55,8 @@ static int newest_known(arena *work, int capability) {
   int *known = NEW(work, int, count);
   nvrtcGetSupportedArchs(known);
   for (int k = 0; k < count; k++)
-    if (known[k] <= capability) best = MAX(best, known[k]);
+    if (known[k] <= capability)
+      best = MAX(best, known[k]);
   return best;
 }
 
@@ -69,13 +74,19 @@ compiled_formulas compile_formulas(arena *a, const plan *p, int capability) {
   nvrtcResult status =
       nvrtcCreateProgram(&program, source, "formulas.cu", 2, (const char *[]){common_header, device_header},
                          (const char *[]){"common.h", "device.cuh"});
-  if (!status) status = nvrtcCompileProgram(program, COUNT(options), options);
-  if (program) nvrtcGetProgramLogSize(program, &log_size);
-  if (!status) status = (native ? nvrtcGetCUBINSize : nvrtcGetPTXSize)(program, &image_size);
+  if (!status)
+    status = nvrtcCompileProgram(program, COUNT(options), options);
+  if (program)
+    nvrtcGetProgramLogSize(program, &log_size);
+  if (!status)
+    status = (native ? nvrtcGetCUBINSize : nvrtcGetPTXSize)(program, &image_size);
   out.log = NEW(a, char, log_size), out.image = NEW(a, char, image_size);
-  if (program) nvrtcGetProgramLog(program, out.log);
-  if (!status) status = (native ? nvrtcGetCUBIN : nvrtcGetPTX)(program, out.image);
-  if (program) nvrtcDestroyProgram(&program);
+  if (program)
+    nvrtcGetProgramLog(program, out.log);
+  if (!status)
+    status = (native ? nvrtcGetCUBIN : nvrtcGetPTX)(program, out.image);
+  if (program)
+    nvrtcDestroyProgram(&program);
   if (status)
     fail(a, MLIP_NO_DEVICE,
          "NVRTC cannot compile the potential's kernels: %s, %.*s; check the CUDA toolkit, or use the device "

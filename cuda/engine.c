@@ -7,7 +7,8 @@
 /* Tiles of about 1 GB of scratch fill any GPU, and leave its memory to the atoms. */
 static int tile_limit_of(const plan *p) {
   const char *given = getenv("MLIP_CUDA_TILE");
-  if (given && atoi(given) > 0) return MIN(atoi(given), 1 << 20);
+  if (given && atoi(given) > 0)
+    return MIN(atoi(given), 1 << 20);
   long usual_edges = p->graph->far_cutoff > 0 ? 1000 : 100;
   long columns = p->scratch_columns[ON_ATOMS] + usual_edges * p->scratch_columns[ON_EDGES];
   return (int)MIN(65536, MAX(256, (1L << 28) / columns));
@@ -36,17 +37,24 @@ static void create(arena *a, const plan *p, const mlip_options *options, engine 
 }
 
 static void destroy(engine *e) {
-  if (!e->gpu.stream) return;
+  if (!e->gpu.stream)
+    return;
   gpu_finish(&e->gpu);
-  for (int k = 0; k < e->n_products; k++) gpu_forget(&e->products[k].program);
+  for (int k = 0; k < e->n_products; k++)
+    gpu_forget(&e->products[k].program);
   gpu_forget(&e->refresh);
   forget_recordings(e);
-  if (e->module) cuModuleUnload(e->module);
+  if (e->module)
+    cuModuleUnload(e->module);
   gpu_close(&e->gpu);
 }
 
-static const char *describe(const engine *e) { return e->gpu.description; }
-static real *weights(engine *e) { return e->weights; }
+static const char *describe(const engine *e) {
+  return e->gpu.description;
+}
+static real *weights(engine *e) {
+  return e->weights;
+}
 
 static void refresh(engine *e) {
   gpu_enter(&e->gpu);
@@ -68,16 +76,20 @@ static void upload_elements(engine *e, const int *elements) {
 }
 
 static void convert(double *to, const fixed *from, int count) {
-  for (int k = 0; k < count; k++) to[k] = from ? (double)from[k] / FIXED_ONE : 0;
+  for (int k = 0; k < count; k++)
+    to[k] = from ? (double)from[k] / FIXED_ONE : 0;
 }
 
 static void gather_results(const engine *e, const mlip_results *out) {
   convert(out->energy, e->totals.host, e->n_structures);
-  if (out->virial) convert(out->virial, e->totals.host + structure_slots(e), 6 * e->n_structures);
-  for (int s = 0; s < e->n_structures && e->found.host->overflow; s++) out->energy[s] = NAN;
+  if (out->virial)
+    convert(out->virial, e->totals.host + structure_slots(e), 6 * e->n_structures);
+  for (int s = 0; s < e->n_structures && e->found.host->overflow; s++)
+    out->energy[s] = NAN;
   for (size_t atom = 0; atom < (size_t)e->ranks.n_atoms; atom++) {
     const ptrdiff_t row = e->row_of[atom];
-    if (out->forces) convert(out->forces + 3 * atom, row < 0 ? NULL : e->force.host + 4 * row, 3);
+    if (out->forces)
+      convert(out->forces + 3 * atom, row < 0 ? NULL : e->force.host + 4 * row, 3);
     if (out->atom_energies)
       convert(out->atom_energies + atom, row < 0 ? NULL : e->force.host + 4 * row + 3, 1);
     if (out->atom_virials)
@@ -88,7 +100,8 @@ static void gather_results(const engine *e, const mlip_results *out) {
 static void compute(engine *e, const double *positions, const int *elements, const mlip_results *out) {
   gpu *g = &e->gpu;
   gpu_enter(g);
-  if (out->atom_virials) MIRROR_RESERVE(g, e->atom_virial, 6 * (size_t)all_rows(e));
+  if (out->atom_virials)
+    MIRROR_RESERVE(g, e->atom_virial, 6 * (size_t)all_rows(e));
   upload_positions(e, positions);
   upload_elements(e, elements);
   run_forward(e, out->atom_virials);
@@ -112,11 +125,15 @@ static void normalise_slopes(engine *e, size_t count) {
   real *by_charge = t < 0 ? NULL : e->copies[t];
   const size_t n_by_charge = by_charge ? (size_t)own_rows(e) * row_stride(&e->graph->tensors[t]) : 0;
   double largest = 0;
-  for (size_t k = 0; k < count; k++) largest = fmax(largest, fabs(e->slopes.host[k]));
-  for (size_t k = 0; k < n_by_charge; k++) largest = fmax(largest, fabs(by_charge[k]));
+  for (size_t k = 0; k < count; k++)
+    largest = fmax(largest, fabs(e->slopes.host[k]));
+  for (size_t k = 0; k < n_by_charge; k++)
+    largest = fmax(largest, fabs(by_charge[k]));
   const double unit = isnormal(largest) && e->precision != MLIP_FP16 ? exp2(logb(largest)) : 1;
-  for (size_t k = 0; k < count; k++) e->slopes.host[k] /= unit;
-  for (size_t k = 0; k < n_by_charge; k++) by_charge[k] = (real)(by_charge[k] / unit);
+  for (size_t k = 0; k < count; k++)
+    e->slopes.host[k] /= unit;
+  for (size_t k = 0; k < n_by_charge; k++)
+    by_charge[k] = (real)(by_charge[k] / unit);
   *e->slope_unit.host = unit;
 }
 
@@ -125,8 +142,10 @@ static real *gradient(engine *e, const mlip_loss_slopes *slopes) {
   gpu_enter(&e->gpu);
   size_t slots = structure_slots(e), size = 7 * slots + 3 * (size_t)own_rows(e);
   double *to = memset(e->slopes.host, 0, size * sizeof(double));
-  if (slopes->energy) memcpy(to, slopes->energy, e->n_structures * sizeof(double));
-  if (slopes->virial) memcpy(to + slots, slopes->virial, 6 * sizeof(double) * e->n_structures);
+  if (slopes->energy)
+    memcpy(to, slopes->energy, e->n_structures * sizeof(double));
+  if (slopes->virial)
+    memcpy(to + slots, slopes->virial, 6 * sizeof(double) * e->n_structures);
   for (size_t atom = 0; atom < (size_t)e->ranks.n_atoms && slopes->forces; atom++)
     memcpy(to + 7 * slots + 3 * (size_t)e->row_of[atom], slopes->forces + 3 * atom, 3 * sizeof(double));
   normalise_slopes(e, size);
@@ -154,7 +173,8 @@ const backend *mlip_cuda_backend(const char *version, int local_rank, char reaso
   int count = 0;
   struct cudaDeviceProp about;
   cudaError_t status = cudaGetDeviceCount(&count);
-  if (!status) status = cudaGetDeviceProperties(&about, local_rank % count);
+  if (!status)
+    status = cudaGetDeviceProperties(&about, local_rank % count);
   if (strcmp(version, MLIP_VERSION))
     snprintf(reason, REASON_SIZE, "libmlip_cuda.so is of version " MLIP_VERSION ", not %s", version);
   else if (status)

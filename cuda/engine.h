@@ -89,9 +89,15 @@ struct engine {
 
 extern const algebra cuda_algebra;
 
-static inline int own_rows(const engine *e) { return e->room.interior + e->room.boundary; }
-static inline int all_rows(const engine *e) { return own_rows(e) + e->room.halo; }
-static inline size_t structure_slots(const engine *e) { return e->room.structures + 1; }
+static inline int own_rows(const engine *e) {
+  return e->room.interior + e->room.boundary;
+}
+static inline int all_rows(const engine *e) {
+  return own_rows(e) + e->room.halo;
+}
+static inline size_t structure_slots(const engine *e) {
+  return e->room.structures + 1;
+}
 /* The size of the tiles that `rows` are cut into. */
 static inline int tile_size(const engine *e, int rows) {
   int n_tiles = MAX(1, (rows + e->tile_limit - 1) / e->tile_limit);

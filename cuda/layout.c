@@ -7,7 +7,8 @@
 /* The first step that holds `needed`, on a fixed ladder whose steps lie 1 / `fineness` apart. */
 static int room_for(int needed, int fineness) {
   int room = 0;
-  while (room < needed) room += ROUND_UP(EDGE_BLOCK + room / fineness, EDGE_BLOCK);
+  while (room < needed)
+    room += ROUND_UP(EDGE_BLOCK + room / fineness, EDGE_BLOCK);
   return room;
 }
 
@@ -17,7 +18,8 @@ enum { FINE = 16, COARSE = 4 };
 static bool sees_halo(const mlip_domain *d, int atom) {
   for (int k = 0; k < d->n_neighbours[atom]; k++) {
     int site = d->neighbours[atom][k];
-    if (site >= d->n_atoms && site < d->n_sites && d->site_atom[site] >= d->n_atoms) return true;
+    if (site >= d->n_atoms && site < d->n_sites && d->site_atom[site] >= d->n_atoms)
+      return true;
   }
   return false;
 }
@@ -29,16 +31,20 @@ static void assign_rows(engine *e, const mlip_domain *d) {
     row_of[atom] = !is_present(d, atom)                           ? ABSENT
                    : d->n_halo && !d->reach && sees_halo(d, atom) ? BOUNDARY
                                                                   : INTERIOR;
-  for (int k = 0; k < d->n_exports; k++) row_of[d->exports[k]] = BOUNDARY;
+  for (int k = 0; k < d->n_exports; k++)
+    row_of[d->exports[k]] = BOUNDARY;
   for (int atom = 0; atom < d->n_atoms; atom++)
-    if (row_of[atom] != ABSENT) count[row_of[atom]]++;
+    if (row_of[atom] != ABSENT)
+      count[row_of[atom]]++;
   e->room.interior = room_for(count[INTERIOR], FINE);
   e->room.boundary = room_for(count[BOUNDARY], FINE);
   e->room.halo = room_for(d->n_halo, COARSE);
   int next[2] = {0, e->room.interior};
   for (int atom = 0; atom < d->n_atoms; atom++)
-    if (row_of[atom] != ABSENT) row_of[atom] = next[row_of[atom]]++;
-  for (int slot = 0; slot < d->n_halo; slot++) row_of[d->n_atoms + slot] = own_rows(e) + slot;
+    if (row_of[atom] != ABSENT)
+      row_of[atom] = next[row_of[atom]]++;
+  for (int slot = 0; slot < d->n_halo; slot++)
+    row_of[d->n_atoms + slot] = own_rows(e) + slot;
 }
 
 static void upload_rows(engine *e, const mlip_domain *d, const int *first_atom) {
@@ -48,10 +54,13 @@ static void upload_rows(engine *e, const mlip_domain *d, const int *first_atom) 
   int *site_row = MIRROR_RESERVE(g, e->site_row, d->n_sites),
       *export_rows = MIRROR_RESERVE(g, e->export_rows, d->n_exports);
   memset(row_site, -1, own_rows(e) * sizeof(int));
-  for (int row = 0; row < all_rows(e); row++) structure[row] = row < own_rows(e) ? e->room.structures : 0;
+  for (int row = 0; row < all_rows(e); row++)
+    structure[row] = row < own_rows(e) ? e->room.structures : 0;
   for (int atom = 0, s = 0; atom < d->n_atoms; atom++) {
-    while (atom >= first_atom[s + 1]) s++;
-    if (e->row_of[atom] < 0) continue;
+    while (atom >= first_atom[s + 1])
+      s++;
+    if (e->row_of[atom] < 0)
+      continue;
     row_site[e->row_of[atom]] = atom;
     structure[e->row_of[atom]] = s;
   }
@@ -59,7 +68,8 @@ static void upload_rows(engine *e, const mlip_domain *d, const int *first_atom) 
     int atom = site < d->n_atoms ? site : d->site_atom[site];
     site_row[site] = atom >= 0 && atom < d->n_atoms + d->n_halo ? e->row_of[atom] : -1;
   }
-  for (int k = 0; k < d->n_exports; k++) export_rows[k] = e->row_of[d->exports[k]];
+  for (int k = 0; k < d->n_exports; k++)
+    export_rows[k] = e->row_of[d->exports[k]];
   UPLOAD(g, e->row_site, own_rows(e));
   UPLOAD(g, e->row_structure, all_rows(e));
   UPLOAD(g, e->site_row, d->n_sites);
@@ -139,7 +149,8 @@ static void build_lists(engine *e, const mlip_domain *d, const double *positions
   }
   start[0] = 0;
   for (int row = 0; row < rows; row++) {
-    if (!d->reach) count[row] = row_site[row] < 0 ? 0 : d->n_neighbours[row_site[row]];
+    if (!d->reach)
+      count[row] = row_site[row] < 0 ? 0 : d->n_neighbours[row_site[row]];
     if (d->reach && count[row] > MAX_NEIGHBOURS)
       fail_structure(e->arena, 0, row_site[row], -1, CROWDED_CAUSE);
     if (count[row] > INT_MAX / 2 - start[row])
@@ -214,7 +225,8 @@ static void reserve_rows(engine *e) {
   size_t own = own_rows(e), all = all_rows(e), structures = structure_slots(e), widest = 6 * sizeof(double);
   for (int t = 0; t < e->graph->n_tensors; t++) {
     const placement *place = &e->plan->places[t];
-    if (place->kept != KEPT_ATOMS) continue;
+    if (place->kept != KEPT_ATOMS)
+      continue;
     size_t stride = row_stride(&e->graph->tensors[t]);
     GPU_RESERVE(g, e->on.data[t], stride * (place->share ? all : own));
     if (is_copied(
@@ -223,7 +235,8 @@ static void reserve_rows(engine *e) {
       memset(e->copies[t] = gpu_reserve(g, e->copies[t], own * stride * sizeof(real), true), 0,
              own * stride * sizeof(real));
     }
-    if (place->zero || place->share) widest = MAX(widest, stride * sizeof(real));
+    if (place->zero || place->share)
+      widest = MAX(widest, stride * sizeof(real));
   }
   reserve_shadows(e, false);
   size_t n_totals = structures * e->plan->widest_total;
@@ -232,7 +245,8 @@ static void reserve_rows(engine *e) {
   MIRROR_RESERVE(g, e->force, 4 * all);
   MIRROR_RESERVE(g, e->totals, 7 * structures);
   GPU_RESERVE(g, e->row_virial, 6 * own);
-  if (e->plan->n_sums) MIRROR_RESERVE(g, e->slopes, 7 * structures + 3 * own);
+  if (e->plan->n_sums)
+    MIRROR_RESERVE(g, e->slopes, 7 * structures + 3 * own);
   size_t message = widest * MAX(e->ranks.n_exports, e->ranks.n_halo);
   MIRROR_RESERVE(g, e->outgoing, message);
   MIRROR_RESERVE(g, e->incoming, message);

@@ -5,14 +5,17 @@
 /* A failure jumps out, so it must not leave the stream capturing. */
 static void abandon_recording(gpu *g) {
   cudaGraph_t graph = NULL;
-  if (g->recording) cudaStreamEndCapture(g->stream, &graph);
-  if (graph) cudaGraphDestroy(graph);
+  if (g->recording)
+    cudaStreamEndCapture(g->stream, &graph);
+  if (graph)
+    cudaGraphDestroy(graph);
   g->recording = NULL;
   cudaGetLastError(); /* or CUB would report it again */
 }
 
 void gpu_check(gpu *g, cudaError_t status, const char *call) {
-  if (status == cudaSuccess) return;
+  if (status == cudaSuccess)
+    return;
   abandon_recording(g);
   fail(g->arena, status == cudaErrorMemoryAllocation ? MLIP_NO_MEMORY : MLIP_NO_DEVICE,
        "GPU %d: %s, in %.*s; check the GPU and its driver with nvidia-smi, or use the device cpu", g->ordinal,
@@ -20,7 +23,8 @@ void gpu_check(gpu *g, cudaError_t status, const char *call) {
 }
 
 void gpu_check_library(gpu *g, int status, const char *call) {
-  if (status == 0) return;
+  if (status == 0)
+    return;
   abandon_recording(g);
   fail(g->arena, MLIP_NO_DEVICE,
        "GPU %d: %.*s failed with status %d; check the GPU's free memory with nvidia-smi, or use the device "
@@ -62,25 +66,34 @@ void gpu_finish(gpu *g) {
 }
 
 void gpu_close(gpu *g) {
-  if (g->solver) cusolverDnDestroy(g->solver);
-  if (g->blas) cublasDestroy(g->blas);
-  while (g->n_allocations) release(g, g->allocations);
-  if (g->packed) cudaEventDestroy(g->packed);
+  if (g->solver)
+    cusolverDnDestroy(g->solver);
+  if (g->blas)
+    cublasDestroy(g->blas);
+  while (g->n_allocations)
+    release(g, g->allocations);
+  if (g->packed)
+    cudaEventDestroy(g->packed);
   cudaStreamDestroy(g->stream);
 }
 
 void gpu_enter(gpu *g) {
-  if (g->recording) abandon_recording(g); /* the host ran out of memory */
+  if (g->recording)
+    abandon_recording(g); /* the host ran out of memory */
   CUDA(g, cudaSetDevice(g->ordinal));
 }
 
-void gpu_wait(gpu *g) { CUDA(g, cudaStreamSynchronize(g->stream)); }
+void gpu_wait(gpu *g) {
+  CUDA(g, cudaStreamSynchronize(g->stream));
+}
 
 void *gpu_reserve(gpu *g, void *memory, size_t bytes, bool pinned) {
   GROW(g->arena, g->allocations, g->n_allocations + 1);
   struct allocation *old = g->allocations;
-  while (memory && old->memory != memory) old++;
-  if (memory && bytes <= old->bytes) return memory;
+  while (memory && old->memory != memory)
+    old++;
+  if (memory && bytes <= old->bytes)
+    return memory;
   /* The old array goes only once the new one is there, so that a failure leaves the caller's pointer valid.
    */
   struct allocation new = {NULL, ROUND_UP(bytes + (memory ? bytes / 8 : 0) + 1, 256), pinned};
@@ -96,7 +109,8 @@ void *gpu_reserve(gpu *g, void *memory, size_t bytes, bool pinned) {
   g->allocations[g->n_allocations++] = new;
   g->arena->bytes += new.bytes;
   g->moved = true;
-  if (!pinned) gpu_zero(g, new.memory, new.bytes);
+  if (!pinned)
+    gpu_zero(g, new.memory, new.bytes);
   if (memory) {
     gpu_wait(g);
     release(g, old);
@@ -105,11 +119,13 @@ void *gpu_reserve(gpu *g, void *memory, size_t bytes, bool pinned) {
 }
 
 void gpu_copy(gpu *g, void *to, const void *from, size_t bytes) {
-  if (bytes) CUDA(g, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, g->stream));
+  if (bytes)
+    CUDA(g, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, g->stream));
 }
 
 void gpu_zero(gpu *g, void *memory, size_t bytes) {
-  if (bytes) CUDA(g, cudaMemsetAsync(memory, 0, bytes, g->stream));
+  if (bytes)
+    CUDA(g, cudaMemsetAsync(memory, 0, bytes, g->stream));
 }
 
 static dim3 block_for(int lanes) {
@@ -123,7 +139,8 @@ static dim3 grid_for(size_t rows, int lanes, dim3 block) {
 
 void gpu_launch(gpu *g, const void *kernel, size_t rows, int lanes, const void *args) {
   dim3 block = block_for(lanes), grid = grid_for(rows, lanes, block);
-  if (rows) CUDA(g, cudaLaunchKernel(kernel, grid, block, (void *[]){(void *)args}, 0, g->stream));
+  if (rows)
+    CUDA(g, cudaLaunchKernel(kernel, grid, block, (void *[]){(void *)args}, 0, g->stream));
 }
 
 void gpu_launch_formula(gpu *g, CUfunction kernel, size_t rows, int lanes, const formula_args *args) {
@@ -175,18 +192,24 @@ void gpu_record(gpu *g, program *p) {
   begin_segment(g, p);
 }
 
-void gpu_pause(gpu *g, host_task then) { begin_segment(g, end_segment(g, then)); }
-void gpu_finish_recording(gpu *g) { end_segment(g, (host_task){0})->complete = true; }
+void gpu_pause(gpu *g, host_task then) {
+  begin_segment(g, end_segment(g, then));
+}
+void gpu_finish_recording(gpu *g) {
+  end_segment(g, (host_task){0})->complete = true;
+}
 
 void gpu_replay(gpu *g, const program *p, engine *e) {
   for (const struct segment *s = p->segments; s < p->segments + p->n_segments; s++) {
     CUDA(g, cudaGraphLaunch(s->graph, g->stream));
-    if (s->then.run) s->then.run(e, s->then.argument);
+    if (s->then.run)
+      s->then.run(e, s->then.argument);
   }
 }
 
 /* CUDA frees a graph that is still running once it is done. */
 void gpu_forget(program *p) {
-  while (p->n_segments) cudaGraphExecDestroy(p->segments[--p->n_segments].graph);
+  while (p->n_segments)
+    cudaGraphExecDestroy(p->segments[--p->n_segments].graph);
   p->complete = false;
 }

@@ -29,7 +29,9 @@ static int count_sums(const kernel_layout *layout) {
   return count;
 }
 
-int lanes_of(const kernel_layout *layout) { return count_sums(layout) ? GROUP : layout->channels; }
+int lanes_of(const kernel_layout *layout) {
+  return count_sums(layout) ? GROUP : layout->channels;
+}
 
 static void point_at_rows(const writer *w, int first, int end, const char *row) {
   for (int k = first; k < end; k++) {
@@ -38,8 +40,10 @@ static void point_at_rows(const writer *w, int first, int end, const char *row) 
                        : is_scattered(w->op, k - w->layout->n_in) ? "fixed"
                                                                   : "float";
     fprintf(w->out, "  %s *p%d = (%s *)args.base[%d]", type, k, type, k);
-    if (o->rows == ROWS_DIRECT) fprintf(w->out, " + %s * %dLL", row, o->stride);
-    if (o->rows == ROWS_INDEXED) fprintf(w->out, " + __ldg(args.index[%d] + %s) * %dLL", k, row, o->stride);
+    if (o->rows == ROWS_DIRECT)
+      fprintf(w->out, " + %s * %dLL", row, o->stride);
+    if (o->rows == ROWS_INDEXED)
+      fprintf(w->out, " + __ldg(args.index[%d] + %s) * %dLL", k, row, o->stride);
     if (o->rows == ROWS_BLOCKED)
       fprintf(w->out, " + (%s & %d) * %dLL + (%s & %d)", row, -EDGE_BLOCK, o->stride, row, EDGE_BLOCK - 1);
     fputs(";\n", w->out);
@@ -75,9 +79,11 @@ static void write_term(const writer *w, const term *t) {
 /* A load waits for its first use, which spares a register until then. */
 static void write_definition(const writer *w, expr k, bool *written) {
   const term *t = &w->layout->formula->terms[k];
-  if (written[k]) return;
+  if (written[k])
+    return;
   written[k] = true;
-  for (int which = 0; which < term_arity(t->kind); which++) write_definition(w, which ? t->b : t->a, written);
+  for (int which = 0; which < term_arity(t->kind); which++)
+    write_definition(w, which ? t->b : t->a, written);
   fprintf(w->out, "  const float t%d = ", k);
   write_term(w, t);
   fputs(";\n", w->out);
@@ -119,11 +125,14 @@ static void write_arithmetic(const writer *w, int first, int end) {
   bool *used = NEW(w->arena, bool, f->n_terms), *written = NEW(w->arena, bool, f->n_terms);
   formula_mark(f, first, end, used);
   for (int k = 0; k < f->n_terms; k++) {
-    if (!used[k]) continue;
-    if (f->terms[k].kind != TERM_LOAD) write_definition(w, k, written);
+    if (!used[k])
+      continue;
+    if (f->terms[k].kind != TERM_LOAD)
+      write_definition(w, k, written);
     for (int index = first; index < end; index++) {
       const result *r = &f->results[index];
-      if (r->value != k) continue;
+      if (r->value != k)
+        continue;
       write_definition(w, k, written);
       if (w->layout->loop == LOOP_CENTRES || sums_channels(w->layout, w->layout->n_in + r->slot))
         fprintf(w->out, w->totals_in_loop ? "  const float sum%d = t%d;\n" : "  sum%d += t%d;\n", index, k);
@@ -145,7 +154,8 @@ static void loop_centres(const writer *w) {
   point_at_rows(w, layout->n_in, layout->n_operands, "centre");
   for (int pass = 0; pass < n_passes; pass++) {
     int first = n * pass / n_passes, end = n * (pass + 1) / n_passes;
-    for (int k = first; k < end; k++) fprintf(w->out, "  float sum%d = 0;\n", k);
+    for (int k = first; k < end; k++)
+      fprintf(w->out, "  float sum%d = 0;\n", k);
     fputs(
         "  for (int row = args.first_edge[centre], end = args.first_edge[centre + 1]; row < end; row++) {\n",
         w->out);
@@ -164,7 +174,8 @@ static void loop_rows(const writer *w) {
           w->op->on >= ON_EDGES ? "args.first_edge[args.n_centres]" : "args.rows");
   point_at_rows(w, 0, layout->n_operands, "row");
   for (int k = 0; k < f->n_results && !w->totals_in_loop; k++)
-    if (sums_channels(layout, layout->n_in + f->results[k].slot)) fprintf(w->out, "  float sum%d = 0;\n", k);
+    if (sums_channels(layout, layout->n_in + f->results[k].slot))
+      fprintf(w->out, "  float sum%d = 0;\n", k);
   if (count_sums(layout))
     fprintf(w->out, "#pragma unroll 1\n  for (int c = lane_index(); c < %d; c += GROUP) {\n",
             layout->channels);

@@ -6,7 +6,9 @@
 
 /* ---- In the pauses. Counts of exports change with every list, so they stay out of the graphs. ---- */
 
-static bool is_reverse(const exchange *x) { return x->format != FEATURES_AS_REAL; }
+static bool is_reverse(const exchange *x) {
+  return x->format != FEATURES_AS_REAL;
+}
 static size_t row_bytes(const exchange *x) {
   return x->width * (x->format == SUMS_AS_DOUBLE ? sizeof(double) : sizeof(real));
 }
@@ -27,7 +29,8 @@ static void pack(engine *e, const void *argument) {
   gpu *g = &e->gpu;
   const message_rows rows = rows_of(e, x, is_reverse(x), e->outgoing.device);
   LAUNCH(g, pack_rows, rows.n_rows, rows.width, &rows);
-  if (!e->ranks.takes_gpu_memory) DOWNLOAD(g, e->outgoing, rows.n_rows * row_bytes(x));
+  if (!e->ranks.takes_gpu_memory)
+    DOWNLOAD(g, e->outgoing, rows.n_rows * row_bytes(x));
   CUDA(g, cudaEventRecord(g->packed, g->stream));
 }
 
@@ -41,7 +44,8 @@ static void deliver(engine *e, const void *argument) {
   e->ranks.exchange(e->ranks.user, reverse, reverse ? incoming : outgoing, reverse ? outgoing : incoming,
                     row_bytes(x));
   const message_rows rows = rows_of(e, x, !reverse, e->incoming.device);
-  if (!direct) UPLOAD(g, e->incoming, rows.n_rows * row_bytes(x));
+  if (!direct)
+    UPLOAD(g, e->incoming, rows.n_rows * row_bytes(x));
   LAUNCH(g, unpack_rows, rows.n_rows, rows.width, &rows);
 }
 
@@ -50,7 +54,8 @@ static void sum_over_ranks(engine *e, const void *argument) {
   int count = x->dim * x->channels;
   DOWNLOAD(&e->gpu, e->feature_totals, count);
   gpu_wait(&e->gpu);
-  for (int k = 0; k < count; k++) e->summed[k] = (double)e->feature_totals.host[k] / FIXED_ONE;
+  for (int k = 0; k < count; k++)
+    e->summed[k] = (double)e->feature_totals.host[k] / FIXED_ONE;
   e->ranks.sum(e->ranks.user, e->summed, count);
   for (int k = 0; k < count; k++)
     e->feature_totals.host[k] = llrint(fmax(-FIXED_LIMIT, fmin(e->summed[k], FIXED_LIMIT)) * FIXED_ONE);
@@ -100,8 +105,10 @@ typedef struct {
 } pass;
 
 static void record_exchange(pass *p, const exchange *x) {
-  if (!p->e->room.has_ranks) return;
-  if (p->packed != x) gpu_pause(&p->e->gpu, (host_task){pack, x});
+  if (!p->e->room.has_ranks)
+    return;
+  if (p->packed != x)
+    gpu_pause(&p->e->gpu, (host_task){pack, x});
   gpu_pause(&p->e->gpu, (host_task){deliver, x});
   p->packed = NULL;
 }
@@ -121,20 +128,25 @@ static void record_totals(engine *e, const stage *st) {
                            e->found.device};
     gpu_zero(g, rows.totals, structure_slots(e) * rows.width * sizeof(fixed));
     LAUNCH(g, sum_structures, (rows.n_rows + RUN_ROWS - 1) / RUN_ROWS, rows.width, &rows);
-    if (e->room.has_ranks > 1) gpu_pause(g, (host_task){sum_over_ranks, x});
+    if (e->room.has_ranks > 1)
+      gpu_pause(g, (host_task){sum_over_ranks, x});
     rows.stride = row_stride(&e->graph->tensors[y->tensor]);
     rows.values = e->on.data[y->tensor] + y->column;
-    if (s->clear) gpu_zero(g, e->on.data[y->tensor], sizeof(real) * rows.n_rows * rows.stride);
+    if (s->clear)
+      gpu_zero(g, e->on.data[y->tensor], sizeof(real) * rows.n_rows * rows.stride);
     LAUNCH(g, spread_totals, rows.n_rows, rows.width, &rows);
   }
 }
 
 /* The first exchange after stage s. It needs nothing of that stage's interior atoms. */
 static const exchange *exchange_after(const engine *e, int s) {
-  if (s == e->plan->n_forward) return &e->force_exchange;
+  if (s == e->plan->n_forward)
+    return &e->force_exchange;
   for (int t = 0; t < e->graph->n_tensors; t++) {
-    if (e->plan->places[t].settle == s + 1) return &e->settles[t];
-    if (e->plan->places[t].share == s + 1) return &e->shares[t];
+    if (e->plan->places[t].settle == s + 1)
+      return &e->settles[t];
+    if (e->plan->places[t].share == s + 1)
+      return &e->shares[t];
   }
   return NULL;
 }
@@ -142,7 +154,8 @@ static const exchange *exchange_after(const engine *e, int s) {
 static void record_stage(pass *p, int s) {
   engine *e = p->e;
   const size_t own = own_rows(e);
-  if (!e->plan->stages[s].n_steps) return;
+  if (!e->plan->stages[s].n_steps)
+    return;
   for (int t = 0; t < e->graph->n_tensors; t++) {
     const placement *place = &e->plan->places[t];
     const size_t stride = row_stride(&e->graph->tensors[t]);
@@ -151,8 +164,10 @@ static void record_stage(pass *p, int s) {
       flush_rows(e, e->shadows[t], e->on.data[t], own_rows(e), t);
       gpu_zero(&e->gpu, e->shadows[t] + own * stride, e->room.halo * stride * sizeof(fixed));
     }
-    if (place->share == s) record_exchange(p, &e->shares[t]);
-    if (place->zero == s) gpu_zero(&e->gpu, e->on.data[t], own * stride * sizeof(real));
+    if (place->share == s)
+      record_exchange(p, &e->shares[t]);
+    if (place->zero == s)
+      gpu_zero(&e->gpu, e->on.data[t], own * stride * sizeof(real));
   }
   begin_stage(e, s);
   record_totals(e, &e->plan->stages[s]);
@@ -175,7 +190,8 @@ static void list_exchanges(engine *e) {
 
 static void record_copy(engine *e, role r) {
   const int t = find_role(e->graph, ON_ATOMS, r);
-  if (t < 0 || !e->copies[t]) return;
+  if (t < 0 || !e->copies[t])
+    return;
   real *host = e->copies[t], *device = e->on.data[t];
   gpu_copy(&e->gpu, is_result(r) ? host : device, is_result(r) ? device : host,
            sizeof(real) * own_rows(e) * row_stride(&e->graph->tensors[t]));
@@ -193,9 +209,11 @@ static void record_results(engine *e, bool atom_virials) {
     LAUNCH(g, sum_structures, (own + RUN_ROWS - 1) / RUN_ROWS, sums[k].width, &sums[k]);
   DOWNLOAD(g, e->totals, 7 * slots);
   DOWNLOAD(g, e->force, 4 * own);
-  if (atom_virials) DOWNLOAD(g, e->atom_virial, 6 * own);
+  if (atom_virials)
+    DOWNLOAD(g, e->atom_virial, 6 * own);
   DOWNLOAD(g, e->found, 1);
-  for (role r = ROLE_CHARGE; r <= ROLE_MOMENTS; r++) record_copy(e, r);
+  for (role r = ROLE_CHARGE; r <= ROLE_MOMENTS; r++)
+    record_copy(e, r);
 }
 
 static void record_forward(pass *p) {
@@ -208,13 +226,16 @@ static void record_forward(pass *p) {
   gpu_zero(g, e->found.device, sizeof(faults));
   gpu_zero(g, e->force.device, 4 * all * sizeof(fixed));
   gpu_zero(g, e->row_virial, 6 * own * sizeof(fixed));
-  if (atom_virials) gpu_zero(g, e->atom_virial.device, 6 * all * sizeof(fixed));
+  if (atom_virials)
+    gpu_zero(g, e->atom_virial.device, 6 * all * sizeof(fixed));
   LAUNCH(g, find_edges, own, GROUP, &e->edges);
   CUDA(g, prefix_sum(e->scan_work, &e->scan_bytes, e->edges.n_near, e->edges.first_edge, own_rows(e) + 1,
                      g->stream));
-  for (int s = 1; s <= e->plan->n_forward; s++) record_stage(p, s);
+  for (int s = 1; s <= e->plan->n_forward; s++)
+    record_stage(p, s);
   record_exchange(p, &e->force_exchange);
-  if (atom_virials) record_exchange(p, &e->atom_virial_exchange);
+  if (atom_virials)
+    record_exchange(p, &e->atom_virial_exchange);
   record_results(e, atom_virials);
 }
 
@@ -223,9 +244,11 @@ static void record_backward(pass *p) {
   const int last = e->plan->n_stages - 1;
   record_copy(e, ROLE_CHARGE_SLOPE);
   gpu_zero(&e->gpu, e->on.sums, e->plan->n_sums * sizeof(real));
-  for (int s = e->plan->n_forward + 1; s < last; s++) record_stage(p, s);
+  for (int s = e->plan->n_forward + 1; s < last; s++)
+    record_stage(p, s);
   record_fixed_stage(e, last);
-  if (!e->plan->shares_gradients) finish_gradient(e);
+  if (!e->plan->shares_gradients)
+    finish_gradient(e);
 }
 
 static void record_refresh(pass *p) {
@@ -242,14 +265,17 @@ static void forget_room(room_programs *programs) {
 }
 
 void forget_recordings(engine *e) {
-  for (int k = 0; k < KEPT_ROOMS; k++) forget_room(&e->recorded[k]);
+  for (int k = 0; k < KEPT_ROOMS; k++)
+    forget_room(&e->recorded[k]);
 }
 
 static room_programs *programs_for_room(engine *e) {
-  if (e->gpu.moved) forget_recordings(e);
+  if (e->gpu.moved)
+    forget_recordings(e);
   e->gpu.moved = false;
   for (int k = 0; k < KEPT_ROOMS; k++)
-    if (!memcmp(&e->recorded[k].room, &e->room, sizeof e->room)) return &e->recorded[k];
+    if (!memcmp(&e->recorded[k].room, &e->room, sizeof e->room))
+      return &e->recorded[k];
   room_programs *programs = &e->recorded[e->oldest_recorded];
   e->oldest_recorded = (e->oldest_recorded + 1) % KEPT_ROOMS;
   forget_room(programs);
@@ -267,8 +293,12 @@ static void run(engine *e, program *p, void (*record)(pass *), bool atom_virials
   gpu_replay(g, p, e);
 }
 
-void run_refresh(engine *e) { run(e, &e->refresh, record_refresh, false); }
+void run_refresh(engine *e) {
+  run(e, &e->refresh, record_refresh, false);
+}
 void run_forward(engine *e, bool atom_virials) {
   run(e, &programs_for_room(e)->forward[atom_virials], record_forward, atom_virials);
 }
-void run_gradient(engine *e) { run(e, &programs_for_room(e)->backward, record_backward, false); }
+void run_gradient(engine *e) {
+  run(e, &programs_for_room(e)->backward, record_backward, false);
+}

@@ -32,7 +32,8 @@ void reserve_shadows(engine *e, bool fixed_rows) {
     for (int k = 0; k < s->op.out.n; k++) {
       int t = s->op.out.at[k].tensor;
       const tensor *about = &e->graph->tensors[t];
-      if (!is_scattered(&s->op, k) || (about->on == ON_FIXED) != fixed_rows) continue;
+      if (!is_scattered(&s->op, k) || (about->on == ON_FIXED) != fixed_rows)
+        continue;
       size_t rows = fixed_rows                ? about->rows
                     : e->plan->places[t].zero ? all_rows(e)
                                               : e->on.scratch_rows[ON_ATOMS];
@@ -61,7 +62,8 @@ static void record_formula(engine *e, const stage *st, const step *s, CUfunction
   formula_args args = {e->found.device, call.rows, call.n_centres, call.first_edge, {0}, {0}};
   for (int k = 0; k < layout.n_operands; k++) {
     args.base[k] = call.at[k].base, args.index[k] = call.at[k].index;
-    if (k < o->in.n || !is_scattered(o, k - o->in.n)) continue;
+    if (k < o->in.n || !is_scattered(o, k - o->in.n))
+      continue;
     int t = operand_view(o, k).tensor;
     args.base[k] = e->shadows[t] +
                    (call.at[k].base - (e->plan->places[t].zero ? e->on.data[t] : tensor_base(&e->on, st, t)));
@@ -94,8 +96,10 @@ static void record_product(engine *e, const stage *st, const step *s) {
     const element_product args = {
         rows,          dim,           n_in,      n_out,         x_stride, y_stride, e->graph->n_elements,
         o->transposed, !s->overwrite, precision, e->on.element, x,        w,        y};
-    if (o->kind == OP_LINEAR) LAUNCH(g, multiply_by_element, rows, n_out, &args);
-    if (o->kind == OP_OUTER) LAUNCH(g, outer_by_element, (size_t)args.n_elements * n_in, n_out, &args);
+    if (o->kind == OP_LINEAR)
+      LAUNCH(g, multiply_by_element, rows, n_out, &args);
+    if (o->kind == OP_OUTER)
+      LAUNCH(g, outer_by_element, (size_t)args.n_elements * n_in, n_out, &args);
     return;
   }
   if (o->kind == OP_LINEAR) {
@@ -130,7 +134,8 @@ static void record_product(engine *e, const stage *st, const step *s) {
                                 {x_stride, y_stride, n_out}},
                (matrix_batch){dim, {n_in, n_out, n_in * n_out}, precision});
   const partial_sums parts = {n_in * n_out, dim, e->partial_products, w};
-  if (dim > 1) LAUNCH(g, add_parts, parts.size, 1, &parts);
+  if (dim > 1)
+    LAUNCH(g, add_parts, parts.size, 1, &parts);
 }
 
 static void record_index(engine *e, const stage *st, const op *o) {
@@ -147,7 +152,8 @@ void record_steps(engine *e, int stage_index) {
   const stage *st = &e->plan->stages[stage_index];
   for (int index = 0; index < st->n_steps; index++) {
     const step *s = &st->steps[index];
-    if (s->op.kind == OP_TOTAL) continue;
+    if (s->op.kind == OP_TOTAL)
+      continue;
     for (int k = 0; k < s->op.out.n; k++) {
       int t = s->op.out.at[k].tensor;
       if (s->clear >> k & 1)
@@ -167,7 +173,8 @@ static void record_tile(engine *e, int stage_index, bool atom_virials) {
   const tile *on = &e->on;
   const double *slopes = e->slopes.device;
   edge_lists edges = e->edges;
-  if (st->edges == ON_FAR_EDGES) edges.near = (int *)edges.listed, edges.first_edge = (int *)edges.list_start;
+  if (st->edges == ON_FAR_EDGES)
+    edges.near = (int *)edges.listed, edges.first_edge = (int *)edges.list_start;
   const tile_sources sources = {edges,
                                 on->first_row,
                                 on->n_atoms,
@@ -196,7 +203,8 @@ static void record_tile(engine *e, int stage_index, bool atom_virials) {
                             e->row_virial,
                             atom_virials ? e->atom_virial.device : NULL,
                             e->found.device};
-  if (sinks.energy || sinks.gradient) LAUNCH(&e->gpu, collect_tile, on->n_atoms, GROUP, &sinks);
+  if (sinks.energy || sinks.gradient)
+    LAUNCH(&e->gpu, collect_tile, on->n_atoms, GROUP, &sinks);
 }
 
 void record_tiles(engine *e, int stage_index, int first_row, int n_rows, bool atom_virials) {

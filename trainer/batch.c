@@ -2,24 +2,31 @@
 
 evaluator evaluator_new(const mlip_potential *potential, const mlip_options *options) {
   evaluator e = {.potential = potential, .has_forces = !options->no_forces};
-  for (int z = 0; z <= MLIP_MAX_ATOMIC_NUMBER; z++) e.element_of[z] = mlip_element_index(potential, z);
+  for (int z = 0; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
+    e.element_of[z] = mlip_element_index(potential, z);
   CHECKED(mlip_context_create, potential, options, &e.context);
   return e;
 }
 
-void batch_clear(batch *b) { b->n_frames = 0, b->n_atoms = 0; }
+void batch_clear(batch *b) {
+  b->n_frames = 0, b->n_atoms = 0;
+}
 
 frame *batch_next(batch *b) {
-  if (b->n_frames == b->n_kept) *APPEND(b->frames, b->n_kept) = (frame){0};
+  if (b->n_frames == b->n_kept)
+    *APPEND(b->frames, b->n_kept) = (frame){0};
   return &b->frames[b->n_frames];
 }
 
-void batch_add(batch *b) { b->n_atoms += b->frames[b->n_frames++].about.n_atoms; }
+void batch_add(batch *b) {
+  b->n_atoms += b->frames[b->n_frames++].about.n_atoms;
+}
 
 static _Noreturn void die_on_element(const frame *f, int number, const int *element_of) {
   const char *known = "";
   for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
-    if (element_of[z] >= 0) known = text("%s%s%s", known, *known ? " " : "", mlip_symbol(z));
+    if (element_of[z] >= 0)
+      known = text("%s%s%s", known, *known ? " " : "", mlip_symbol(z));
   frame_die(
       f,
       "%s is not among the elements of the potential's training (%s); train on it too, or remove this frame",
@@ -32,23 +39,27 @@ mlip_structure structure_of(const frame *f, const int *element_of, double *posit
   s.state = (mlip_state){!isnan(about->charge), about->charge,
                          isnan(about->multiplicity) ? 0 : about->multiplicity, f->replay};
   memcpy(s.cell, about->cell, sizeof s.cell);
-  for (int k = 0; k < 3; k++) s.periodic[k] = about->periodic >> k & 1;
+  for (int k = 0; k < 3; k++)
+    s.periodic[k] = about->periodic >> k & 1;
   for (size_t k = 0; k < (size_t)about->n_atoms; k++) {
     memcpy(positions + 3 * k, f->atoms[k].position, sizeof f->atoms[k].position);
-    if ((elements[k] = element_of[f->atoms[k].number]) < 0) die_on_element(f, f->atoms[k].number, element_of);
+    if ((elements[k] = element_of[f->atoms[k].number]) < 0)
+      die_on_element(f, f->atoms[k].number, element_of);
   }
   return s;
 }
 
 void die_on_frame(const frame *frames, const mlip_error *error) {
-  if (error->structure < 0) die("%s", error->message);
+  if (error->structure < 0)
+    die("%s", error->message);
   const frame *f = &frames[error->structure];
   const char *remedy = strchr(error->cause, ';') ? "" : "; correct or remove this frame";
   int first = error->atoms[0], second = error->atoms[1];
   if (second >= 0)
     frame_die(f, "atoms %d and %d %s%s", MIN(first, second) + 1, MAX(first, second) + 1, error->cause,
               remedy);
-  if (first >= 0) frame_die(f, "atom %d %s%s", first + 1, error->cause, remedy);
+  if (first >= 0)
+    frame_die(f, "atom %d %s%s", first + 1, error->cause, remedy);
   frame_die(f, "it %s%s", error->cause, remedy);
 }
 
@@ -57,9 +68,12 @@ static void make_room_for(batch *b, const evaluator *e) {
   mlip_results *r = &b->results;
   GROW(b->structures, n), GROW(b->positions, 3 * atoms), GROW(b->elements, atoms);
   GROW(r->energy, n), GROW(r->atom_energies, atoms);
-  if (e->has_forces) GROW(r->virial, 6 * n), GROW(r->forces, 3 * atoms);
-  if (mlip_has_charges(e->potential)) GROW(r->charges, atoms);
-  if (mlip_member_count(e->potential) > 1 && e->has_forces) GROW(r->force_spread, atoms);
+  if (e->has_forces)
+    GROW(r->virial, 6 * n), GROW(r->forces, 3 * atoms);
+  if (mlip_has_charges(e->potential))
+    GROW(r->charges, atoms);
+  if (mlip_member_count(e->potential) > 1 && e->has_forces)
+    GROW(r->force_spread, atoms);
 }
 
 mlip_state usual_state(const mlip_potential *p) {
@@ -76,7 +90,8 @@ static mlip_structure lone_atom(const mlip_potential *p, const int *element) {
 static void choose_lone_atoms(batch *b, const evaluator *e) {
   bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1] = {0};
   for (const frame *f = b->frames; f < b->frames + b->n_frames && e->n_lone; f++)
-    for (int atom = 0; atom < f->about.n_atoms; atom++) has_number[f->atoms[atom].number] = true;
+    for (int atom = 0; atom < f->about.n_atoms; atom++)
+      has_number[f->atoms[atom].number] = true;
   b->n_lone = 0;
   for (int k = 0; k < e->n_lone; k++)
     if (!b->n_frames || has_number[mlip_element_number(e->potential, e->lone[k])])
@@ -90,10 +105,12 @@ void batch_evaluate(batch *b, const evaluator *e) {
   for (int k = 0; k < b->n_frames; atom += b->frames[k++].about.n_atoms)
     b->structures[k] =
         structure_of(&b->frames[k], e->element_of, b->positions + 3 * atom, b->elements + atom);
-  for (int k = 0; k < b->n_lone; k++) b->structures[b->n_frames + k] = lone_atom(e->potential, &b->lone[k]);
+  for (int k = 0; k < b->n_lone; k++)
+    b->structures[b->n_frames + k] = lone_atom(e->potential, &b->lone[k]);
   mlip_error error;
   if (mlip_compute(e->context, b->structures, b->n_frames + b->n_lone, &b->results, &error)) {
-    if (error.structure >= b->n_frames) die("a lone atom %s", error.cause);
+    if (error.structure >= b->n_frames)
+      die("a lone atom %s", error.cause);
     die_on_frame(b->frames, &error);
   }
   for (int k = 0; k < b->n_lone; k++)
@@ -112,11 +129,14 @@ void batch_complete_slopes(batch *b) {
       by_element[b->structures[k].elements[i]] -= b->results.energy[k];
   for (int k = 0; k < b->n_lone; k++) { /* its forces and virial are zero already */
     b->results.energy[b->n_frames + k] = by_element[b->lone[k]];
-    if (b->results.charges) b->results.charges[b->n_atoms + k] = 0;
+    if (b->results.charges)
+      b->results.charges[b->n_atoms + k] = 0;
   }
 }
 
-static double *after(double *array, size_t count) { return array ? array + count : NULL; }
+static double *after(double *array, size_t count) {
+  return array ? array + count : NULL;
+}
 
 mlip_results results_at(const batch *b, int k, size_t first_atom) {
   const mlip_results *r = &b->results;

@@ -1,10 +1,15 @@
 #include "errors.h"
 
-double mean_absolute(error_sum s) { return s.count ? s.absolute / s.count : NAN; }
-double root_mean_square(error_sum s) { return s.count ? sqrt(s.square / s.count) : NAN; }
+double mean_absolute(error_sum s) {
+  return s.count ? s.absolute / s.count : NAN;
+}
+double root_mean_square(error_sum s) {
+  return s.count ? sqrt(s.square / s.count) : NAN;
+}
 
 void add_error(error_sum *s, double difference) {
-  if (!isfinite(difference)) return;
+  if (!isfinite(difference))
+    return;
   s->absolute += fabs(difference);
   s->square += difference * difference;
   s->count++;
@@ -12,13 +17,15 @@ void add_error(error_sum *s, double difference) {
 
 void errors_add_frame(errors *e, const frame *f, const mlip_results *predicted) {
   const double volume = volume_of(&f->about);
-  if (f->replay) return;
+  if (f->replay)
+    return;
   e->n_frames++;
   add_error(&e->energy, (*predicted->energy - f->about.energy) / f->about.n_atoms);
   for (size_t k = 0; k < (size_t)f->about.n_atoms; k++) {
     for (int c = 0; c < 3 && predicted->forces && !isnan(f->atoms[k].force[0]); c++)
       add_error(&e->force, predicted->forces[3 * k + c] - f->atoms[k].force[c]);
-    if (predicted->charges) add_error(&e->charge, predicted->charges[k] - f->atoms[k].charge);
+    if (predicted->charges)
+      add_error(&e->charge, predicted->charges[k] - f->atoms[k].charge);
   }
   for (int c = 0; c < 6 && predicted->virial && !isnan(f->about.virial[0]) && volume > 0; c++)
     add_error(&e->stress, (predicted->virial[c] - f->about.virial[c]) / volume);
@@ -33,7 +40,8 @@ void errors_add(errors *e, const batch *b) {
 }
 
 void error_table_fill(error_table *table) {
-  while (table->n_types < table->types->count) *APPEND(table->by_type, table->n_types) = (errors){0};
+  while (table->n_types < table->types->count)
+    *APPEND(table->by_type, table->n_types) = (errors){0};
 }
 
 void error_table_add(error_table *table, const batch *b) {

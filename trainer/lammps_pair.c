@@ -48,13 +48,15 @@ bool is_d3_of(const mlip_potential *p, const double parameters[4]) {
 
 const char *lammps_d3_functional(const mlip_potential *p) {
   for (size_t k = 0; k < sizeof functionals / sizeof *functionals; k++)
-    if (is_d3_of(p, functionals[k].parameters)) return functionals[k].name;
+    if (is_d3_of(p, functionals[k].parameters))
+      return functionals[k].name;
   return NULL;
 }
 
 /* What must enclose a word of a LAMMPS command. */
 static const char *quotes_for(const char *word) {
-  if (!strpbrk(word, " \t#$&'\"")) return "";
+  if (!strpbrk(word, " \t#$&'\""))
+    return "";
   return strchr(word, '"') ? "'" : "\"";
 }
 
@@ -75,6 +77,7 @@ char *lammps_pair_lines(const mlip_potential *p, const char *keywords, const cha
   else
     length = asprintf(&lines, "  pair_style mlip%s\n  pair_coeff * * %s%s%s %s\n", keywords, quote, path,
                       quote, elements);
-  if (length < 0) abort();
+  if (length < 0)
+    abort();
   return lines;
 }

@@ -20,14 +20,16 @@ static const preset presets[] = {
 
 preset chosen_preset(const train_settings *s) {
   preset chosen = presets[s->preset];
-  if (s->model) chosen.model = s->model;
+  if (s->model)
+    chosen.model = s->model;
   return chosen;
 }
 
 json_t *preset_settings(const train_settings *s, int n_elements) {
   const preset chosen = chosen_preset(s);
   json_t *model = json_loads(strcmp(chosen.model, "mace") ? "{}" : SAFE_MACE, 0, NULL);
-  if (strcmp(chosen.model, presets[s->preset].model)) return model;
+  if (strcmp(chosen.model, presets[s->preset].model))
+    return model;
   json_object_update(model, json_loads(chosen.settings, 0, NULL));
   json_object_set_new(model, "channels", json_integer(chosen.channels[n_elements > 1]));
   return model;
@@ -35,7 +37,8 @@ json_t *preset_settings(const train_settings *s, int n_elements) {
 
 #define FILL_IN(s, name, value)                                                                              \
   do {                                                                                                       \
-    if (!(s)->has.name) (s)->name = (value);                                                                 \
+    if (!(s)->has.name)                                                                                      \
+      (s)->name = (value);                                                                                   \
     (s)->has.name = true;                                                                                    \
   } while (0)
 
@@ -48,7 +51,8 @@ void fill_in_rates(train_settings *s) {
   const preset chosen = chosen_preset(s);
   const int slower = s->replay.count ? SLOWER_FOR_REPLAY : s->init ? SLOWER_FOR_TUNING : 1;
   FILL_IN(s, learning_rate, chosen.learning_rate / slower);
-  if (s->replay.count && !s->freeze && !s->is_resumed) s->freeze = FROZEN_FOR_REPLAY;
+  if (s->replay.count && !s->freeze && !s->is_resumed)
+    s->freeze = FROZEN_FOR_REPLAY;
   FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
 }
 
@@ -56,7 +60,9 @@ static int scaled_epochs(double for_ten_thousand, long n_atoms) {
   return (int)fmin(1000, fmax(10, round(for_ten_thousand * cbrt(1e4 / n_atoms))));
 }
 
-int usual_epochs(long n_atoms) { return scaled_epochs(presets[BALANCED].epochs[0], n_atoms); }
+int usual_epochs(long n_atoms) {
+  return scaled_epochs(presets[BALANCED].epochs[0], n_atoms);
+}
 
 /* Each of several ranks gets two frames of the mean size, and no fewer atoms than the least batch. */
 static double batch_for_ranks(int least, long n_frames, long n_atoms) {
@@ -72,6 +78,8 @@ void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_element
   FILL_IN(s, batch_atoms, (int)batch);
   FILL_IN(s, epochs, scaled_epochs(longer * chosen_preset(s).epochs[n_elements > 1] / shorter, n_atoms));
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, 0.1 * s->epochs * n_atoms / s->batch_atoms));
-  if (s->schedule == STEP) FILL_IN(s, period, MAX(1, s->epochs / 8));
-  if (s->schedule == PLATEAU) FILL_IN(s, period, MAX(1, s->epochs / 20));
+  if (s->schedule == STEP)
+    FILL_IN(s, period, MAX(1, s->epochs / 8));
+  if (s->schedule == PLATEAU)
+    FILL_IN(s, period, MAX(1, s->epochs / 20));
 }

@@ -1,6 +1,8 @@
 #include "provenance.h"
 
-static json_t *provenance_of(const mlip_potential *p) { return json_loads(mlip_provenance(p), 0, NULL); }
+static json_t *provenance_of(const mlip_potential *p) {
+  return json_loads(mlip_provenance(p), 0, NULL);
+}
 
 void add_provenance(mlip_potential *p, json_t *additions) {
   json_t *provenance = provenance_of(p);

@@ -20,15 +20,18 @@ static void remove_unfinished_files(const char *folder) {
     for (int k = 0; k < COUNT(outputs); k++)
       if (!fnmatch(text("%s.[0-9]*.part", outputs[k]), item->d_name, 0))
         unlinkat(dirfd(listing), item->d_name, 0);
-  if (listing) closedir(listing);
+  if (listing)
+    closedir(listing);
 }
 
 /* The lock ends with its process, so none goes stale. A job that was just killed gets a moment to go. Some
  * cluster file systems have no locks at all. */
 void claim_folder(const char *folder) {
   static json_t *claimed;
-  if (!claimed) claimed = json_object();
-  if (json_object_get(claimed, folder)) return;
+  if (!claimed)
+    claimed = json_object();
+  if (json_object_get(claimed, folder))
+    return;
   json_object_set_new_nocheck(claimed, folder, json_true());
   char *path = text("%s/" RUN_LOCK, folder);
   for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
@@ -47,7 +50,8 @@ void claim_folder(const char *folder) {
 void require_own_model(const char *folder, const mlip_potential *trained) {
   const char *path = text("%s/" RUN_MODEL, folder);
   mlip_potential *found;
-  if (mlip_load(path, &found, NULL)) return; /* there is none yet, or it is damaged */
+  if (mlip_load(path, &found, NULL))
+    return; /* there is none yet, or it is damaged */
   if (!has_same_origin(found, trained))
     die("%s: it is not from this run, and would be overwritten; move it away to go on", path);
   mlip_potential_free(found);

@@ -44,14 +44,16 @@ void consider_frame(selection *s, const frame *f, extras *kept, const mlip_resul
   candidate c = {.order = s->n_seen++};
   describe(&c, f->about.n_atoms, predicted);
   c.spread = c.traits[TRAITS - 1];
-  if (c.spread < s->threshold) return;
+  if (c.spread < s->threshold)
+    return;
   c.frame = unlabelled_copy(f);
   c.force_spread =
       memcpy(NEW(double, f->about.n_atoms), predicted->force_spread, f->about.n_atoms * sizeof(double));
   c.kept = (extras){.entries = kept->entries, .columns = kept->columns, .fields = kept->fields};
   *kept = (extras){.forces = kept->forces};
   *APPEND(s->candidates, s->n_candidates) = c;
-  if (s->n_candidates >= 2 * POOL * s->wanted) keep_most_uncertain(s);
+  if (s->n_candidates >= 2 * POOL * s->wanted)
+    keep_most_uncertain(s);
 }
 
 /* Each next frame has the greatest spread × distance from those chosen, with traits scaled by their variance.
@@ -64,8 +66,10 @@ void write_selection(selection *s, frame_writer *out) {
   for (int t = 0; t < TRAITS; t++) {
     double mean = 0;
     variance[t] = 1e-12;
-    for (int k = 0; k < n; k++) mean += pool[k].traits[t] / n;
-    for (int k = 0; k < n; k++) variance[t] += pow(pool[k].traits[t] - mean, 2) / n;
+    for (int k = 0; k < n; k++)
+      mean += pool[k].traits[t] / n;
+    for (int k = 0; k < n; k++)
+      variance[t] += pow(pool[k].traits[t] - mean, 2) / n;
   }
   candidate *chosen = NEW(candidate, s->wanted);
   int count = 0;

@@ -125,23 +125,29 @@ static bool is_recorded(const option *o, const train_settings *s) {
 json_t *settings_json(train_settings settings) {
   json_t *all = json_object();
   for (const option *o = options_of(&settings); o->help; o++)
-    if (is_recorded(o, &settings)) json_object_set_new(all, o->name, option_value(o));
+    if (is_recorded(o, &settings))
+      json_object_set_new(all, o->name, option_value(o));
   return all;
 }
 
 void inherit_settings(train_settings *settings, const json_t *given, const json_t *recorded,
                       const char *folder) {
   for (const option *o = options_of(settings); o->help; o++) {
-    if (!is_recorded(o, settings) || json_object_get(given, o->name)) continue;
+    if (!is_recorded(o, settings) || json_object_get(given, o->name))
+      continue;
     json_t *before = json_object_get(recorded, o->name);
-    if (before) restore_option(o, before, text("%s: ", folder));
+    if (before)
+      restore_option(o, before, text("%s: ", folder));
   }
 }
 
 static const char *shown(const json_t *value) {
-  if (!value) return "not given";
-  if (json_array_size(value) == 1) return shown(json_array_get(value, 0));
-  if (json_is_string(value)) return json_string_value(value);
+  if (!value)
+    return "not given";
+  if (json_array_size(value) == 1)
+    return shown(json_array_get(value, 0));
+  if (json_is_string(value))
+    return json_string_value(value);
   return json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
 }
 
@@ -158,12 +164,14 @@ static json_t *with_defaults(json_t *recorded) {
 void require_same_settings(train_settings settings, json_t *recorded, const char *folder) {
   const json_t *all = with_defaults(recorded);
   for (const option *o = options_of(&settings); o->help; o++) {
-    if (!is_recorded(o, &settings)) continue;
+    if (!is_recorded(o, &settings))
+      continue;
     const json_t *before = json_object_get(all, o->name);
     const json_t *now = option_value(o);
     /* An input may move, since its digest shows any change. */
     const bool is_input = o->path || (o->paths && o->paths != &settings.test);
-    if (o->string == &settings.how.stress_unit && !strcasecmp(shown(now), shown(before))) continue;
+    if (o->string == &settings.how.stress_unit && !strcasecmp(shown(now), shown(before)))
+      continue;
     if (now && (is_input ? !before : !o->may_change && !json_equal(now, before)))
       die("%s: --%s is %s, but was %s when this run began; leave it out to go on, or choose another --out",
           folder, o->name, shown(now), shown(before));

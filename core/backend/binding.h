@@ -16,8 +16,10 @@ typedef struct {
 } kernel_call;
 
 static inline real *row_of(const operand_layout *layout, operand o, int row) {
-  if (layout->rows == ROWS_BLOCKED) return o.base + blocked_offset(row, layout->stride);
-  if (layout->rows == ROWS_UNIFORM) return o.base;
+  if (layout->rows == ROWS_BLOCKED)
+    return o.base + blocked_offset(row, layout->stride);
+  if (layout->rows == ROWS_UNIFORM)
+    return o.base;
   return o.base + (ptrdiff_t)(layout->rows == ROWS_INDEXED ? o.index[row] : row) * layout->stride;
 }
 

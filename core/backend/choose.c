@@ -8,7 +8,8 @@
 
 /* The CUDA back end lies beside this library, and is never closed. */
 static const backend *open_cuda(arena *a, int local_rank, char reason[REASON_SIZE]) {
-  if (sizeof(real) != sizeof(float)) return strcpy(reason, "the GPU only computes in float32"), NULL;
+  if (sizeof(real) != sizeof(float))
+    return strcpy(reason, "the GPU only computes in float32"), NULL;
   Dl_info self;
   dladdr(&cpu_backend, &self);
   const char *path = getenv("MLIP_CUDA_LIBRARY"), *slash = strrchr(self.dli_fname, '/');
@@ -19,7 +20,8 @@ static const backend *open_cuda(arena *a, int local_rank, char reason[REASON_SIZ
     return strcpy(reason, "mlip was built without nvcc, so it has no CUDA back end"), NULL;
   void *library = dlopen(path, RTLD_NOW);
   backend_opener *opener = library ? (backend_opener *)dlsym(library, "mlip_cuda_backend") : NULL;
-  if (opener) return opener(MLIP_VERSION, local_rank, reason);
+  if (opener)
+    return opener(MLIP_VERSION, local_rank, reason);
   const char *problem = dlerror();
   snprintf(reason, REASON_SIZE, "%s",
            strncmp(problem, "libcuda.so", 10) ? problem : "there is no NVIDIA driver");
@@ -40,16 +42,20 @@ const backend *choose_backend(arena *a, const mlip_options *options, const char 
   *note = "";
   if (!insists && strcmp(device, "auto") && strcmp(device, "cpu"))
     fail(a, MLIP_BAD_ARGUMENT, "there is no device \"%s\"; use auto, cpu or cuda", device);
-  if (!insists && (!strcmp(device, "cpu") || sizeof(real) != sizeof(float))) return &cpu_backend;
+  if (!insists && (!strcmp(device, "cpu") || sizeof(real) != sizeof(float)))
+    return &cpu_backend;
 
   char reason[REASON_SIZE];
   const backend *cuda = open_cuda(a, MAX(options->local_rank, 0), reason);
-  if (cuda) return cuda;
-  if (insists) fail(a, MLIP_NO_DEVICE, "cannot use the device cuda: %s; use the device cpu or auto", reason);
+  if (cuda)
+    return cuda;
+  if (insists)
+    fail(a, MLIP_NO_DEVICE, "cannot use the device cuda: %s; use the device cpu or auto", reason);
   if (gpu_allocation())
     fail(a, MLIP_NO_DEVICE,
          "%s gives this job a GPU, but it cannot be used: %s; to run without it, choose the device cpu",
          gpu_allocation(), reason);
-  if (!access("/dev/nvidiactl", F_OK)) *note = arena_printf(a, "; no GPU, since %s", reason);
+  if (!access("/dev/nvidiactl", F_OK))
+    *note = arena_printf(a, "; no GPU, since %s", reason);
   return &cpu_backend;
 }

@@ -20,7 +20,8 @@ static void *new_block(arena *a, size_t count, size_t size) {
     fail(a, MLIP_NO_MEMORY, "out of memory: %.0f MB more are needed", 1e-6 * count * size);
   block *b = memory;
   *b = (block){a->blocks, &a->blocks, count * size};
-  if (b->next) b->next->link = &b->next;
+  if (b->next)
+    b->next->link = &b->next;
   a->blocks = b;
   a->bytes += b->capacity;
   return b + 1;
@@ -28,7 +29,8 @@ static void *new_block(arena *a, size_t count, size_t size) {
 
 static void free_block(arena *a, block *b) {
   *b->link = b->next;
-  if (b->next) b->next->link = b->link;
+  if (b->next)
+    b->next->link = b->link;
   a->bytes -= b->capacity;
   free(b);
 }
@@ -39,11 +41,14 @@ void *arena_alloc(arena *a, size_t count, size_t size) {
 
 void *arena_reserve(arena *a, void *array, size_t count, size_t size, bool keep) {
   block *old = array ? (block *)array - 1 : NULL;
-  if (old && count <= old->capacity / size) return array;
+  if (old && count <= old->capacity / size)
+    return array;
   /* Slack, so that appending is linear and a fluctuating size soon stops allocating. */
   void *larger = new_block(a, count + count / (keep ? 2 : 16), size);
-  if (old && keep) memcpy(larger, array, old->capacity);
-  if (old) free_block(a, old);
+  if (old && keep)
+    memcpy(larger, array, old->capacity);
+  if (old)
+    free_block(a, old);
   return larger;
 }
 
@@ -60,14 +65,16 @@ char *arena_printf(arena *a, const char *format, ...) {
 }
 
 arena *arena_temporary(arena *a) {
-  if (!a->temporary) a->temporary = NEW(a, arena, 1);
+  if (!a->temporary)
+    a->temporary = NEW(a, arena, 1);
   a->temporary->parent = a;
   arena_free(a->temporary);
   return a->temporary;
 }
 
 void arena_free(arena *a) {
-  if (a->temporary) arena_free(a->temporary);
+  if (a->temporary)
+    arena_free(a->temporary);
   a->temporary = NULL;
   for (block *b = a->blocks, *next; b; b = next) {
     next = b->next;
@@ -78,7 +85,8 @@ void arena_free(arena *a) {
 }
 
 void fail(arena *a, mlip_status status, const char *format, ...) {
-  while (a->parent) a = a->parent;
+  while (a->parent)
+    a = a->parent;
   a->status = status;
   a->error = (mlip_error){.cause = "", .structure = -1, .atoms = {-1, -1}};
   va_list args;
@@ -101,18 +109,21 @@ void describe_culprits(mlip_error *error, int structure, int first, int second, 
 }
 
 void fail_structure(arena *a, int structure, int first, int second, const char *cause) {
-  while (a->parent) a = a->parent;
+  while (a->parent)
+    a = a->parent;
   a->status = MLIP_BAD_STRUCTURE;
   describe_culprits(&a->error, structure, first, second, cause);
   longjmp(a->escape, 1);
 }
 
 mlip_status arena_report(const arena *a, mlip_error *error) {
-  if (error) *error = a->error;
+  if (error)
+    *error = a->error;
   return a->status;
 }
 
 mlip_status report_no_memory(mlip_error *error) {
-  if (error) *error = (mlip_error){"out of memory", "", -1, {-1, -1}};
+  if (error)
+    *error = (mlip_error){"out of memory", "", -1, {-1, -1}};
   return MLIP_NO_MEMORY;
 }

@@ -13,7 +13,8 @@ static const char symbols[MLIP_MAX_ATOMIC_NUMBER + 1][3] = {
 
 int mlip_atomic_number(const char *symbol) {
   for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
-    if (!strcasecmp(symbol, symbols[z])) return z;
+    if (!strcasecmp(symbol, symbols[z]))
+      return z;
   return 0;
 }
 

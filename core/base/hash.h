@@ -6,8 +6,11 @@
 
 /* 64-bit FNV-1a. */
 static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
-  for (size_t k = 0; k < size; k++) hash = (hash ^ ((const unsigned char *)data)[k]) * 0x100000001b3;
+  for (size_t k = 0; k < size; k++)
+    hash = (hash ^ ((const unsigned char *)data)[k]) * 0x100000001b3;
   return hash;
 }
 
-static inline uint64_t hash_int(uint64_t hash, int value) { return hash_bytes(hash, &value, sizeof value); }
+static inline uint64_t hash_int(uint64_t hash, int value) {
+  return hash_bytes(hash, &value, sizeof value);
+}

@@ -11,7 +11,9 @@ static inline uint64_t random_bits(uint64_t *state) {
 }
 
 /* In (0, 1). */
-static inline double random_uniform(uint64_t *state) { return ((random_bits(state) >> 12) + 0.5) * 0x1p-52; }
+static inline double random_uniform(uint64_t *state) {
+  return ((random_bits(state) >> 12) + 0.5) * 0x1p-52;
+}
 
 static inline double random_normal(uint64_t *state) {
   double radius = sqrt(-2 * log(random_uniform(state)));

@@ -13,7 +13,9 @@
 #define lapack_eigenvectors LAPACKE_ssyevd
 #endif
 
-static void *allocate(engine *e, size_t bytes) { return arena_alloc(e->arena, bytes, 1); }
+static void *allocate(engine *e, size_t bytes) {
+  return arena_alloc(e->arena, bytes, 1);
+}
 
 static void copy(engine *e, void *to, const void *from, size_t bytes) {
   (void)e;
@@ -38,7 +40,8 @@ static void diagonalise(engine *e, const eigenproblem *problems, int n) {
     const eigenproblem *p = &problems[k];
     size_t size = (size_t)p->n * p->n;
     real *vectors = malloc((size + p->n) * sizeof(real));
-    if (!vectors) continue;
+    if (!vectors)
+      continue;
     memcpy(vectors, p->matrix, size * sizeof(real));
     if (lapack_eigenvectors(LAPACK_COL_MAJOR, 'V', 'L', p->n, vectors, p->n, vectors + size) == 0)
       memcpy(p->vectors, vectors, size * sizeof(real));
@@ -51,7 +54,8 @@ static void diagonalise(engine *e, const eigenproblem *problems, int n) {
 
 static void blend(engine *e, real *to, const real *from, size_t n, bool keep) {
 #pragma omp parallel for simd IN_PARALLEL(n)
-  for (size_t k = 0; k < n; k++) blend_one(to, from, keep, k);
+  for (size_t k = 0; k < n; k++)
+    blend_one(to, from, keep, k);
 }
 
 static void measure(engine *e, const update *given) {
@@ -59,7 +63,8 @@ static void measure(engine *e, const update *given) {
   const update u = *given;
   real square = 0;
 #pragma omp simd reduction(+ : square) simdlen(16)
-  for (size_t k = 0; k < u.n; k++) square += square_one(&u, k);
+  for (size_t k = 0; k < u.n; k++)
+    square += square_one(&u, k);
   u.clip->square = square;
 }
 
@@ -68,21 +73,26 @@ static void clip(engine *e, const update *given) {
   choose_clipping(&u);
   const real factor = u.clip->factor;
 #pragma omp parallel for simd firstprivate(u) IN_PARALLEL(u.n)
-  for (size_t k = 0; k < u.n; k++) clip_one(&u, factor, k);
+  for (size_t k = 0; k < u.n; k++)
+    clip_one(&u, factor, k);
 }
 
 static void normalise(engine *e, const update *given) {
   const update u = *given;
-  if (u.clip->factor == 0) return;
+  if (u.clip->factor == 0)
+    return;
 #pragma omp parallel for simd firstprivate(u) IN_PARALLEL(u.n)
-  for (size_t k = 0; k < u.n; k++) normalise_one(&u, k);
+  for (size_t k = 0; k < u.n; k++)
+    normalise_one(&u, k);
 }
 
 static void descend(engine *e, const update *given) {
   const update u = *given;
-  if (u.clip->factor == 0) return;
+  if (u.clip->factor == 0)
+    return;
 #pragma omp parallel for simd firstprivate(u) IN_PARALLEL(u.n)
-  for (size_t k = 0; k < u.n; k++) descend_one(&u, k);
+  for (size_t k = 0; k < u.n; k++)
+    descend_one(&u, k);
 }
 
 const algebra cpu_algebra = {true,  allocate, copy, multiply,  diagonalise,

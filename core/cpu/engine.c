@@ -11,23 +11,27 @@ static void place_packed_weights(engine *e) {
   const plan *p = e->plan;
   real *(*found)[2] = arena_alloc(e->arena, e->graph->n_tensors, sizeof *found), *shared = NULL;
   for (size_t pass = !p->shares_weights, most = 0; pass < 2; pass++) {
-    if (p->shares_weights && pass) shared = NEW(e->arena, real, most);
+    if (p->shares_weights && pass)
+      shared = NEW(e->arena, real, most);
     for (int s = 0; s < p->n_stages; s++) {
       size_t used = 0;
       for (int k = 0; k < p->stages[s].n_steps; k++) {
         const op *o = &p->stages[s].steps[k].op;
-        if (o->kind != OP_LINEAR) continue;
+        if (o->kind != OP_LINEAR)
+          continue;
         const tensor *w = &e->graph->tensors[o->in.at[1].tensor];
         const size_t size = ROUND_UP((size_t)w->rows * w->width, 16);
         compiled_product *product = &e->steps[s][k].product;
         real **earlier = &found[o->in.at[1].tensor][o->transposed];
-        if (!pass) most = MAX(most, used + size);
+        if (!pass)
+          most = MAX(most, used + size);
         product->packs = p->shares_weights || o->on == ON_FIXED || !*earlier;
         product->packed = !pass            ? NULL
                           : shared         ? shared + used
                           : product->packs ? NEW(e->arena, real, size)
                                            : *earlier;
-        if (o->on != ON_FIXED) *earlier = product->packed;
+        if (o->on != ON_FIXED)
+          *earlier = product->packed;
         used += size;
       }
     }
@@ -46,7 +50,8 @@ static size_t compile_steps(engine *e, const instruction_set **sets, mlip_precis
         size_t size = compile_product(e->graph, s, precision, &compiled->product);
         workspace = MAX(workspace, size);
       }
-      if (s->op.kind != OP_FORMULA) continue;
+      if (s->op.kind != OP_FORMULA)
+        continue;
       const kernel_layout layout = layout_of(e->graph, s);
       compile_formula(&e->code, sets, &layout, &compiled->formula);
     }
@@ -97,11 +102,17 @@ static void create(arena *a, const plan *p, const mlip_options *options, engine 
   e->description = arena_printf(a, "cpu (%s, %d thread%s)", e->simd->name, threads, threads > 1 ? "s" : "");
 }
 
-static void destroy(engine *e) { free_executable(&e->code); }
+static void destroy(engine *e) {
+  free_executable(&e->code);
+}
 
-static const char *describe(const engine *e) { return e->description; }
+static const char *describe(const engine *e) {
+  return e->description;
+}
 
-static real *weights(engine *e) { return e->weights; }
+static real *weights(engine *e) {
+  return e->weights;
+}
 
 static real *atom_row(engine *e, int t, int atom) {
   int row = e->partition.row_of[atom];
@@ -112,12 +123,14 @@ static void reserve_tiles(engine *e) {
   arena *a = e->arena;
   int edges = ROUND_UP(e->partition.max_tile_edges + 1, EDGE_BLOCK);
   bool grows = edges > e->edge_capacity;
-  if (grows) edges = ROUND_UP(edges + edges / 8, EDGE_BLOCK);
+  if (grows)
+    edges = ROUND_UP(edges + edges / 8, EDGE_BLOCK);
   for (int index = 0; index < e->partition.max_parts; index++) {
     worker *w = &e->workers[index];
     w->tile.part = &e->partition.parts[index];
     RESERVE(a, w->virial, e->n_structures);
-    if (!grows) continue;
+    if (!grows)
+      continue;
     tile *on = &w->tile.on;
     size_t columns = MAX(e->plan->scratch_columns[ON_EDGES], e->plan->scratch_columns[ON_FAR_EDGES]);
     on->scratch[ON_FAR_EDGES] = RESERVE(a, on->scratch[ON_EDGES], columns * edges);
@@ -127,7 +140,8 @@ static void reserve_tiles(engine *e) {
     RESERVE(a, on->neighbour_element, edges);
     RESERVE(a, on->pair, edges);
   }
-  if (grows) e->edge_capacity = edges;
+  if (grows)
+    e->edge_capacity = edges;
 }
 
 static void reserve_rows(engine *e) {
@@ -135,10 +149,12 @@ static void reserve_rows(engine *e) {
   size_t widest = sizeof *e->atom_virial;
   for (int t = 0; t < e->graph->n_tensors; t++) {
     const placement *place = &e->plan->places[t];
-    if (place->kept != KEPT_ATOMS) continue;
+    if (place->kept != KEPT_ATOMS)
+      continue;
     size_t stride = row_stride(&e->graph->tensors[t]);
     RESERVE(e->arena, e->data[t], stride * (place->zero || place->share ? p->n_rows : p->n_atoms));
-    if (place->zero || place->share) widest = MAX(widest, stride * sizeof(real));
+    if (place->zero || place->share)
+      widest = MAX(widest, stride * sizeof(real));
   }
   RESERVE(e->arena, e->totals, (size_t)e->n_structures * e->plan->widest_total);
   RESERVE(e->arena, e->force, p->n_rows);
@@ -156,9 +172,11 @@ static void set_sites(engine *e, const site_set *sites, const double *positions)
   RESERVE(e->arena, e->structure, p->n_atoms);
   for (int s = 0; s < n_structures; s++)
     for (int atom = first_atom[s]; atom < first_atom[s + 1]; atom++)
-      if (p->row_of[atom] >= 0) e->structure[p->row_of[atom]] = s;
+      if (p->row_of[atom] >= 0)
+        e->structure[p->row_of[atom]] = s;
   RESERVE(e->arena, e->export_rows, d->n_exports);
-  for (int k = 0; k < d->n_exports; k++) e->export_rows[k] = p->row_of[d->exports[k]];
+  for (int k = 0; k < d->n_exports; k++)
+    e->export_rows[k] = p->row_of[d->exports[k]];
   reserve_tiles(e);
   reserve_rows(e);
 }
@@ -170,15 +188,19 @@ static void gather_results(const engine *e, const mlip_results *out) {
     static const double none[6];
     int row = p->row_of[atom];
     const double *sums = row < 0 ? none : e->force[row];
-    if (row >= 0) out->energy[e->structure[row]] += sums[3];
-    if (out->forces) memcpy(out->forces + 3 * (size_t)atom, sums, 3 * sizeof(double));
-    if (out->atom_energies) out->atom_energies[atom] = sums[3];
+    if (row >= 0)
+      out->energy[e->structure[row]] += sums[3];
+    if (out->forces)
+      memcpy(out->forces + 3 * (size_t)atom, sums, 3 * sizeof(double));
+    if (out->atom_energies)
+      out->atom_energies[atom] = sums[3];
     if (out->atom_virials)
       memcpy(out->atom_virials + 6 * (size_t)atom, row < 0 ? none : e->atom_virial[row], sizeof none);
   }
   for (int k = 0; k < 6 * e->n_structures && out->virial; k++) {
     out->virial[k] = 0;
-    for (int index = 0; index < p->n_parts; index++) out->virial[k] += e->workers[index].virial[k / 6][k % 6];
+    for (int index = 0; index < p->n_parts; index++)
+      out->virial[k] += e->workers[index].virial[k / 6][k % 6];
   }
 }
 
@@ -187,11 +209,13 @@ static void compute(engine *e, const double *positions, const int *elements, con
   e->elements = elements;
   e->wants_virial = out->virial;
   e->wants_atom_virials = out->atom_virials;
-  if (out->atom_virials) RESERVE(e->arena, e->atom_virial, e->partition.n_rows);
+  if (out->atom_virials)
+    RESERVE(e->arena, e->atom_virial, e->partition.n_rows);
   run_forward(e);
   for (int index = 0; index < e->partition.n_parts; index++) {
     const int *sites = e->workers[index].culprits;
-    if (sites[0] < 0) continue;
+    if (sites[0] < 0)
+      continue;
     bool is_sane = is_sane_position(positions + 3 * (size_t)sites[0]);
     fail_structure(e->arena, 0, sites[0], sites[1],
                    sites[1] >= 0 ? SAME_SPOT_CAUSE

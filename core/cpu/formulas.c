@@ -13,7 +13,8 @@ static int lay_out_blocks(kernel_layout *native, int *staged) {
   native->channels = EDGE_BLOCK;
   for (int k = 0; k < native->n_operands; k++) {
     operand_layout *o = &native->at[k];
-    if (o->rows == ROWS_UNIFORM && k < native->n_in) continue;
+    if (o->rows == ROWS_UNIFORM && k < native->n_in)
+      continue;
     if (o->rows != ROWS_BLOCKED) {
       staged[k] = size;
       size += o->dim * STAGED_ROWS;
@@ -29,7 +30,8 @@ static int lay_out_sums(kernel_layout *native, int *staged, int lanes) {
   int size = 0;
   for (int k = native->n_in; k < native->n_operands; k++) {
     operand_layout *o = &native->at[k];
-    if (o->per_channel) continue;
+    if (o->per_channel)
+      continue;
     staged[k] = size;
     o->rows = ROWS_DIRECT, o->stride = (o->dim | 1) * lanes,
     o->spacing = lanes; /* odd, to use all cache sets */
@@ -62,9 +64,11 @@ void compile_formula(formula_code *code, const instruction_set *const *sets, con
 }
 
 void make_executable(formula_code *code) {
-  if (!code->as.size) return;
+  if (!code->as.size)
+    return;
   void *memory = mmap(NULL, code->as.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory != MAP_FAILED) code->executable = memcpy(memory, code->as.bytes, code->as.size);
+  if (memory != MAP_FAILED)
+    code->executable = memcpy(memory, code->as.bytes, code->as.size);
   if (memory == MAP_FAILED || mprotect(memory, code->as.size, PROT_READ | PROT_EXEC))
     fail(code->as.arena, MLIP_NO_MEMORY,
          "cannot get memory for machine code: %s; MLIP_SIMD=portable needs none, but is slow",
@@ -72,7 +76,8 @@ void make_executable(formula_code *code) {
 }
 
 void free_executable(formula_code *code) {
-  if (code->executable) munmap(code->executable, code->as.size);
+  if (code->executable)
+    munmap(code->executable, code->as.size);
 }
 
 /* Between `count` rows of an operand, from `first` on, and blocks. Spare lanes repeat the last row. */
@@ -80,7 +85,8 @@ static void gather_rows(const operand_layout *o, operand from, int first, int co
   for (int k = 0; k < ROUND_UP(count, EDGE_BLOCK); k++) {
     const real *row = row_of(o, from, first + MIN(k, count - 1));
     real *lane = blocks + blocked_offset(k, o->dim);
-    for (int m = 0; m < o->dim; m++) lane[m * EDGE_BLOCK] = row[m];
+    for (int m = 0; m < o->dim; m++)
+      lane[m * EDGE_BLOCK] = row[m];
   }
 }
 
@@ -88,7 +94,8 @@ static void scatter_rows(const operand_layout *o, operand to, int first, int cou
   for (int k = 0; k < count; k++) {
     real *row = row_of(o, to, first + k);
     const real *lane = blocks + blocked_offset(k, o->dim);
-    for (int m = 0; m < o->dim; m++) row[m] = (o->add ? row[m] : 0) + lane[m * EDGE_BLOCK];
+    for (int m = 0; m < o->dim; m++)
+      row[m] = (o->add ? row[m] : 0) + lane[m * EDGE_BLOCK];
   }
 }
 
@@ -107,10 +114,12 @@ static void run_in_batches(machine_code run, const compiled_formula *f, const ke
   for (int first = 0; first < call->rows; first += batch) {
     int count = MIN(batch, call->rows - first);
     for (int k = blocks ? 0 : layout->n_in; k < layout->n_operands; k++) {
-      if (f->staged[k] < 0) continue;
+      if (f->staged[k] < 0)
+        continue;
       const operand_layout *o = &layout->at[k];
       operands[k].base = base_for(workspace + f->staged[k], first, blocks ? o->dim : (o->dim | 1) * lanes);
-      if (k < layout->n_in) gather_rows(o, call->at[k], first, count, workspace + f->staged[k]);
+      if (k < layout->n_in)
+        gather_rows(o, call->at[k], first, count, workspace + f->staged[k]);
     }
     run(operands, workspace + f->spills, first / unit, (first + count + unit - 1) / unit, 0);
     for (int k = layout->n_in; k < layout->n_operands; k++)

@@ -26,7 +26,8 @@ void gemm_prepare(gemm *m) {
   for (int last = 0; last < 2; last++) {
     const int width = last ? m->n_out % m->panel : m->panel;
     for (int n = 1; n <= GEMM_ROWS && width; n++) {
-      if (rows_taken(m, n) != n) continue;
+      if (rows_taken(m, n) != n)
+        continue;
       m->kernels[last][n] = m->outer ? xsmm_dispatch(width, m->n_in, n, &m->y_stride, &m->x_stride, &width,
                                                      &one, &beta, &flags, &prefetch)
                                      : xsmm_dispatch(width, n, m->n_in, &width, &m->x_stride, &m->y_stride,

@@ -10,35 +10,47 @@ typedef struct {
 
 static void evaluate(const term *t, int n, const real *a, const real *b, real *restrict y) {
 #define EACH(value)                                                                                          \
-  for (int k = 0; k < n; k++) y[k] = (value);                                                                \
+  for (int k = 0; k < n; k++)                                                                                \
+    y[k] = (value);                                                                                          \
   break
   switch (t->kind) {
-  case TERM_ADD: EACH(a[k] + b[k]);
-  case TERM_SUB: EACH(a[k] - b[k]);
-  case TERM_MUL: EACH(a[k] * b[k]);
-  case TERM_CONSTANT: EACH((real)t->value);
-  default: EACH((real)term_value(t->kind, a[k], 0));
+  case TERM_ADD:
+    EACH(a[k] + b[k]);
+  case TERM_SUB:
+    EACH(a[k] - b[k]);
+  case TERM_MUL:
+    EACH(a[k] * b[k]);
+  case TERM_CONSTANT:
+    EACH((real)t->value);
+  default:
+    EACH((real)term_value(t->kind, a[k], 0));
   }
 }
 
 static void load_lanes(const operand_layout *o, operand from, int component, lanes l, real *restrict y) {
   const real *x = row_of(o, from, l.row) + component * o->spacing;
   if (l.are_rows)
-    for (int k = 0; k < l.count; k++) y[k] = row_of(o, from, l.row + k)[component * o->spacing];
+    for (int k = 0; k < l.count; k++)
+      y[k] = row_of(o, from, l.row + k)[component * o->spacing];
   else if (o->per_channel)
-    for (int k = 0; k < l.count; k++) y[k] = x[l.channel + k];
+    for (int k = 0; k < l.count; k++)
+      y[k] = x[l.channel + k];
   else
-    for (int k = 0; k < l.count; k++) y[k] = *x;
+    for (int k = 0; k < l.count; k++)
+      y[k] = *x;
 }
 
 static void add_lanes(const operand_layout *o, operand to, int component, lanes l, const real *restrict x) {
   real *y = row_of(o, to, l.row) + component * o->spacing;
   if (l.are_rows)
-    for (int k = 0; k < l.count; k++) row_of(o, to, l.row + k)[component * o->spacing] += x[k];
+    for (int k = 0; k < l.count; k++)
+      row_of(o, to, l.row + k)[component * o->spacing] += x[k];
   else if (o->per_channel)
-    for (int k = 0; k < l.count; k++) y[l.channel + k] += x[k];
+    for (int k = 0; k < l.count; k++)
+      y[l.channel + k] += x[k];
   else
-    for (int k = 0; k < l.count; k++) *y += x[k];
+    for (int k = 0; k < l.count; k++)
+      *y += x[k];
 }
 
 static void run_lanes(const kernel_layout *layout, const kernel_call *call, lanes l, int output_row,
@@ -60,7 +72,8 @@ static void run_lanes(const kernel_layout *layout, const kernel_call *call, lane
 static void zero_output(const operand_layout *o, operand to, int rows, int channels) {
   for (int row = 0; row < rows; row++)
     for (int m = 0; m < o->dim; m++)
-      for (int c = 0; c < (o->per_channel ? channels : 1); c++) row_of(o, to, row)[m * o->spacing + c] = 0;
+      for (int c = 0; c < (o->per_channel ? channels : 1); c++)
+        row_of(o, to, row)[m * o->spacing + c] = 0;
 }
 
 void interpret(const kernel_layout *layout, const kernel_call *call, real *workspace) {
@@ -72,7 +85,8 @@ void interpret(const kernel_layout *layout, const kernel_call *call, real *works
   for (int row = 0; row < call->rows && layout->channels == 1; row += LANES)
     run_lanes(layout, call, (lanes){row, 0, MIN(LANES, call->rows - row), true}, row, registers);
   for (int row = 0, centre = 0; row < call->rows && layout->channels > 1; row++) {
-    while (by_centre && row >= call->first_edge[centre + 1]) centre++;
+    while (by_centre && row >= call->first_edge[centre + 1])
+      centre++;
     for (int c = 0; c < layout->channels; c += LANES)
       run_lanes(layout, call, (lanes){row, c, MIN(LANES, layout->channels - c), false},
                 by_centre ? centre : row, registers);

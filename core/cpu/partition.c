@@ -19,10 +19,12 @@ static int compare(const void *a, const void *b) {
 
 /* Sorts atoms, held in the low half of each word, by their Morton code. */
 static void sort_spatially(uint64_t *atoms, int n, const double *positions, double cutoff) {
-  if (n <= 2 * TILE_ATOMS) return;
+  if (n <= 2 * TILE_ATOMS)
+    return;
   double low[3] = {INFINITY, INFINITY, INFINITY};
   for (int k = 0; k < n; k++)
-    for (int c = 0; c < 3; c++) low[c] = MIN(positions[3 * atoms[k] + c], low[c]);
+    for (int c = 0; c < 3; c++)
+      low[c] = MIN(positions[3 * atoms[k] + c], low[c]);
   for (int k = 0; k < n; k++) {
     uint64_t code = 0;
     for (int c = 0; c < 3; c++) {
@@ -34,13 +36,16 @@ static void sort_spatially(uint64_t *atoms, int n, const double *positions, doub
   qsort(atoms, n, sizeof *atoms, compare);
 }
 
-static int atom_in_row(const partition *p, int row) { return (int)(p->order[row] & 0xffffffff); }
+static int atom_in_row(const partition *p, int row) {
+  return (int)(p->order[row] & 0xffffffff);
+}
 
 /* Parts of equal work. An atom's own ops cost about as much as twenty neighbours. */
 static void cut_parts(partition *p, const mlip_domain *d) {
   enum { ATOM_COST = 20 };
   double total = 0, done = 0;
-  for (int row = 0; row < p->n_atoms; row++) total += ATOM_COST + d->n_neighbours[atom_in_row(p, row)];
+  for (int row = 0; row < p->n_atoms; row++)
+    total += ATOM_COST + d->n_neighbours[atom_in_row(p, row)];
   p->n_parts = MAX(1, MIN(p->max_parts, p->n_atoms / PART_ATOMS));
   for (int k = 0, row = 0; k < p->n_parts; k++) {
     p->parts[k].first_row = row;
@@ -99,11 +104,13 @@ static void fill_part(arena *a, partition *p, int index, const mlip_domain *d) {
   for (int i = 0; i < q->n_atoms; i++) {
     int atom = q->sites[i].source;
     for (const int *site = d->neighbours[atom], *end = site + d->n_neighbours[atom]; site < end; site++) {
-      if (*site < 0 || *site >= d->n_sites) fail(a, MLIP_BAD_ARGUMENT, UNKNOWN_SITE, *site);
+      if (*site < 0 || *site >= d->n_sites)
+        fail(a, MLIP_BAD_ARGUMENT, UNKNOWN_SITE, *site);
       *next++ = p->local_site[*site] >= 0 ? p->local_site[*site] : add_site(a, p, index, d, *site);
     }
   }
-  for (int k = 0; k < q->n_sites; k++) p->local_site[q->sites[k].source] = -1;
+  for (int k = 0; k < q->n_sites; k++)
+    p->local_site[q->sites[k].source] = -1;
   q->n_spills = p->n_rows - q->first_spill;
   RESERVE(a, q->near, q->list_start[q->n_atoms]);
   RESERVE(a, q->n_near, q->n_atoms);
@@ -113,22 +120,27 @@ static void fill_part(arena *a, partition *p, int index, const mlip_domain *d) {
 
 void partition_build(arena *a, partition *p, const mlip_domain *d, const double *positions,
                      const int *first_atom, int n_structures, double cutoff) {
-  if (!p->parts) p->parts = NEW(a, part, p->max_parts);
+  if (!p->parts)
+    p->parts = NEW(a, part, p->max_parts);
   RESERVE(a, p->order, d->n_atoms);
   p->n_atoms = p->max_tile_edges = 0;
   for (int s = 0; s < n_structures; s++) {
     int first_row = p->n_atoms;
     for (int atom = first_atom[s]; atom < first_atom[s + 1]; atom++)
-      if (d->n_neighbours[atom] >= 0) p->order[p->n_atoms++] = atom;
+      if (d->n_neighbours[atom] >= 0)
+        p->order[p->n_atoms++] = atom;
     sort_spatially(p->order + first_row, p->n_atoms - first_row, positions, cutoff);
   }
   p->n_halo = d->n_halo;
   p->n_rows = p->n_atoms + p->n_halo;
   memset(RESERVE(a, p->row_of, d->n_atoms + d->n_halo), -1, d->n_atoms * sizeof(int));
-  for (int row = 0; row < p->n_atoms; row++) p->row_of[atom_in_row(p, row)] = row;
-  for (int slot = 0; slot < d->n_halo; slot++) p->row_of[d->n_atoms + slot] = p->n_atoms + slot;
+  for (int row = 0; row < p->n_atoms; row++)
+    p->row_of[atom_in_row(p, row)] = row;
+  for (int slot = 0; slot < d->n_halo; slot++)
+    p->row_of[d->n_atoms + slot] = p->n_atoms + slot;
   memset(RESERVE(a, p->local_site, d->n_sites), -1, d->n_sites * sizeof(int));
   memset(RESERVE(a, p->spill_of, p->n_rows), -1, p->n_rows * sizeof(int));
   cut_parts(p, d);
-  for (int index = 0; index < p->n_parts; index++) fill_part(a, p, index, d);
+  for (int index = 0; index < p->n_parts; index++)
+    fill_part(a, p, index, d);
 }

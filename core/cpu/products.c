@@ -45,8 +45,10 @@ static void gather(rows_in_memory from, const int *rows, int n, mlip_precision p
 static void scatter(const real *restrict from, const int *rows, int n, bool add, rows_in_memory to) {
   for (int k = 0; k < n; k++, from += to.width) {
     real *restrict row = to.base + rows[k] * to.stride;
-    if (!add) memcpy(row, from, to.width * sizeof(real));
-    for (size_t c = 0; add && c < to.width; c++) row[c] += from[c];
+    if (!add)
+      memcpy(row, from, to.width * sizeof(real));
+    for (size_t c = 0; add && c < to.width; c++)
+      row[c] += from[c];
   }
 }
 
@@ -72,9 +74,11 @@ void run_product(const tile *on, const stage *st, const step *s, const compiled_
         if (left >> k & 1 && (f.w.map != ROW_ELEMENT || on->element[first + k] == element))
           rows[n++] = first + k, left ^= UINT64_C(1) << k;
       gather(x, rows, n, p->precision, workspace);
-      if (p->shape.outer) gather(y, rows, n, p->precision, gathered_y);
+      if (p->shape.outer)
+        gather(y, rows, n, p->precision, gathered_y);
       gemm_run(&p->shape, n * f.x.dim, 1, workspace, w + (size_t)element * f.x.channels * f.y.channels,
                gathered_y);
-      if (!p->shape.outer) scatter(gathered_y, rows, n, !s->overwrite, y);
+      if (!p->shape.outer)
+        scatter(gathered_y, rows, n, !s->overwrite, y);
     }
 }

@@ -65,7 +65,8 @@ static void load_edges(cpu_tile *t, int n_elements) {
   }
   t->on.n_edges = t->first_edge[t->on.n_atoms] = e;
   for (; e % EDGE_BLOCK; e++) /* spare lanes repeat the first edge */
-    for (int c = 0; c < 3; c++) edge_vector(t->vectors, e)[c * EDGE_BLOCK] = t->vectors[c * EDGE_BLOCK];
+    for (int c = 0; c < 3; c++)
+      edge_vector(t->vectors, e)[c * EDGE_BLOCK] = t->vectors[c * EDGE_BLOCK];
 
   vec least = v_splat(INFINITY);
   for (int k = 0; k < e; k += LANES) {
@@ -75,7 +76,8 @@ static void load_edges(cpu_tile *t, int n_elements) {
     least = v_select(square < least, square, least);
   }
   t->shortest = INFINITY;
-  for (int k = 0; k < LANES; k++) t->shortest = MIN(t->shortest, least[k]);
+  for (int k = 0; k < LANES; k++)
+    t->shortest = MIN(t->shortest, least[k]);
 }
 
 static void add_forces(const cpu_tile *t, const real *gradient, const tally *sums) {
@@ -96,12 +98,16 @@ static void add_forces(const cpu_tile *t, const real *gradient, const tally *sum
     for (int e = t->first_edge[i], end = t->first_edge[i + 1]; e < end; e++) {
       double w[6];
       edge_virial(edge_vector(t->vectors, e), edge_vector(gradient, e), w);
-      for (int c = 0; c < 6; c++) total[c] += w[c];
-      for (int c = 0; c < 6 && sums->atom_virial; c++) sums->atom_virial[sum_row[e]][c] += w[c] / 2;
+      for (int c = 0; c < 6; c++)
+        total[c] += w[c];
+      for (int c = 0; c < 6 && sums->atom_virial; c++)
+        sums->atom_virial[sum_row[e]][c] += w[c] / 2;
     }
     for (int c = 0; c < 6; c++) {
-      if (sums->virial) sums->virial[t->structure[i]][c] += total[c];
-      if (sums->atom_virial) sums->atom_virial[t->on.first_row + i][c] += total[c] / 2;
+      if (sums->virial)
+        sums->virial[t->structure[i]][c] += total[c];
+      if (sums->atom_virial)
+        sums->atom_virial[t->on.first_row + i][c] += total[c] / 2;
     }
   }
 }

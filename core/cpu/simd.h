@@ -26,10 +26,18 @@ typedef lane_bits bits __attribute__((vector_size(VECTOR_BYTES)));
 
 #define INLINE static inline __attribute__((always_inline))
 
-INLINE vec v_splat(real x) { return x - (vec){0}; }
-INLINE vec v_load(const real *at) { return *(const unaligned_vec *)at; }
-INLINE void v_put(real *at, vec x, bool add) { *(unaligned_vec *)at = add ? v_load(at) + x : x; }
-INLINE vec v_select(bits mask, vec yes, vec no) { return (vec)((mask & (bits)yes) | (~mask & (bits)no)); }
+INLINE vec v_splat(real x) {
+  return x - (vec){0};
+}
+INLINE vec v_load(const real *at) {
+  return *(const unaligned_vec *)at;
+}
+INLINE void v_put(real *at, vec x, bool add) {
+  *(unaligned_vec *)at = add ? v_load(at) + x : x;
+}
+INLINE vec v_select(bits mask, vec yes, vec no) {
+  return (vec)((mask & (bits)yes) | (~mask & (bits)no));
+}
 
 #if LANES == 2
 #define EACH_LANE(f, s) f(0, s), f(1, s)
@@ -55,7 +63,8 @@ INLINE vec v_select(bits mask, vec yes, vec no) { return (vec)((mask & (bits)yes
 INLINE vec v_totals(const real *first, ptrdiff_t stride) {
   vec v[LANES];
 #pragma GCC unroll 16
-  for (int k = 0; k < LANES; k++) v[k] = v_load(first + k * stride);
+  for (int k = 0; k < LANES; k++)
+    v[k] = v_load(first + k * stride);
   FOLD_HALVES(v, 8);
   FOLD_HALVES(v, 4);
   FOLD_HALVES(v, 2);

@@ -17,7 +17,9 @@ typedef struct {
   bool wide;
 } table;
 
-static void *row_in(table t, int row) { return (char *)t.base + row * t.bytes; }
+static void *row_in(table t, int row) {
+  return (char *)t.base + row * t.bytes;
+}
 static table feature_table(const engine *e, int t) {
   return (table){e->data[t], row_stride(&e->graph->tensors[t]) * sizeof(real), false};
 }
@@ -36,7 +38,8 @@ static void zero_rows(const partition *p, int index, table t) {
   const part *q = &p->parts[index];
   memset(row_in(t, q->first_row), 0, q->n_atoms * t.bytes);
   memset(row_in(t, q->first_spill), 0, q->n_spills * t.bytes);
-  if (index == 0) memset(row_in(t, p->n_atoms), 0, p->n_halo * t.bytes);
+  if (index == 0)
+    memset(row_in(t, p->n_atoms), 0, p->n_halo * t.bytes);
 }
 
 static void settle(engine *e, table t) {
@@ -49,17 +52,20 @@ static void settle(engine *e, table t) {
           add_row(t, p->spill_target[row - first_spill], row_in(t, row));
     }
   }
-  if (!e->ranks.exchange) return;
+  if (!e->ranks.exchange)
+    return;
 #pragma omp master
   {
     e->ranks.exchange(e->ranks.user, true, e->exported, row_in(t, p->n_atoms), t.bytes);
-    for (int k = 0; k < e->ranks.n_exports; k++) add_row(t, e->export_rows[k], e->exported + k * t.bytes);
+    for (int k = 0; k < e->ranks.n_exports; k++)
+      add_row(t, e->export_rows[k], e->exported + k * t.bytes);
   }
 #pragma omp barrier
 }
 
 static void share(engine *e, table t) {
-  if (!e->ranks.exchange) return;
+  if (!e->ranks.exchange)
+    return;
 #pragma omp master
   {
     for (int k = 0; k < e->ranks.n_exports; k++)
@@ -77,8 +83,10 @@ static void run_total(engine *e, const step *s) {
   for (int row = 0; row < n_atoms; row++)
     for (int k = 0; k < width; k++)
       e->totals[e->structure[row] * width + k] += ((real *)row_in(from, row))[x.column + k];
-  if (e->ranks.sum) e->ranks.sum(e->ranks.user, e->totals, e->n_structures * width);
-  if (s->clear) memset(to.base, 0, n_atoms * to.bytes);
+  if (e->ranks.sum)
+    e->ranks.sum(e->ranks.user, e->totals, e->n_structures * width);
+  if (s->clear)
+    memset(to.base, 0, n_atoms * to.bytes);
   for (int row = 0; row < n_atoms; row++)
     for (int k = 0; k < width; k++) {
       real *out = (real *)row_in(to, row) + y.column + k;
@@ -93,7 +101,8 @@ static void run_part(engine *e, int s, int index) {
   unsigned mode = _mm_getcsr();
   _mm_setcsr(mode | FLUSH_DENORMALS);
 #endif
-  for (int k = 0; k < e->partition.parts[index].n_tiles; k++) run_tile(e, &e->workers[index], s, k);
+  for (int k = 0; k < e->partition.parts[index].n_tiles; k++)
+    run_tile(e, &e->workers[index], s, k);
 #ifdef __x86_64__
   _mm_setcsr(mode);
 #endif
@@ -101,7 +110,8 @@ static void run_part(engine *e, int s, int index) {
 
 static void zero_for_stage(engine *e, int s, int index) {
   for (int t = 0; t < e->graph->n_tensors; t++)
-    if (e->plan->places[t].zero == s) zero_rows(&e->partition, index, feature_table(e, t));
+    if (e->plan->places[t].zero == s)
+      zero_rows(&e->partition, index, feature_table(e, t));
 }
 
 static void pack_stage(engine *e, int s) {
@@ -127,7 +137,8 @@ static void merge_sums(engine *e, size_t count) {
 }
 
 static void fetch_parameters(engine *e, int s) {
-  if (e->plan->shares_weights) e->plan->hooks.fetch_parameters(e->plan->hooks.user, s);
+  if (e->plan->shares_weights)
+    e->plan->hooks.fetch_parameters(e->plan->hooks.user, s);
 }
 
 static void send_gradients(engine *e, int s) {
@@ -137,10 +148,13 @@ static void send_gradients(engine *e, int s) {
 
 static void run_stage(engine *e, int s) {
   const stage *st = &e->plan->stages[s];
-  if (!st->n_steps) return;
+  if (!st->n_steps)
+    return;
   for (int t = 0; t < e->graph->n_tensors; t++) {
-    if (e->plan->places[t].settle == s) settle(e, feature_table(e, t));
-    if (e->plan->places[t].share == s) share(e, feature_table(e, t));
+    if (e->plan->places[t].settle == s)
+      settle(e, feature_table(e, t));
+    if (e->plan->places[t].share == s)
+      share(e, feature_table(e, t));
   }
   if (e->plan->shares_weights) {
 #pragma omp master
@@ -153,14 +167,17 @@ static void run_stage(engine *e, int s) {
   if (has_totals) {
     EACH_PART(e, index) zero_for_stage(e, s, index);
 #pragma omp master
-    for (int k = 0; k < st->n_steps && st->steps[k].op.kind == OP_TOTAL; k++) run_total(e, &st->steps[k]);
+    for (int k = 0; k < st->n_steps && st->steps[k].op.kind == OP_TOTAL; k++)
+      run_total(e, &st->steps[k]);
 #pragma omp barrier
   }
   EACH_PART(e, index) {
-    if (!has_totals) zero_for_stage(e, s, index);
+    if (!has_totals)
+      zero_for_stage(e, s, index);
     run_part(e, s, index);
   }
-  if (!e->plan->shares_gradients || s <= e->plan->n_forward) return;
+  if (!e->plan->shares_gradients || s <= e->plan->n_forward)
+    return;
   merge_sums(e, e->plan->n_gradient_slots);
 #pragma omp master
   send_gradients(e, s);
@@ -176,7 +193,8 @@ static void load_sites(engine *e, int index) {
     memcpy(q->positions[k], e->positions + 3 * (size_t)source, 3 * sizeof(double));
     bool known = element >= 0 && element < e->graph->n_elements;
     q->sites[k].element = known ? element : 0;
-    if (w->culprits[0] < 0 && !(known && is_sane_position(q->positions[k]))) w->culprits[0] = source;
+    if (w->culprits[0] < 0 && !(known && is_sane_position(q->positions[k])))
+      w->culprits[0] = source;
   }
 }
 
@@ -188,12 +206,15 @@ void run_forward(engine *e) {
     EACH_PART(e, index) {
       load_sites(e, index);
       zero_rows(&e->partition, index, force);
-      if (e->wants_atom_virials) zero_rows(&e->partition, index, atom_virial);
+      if (e->wants_atom_virials)
+        zero_rows(&e->partition, index, atom_virial);
       memset(e->workers[index].virial, 0, e->n_structures * sizeof *e->workers[index].virial);
     }
-    for (int s = 1; s <= e->plan->n_forward; s++) run_stage(e, s);
+    for (int s = 1; s <= e->plan->n_forward; s++)
+      run_stage(e, s);
     settle(e, force);
-    if (e->wants_atom_virials) settle(e, atom_virial);
+    if (e->wants_atom_virials)
+      settle(e, atom_virial);
   }
 }
 
@@ -206,7 +227,8 @@ void run_gradient(engine *e) {
     EACH_PART(e, index)
     memset(e->workers[0].tile.on.sums + n * index / n_parts, 0,
            (n * (index + 1) / n_parts - n * index / n_parts) * sizeof(real));
-    for (int s = e->plan->n_forward + 1; s < last; s++) run_stage(e, s);
+    for (int s = e->plan->n_forward + 1; s < last; s++)
+      run_stage(e, s);
     merge_sums(e, n);
   }
   fetch_parameters(e, last);
@@ -217,7 +239,9 @@ void run_gradient(engine *e) {
 void run_refresh(engine *e) {
   fetch_parameters(e, 0);
   run_steps(e, &e->workers[0], 0);
-  if (e->plan->shares_weights) return;
+  if (e->plan->shares_weights)
+    return;
 #pragma omp parallel num_threads(e->partition.max_parts)
-  for (int s = 1; s < e->plan->n_stages - 1; s++) pack_stage(e, s);
+  for (int s = 1; s < e->plan->n_stages - 1; s++)
+    pack_stage(e, s);
 }

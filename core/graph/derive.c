@@ -32,7 +32,8 @@ static void store_missing_as_zero(formula *f, int slot, int dim) {
     bool stored = false;
     for (int r = 0; r < f->n_results; r++)
       stored |= f->results[r].slot == slot && f->results[r].component == m;
-    if (!stored) store(f, slot, m, constant(f, 0));
+    if (!stored)
+      store(f, slot, m, constant(f, 0));
   }
 }
 
@@ -42,15 +43,18 @@ static void reverse_formula(sweep *s, const op *o, slot_set seeded, slot_set wan
     fail(a, MLIP_BAD_ARGUMENT, "a formula's derivative has more than %d operands", MAX_OPERANDS);
   formula *f = formula_adjoint(a, o->formula, o->in.n, seeded, wanted);
   slot_set reached = 0;
-  for (int r = 0; r < f->n_results; r++) reached |= 1u << f->results[r].slot;
-  if (!reached) return;
+  for (int r = 0; r < f->n_results; r++)
+    reached |= 1u << f->results[r].slot;
+  if (!reached)
+    return;
 
   op back = *o;
   back.formula = f;
   back.in.n += o->out.n;
   back.out.n = o->in.n;
   for (int k = 0; k < o->out.n; k++)
-    if (seeded >> k & 1) back.in.at[o->in.n + k] = adjoint_of(s, o->out.at[k]);
+    if (seeded >> k & 1)
+      back.in.at[o->in.n + k] = adjoint_of(s, o->out.at[k]);
   for (int k = 0; k < o->in.n; k++)
     if (reached >> k & 1) {
       back.out.at[k] = adjoint_of(s, o->in.at[k]);
@@ -93,13 +97,16 @@ static void differentiate(graph *g, role by_role, const role seeds[N_ROLES]) {
     s.adjoint[t] = seeds[r] ? twin(g, t, seeds[r]) : -1;
   }
   for (const op *o = g->ops; o < g->ops + n_ops; o++)
-    for (int k = 0; k < o->out.n; k++) s.varies[o->out.at[k].tensor] |= varying_inputs(&s, o) != 0;
+    for (int k = 0; k < o->out.n; k++)
+      s.varies[o->out.at[k].tensor] |= varying_inputs(&s, o) != 0;
 
   for (int index = n_ops - 1; index >= 0; index--) {
     const op o = g->ops[index]; /* a copy: the array grows */
     slot_set seeded = 0, wanted = varying_inputs(&s, &o);
-    for (int k = 0; k < o.out.n; k++) seeded |= (slot_set)(s.adjoint[o.out.at[k].tensor] >= 0) << k;
-    if (!seeded || !wanted) continue;
+    for (int k = 0; k < o.out.n; k++)
+      seeded |= (slot_set)(s.adjoint[o.out.at[k].tensor] >= 0) << k;
+    if (!seeded || !wanted)
+      continue;
     if (o.kind == OP_FORMULA)
       reverse_formula(&s, &o, seeded, wanted);
     else
@@ -110,9 +117,12 @@ static void differentiate(graph *g, role by_role, const role seeds[N_ROLES]) {
 graph *graph_derive(arena *a, const graph *model, const mlip_options *options) {
   graph *g = graph_copy(a, model);
   int overlap = find_role(g, ON_ATOMS, ROLE_OVERLAP);
-  if (overlap >= 0 && !options->overlaps) g->tensors[overlap].role = ROLE_NONE;
-  if (!options->no_forces) differentiate(g, ROLE_VECTOR, (role[N_ROLES]){[ROLE_ENERGY] = ROLE_ONE});
-  if (options->moments) graph_add_moments(g, model->n_ops, model->n_tensors);
+  if (overlap >= 0 && !options->overlaps)
+    g->tensors[overlap].role = ROLE_NONE;
+  if (!options->no_forces)
+    differentiate(g, ROLE_VECTOR, (role[N_ROLES]){[ROLE_ENERGY] = ROLE_ONE});
+  if (options->moments)
+    graph_add_moments(g, model->n_ops, model->n_tensors);
   if (options->training)
     differentiate(g, ROLE_PARAMETER,
                   (role[N_ROLES]){[ROLE_ENERGY] = ROLE_ENERGY_SLOPE,

@@ -7,15 +7,18 @@ static double *component_of(float64_operand o, int row, int component) {
 static void evaluate_term(const term *t, const float64_operand *inputs, int row, int channels,
                           const double *terms, double *restrict y) {
   if (t->kind == TERM_CONSTANT) {
-    for (int c = 0; c < channels; c++) y[c] = t->value;
+    for (int c = 0; c < channels; c++)
+      y[c] = t->value;
   } else if (t->kind == TERM_LOAD) {
     const double *x = component_of(inputs[t->a], row, t->b);
     const int step = inputs[t->a].channels > 1;
-    for (int c = 0; c < channels; c++) y[c] = x[c * step];
+    for (int c = 0; c < channels; c++)
+      y[c] = x[c * step];
   } else {
     const double *a = terms + (size_t)t->a * channels;
     const double *b = terms + (size_t)t->b * channels;
-    for (int c = 0; c < channels; c++) y[c] = term_value(t->kind, a[c], b[c]);
+    for (int c = 0; c < channels; c++)
+      y[c] = term_value(t->kind, a[c], b[c]);
   }
 }
 
@@ -28,7 +31,8 @@ void run_in_float64(const formula *f, const float64_operand *operands, int n_in,
       const float64_operand to = operands[n_in + r->slot];
       double *y = component_of(to, row, r->component);
       const int step = to.channels > 1;
-      for (int c = 0; c < channels; c++) y[c * step] += terms[(size_t)r->value * channels + c];
+      for (int c = 0; c < channels; c++)
+        y[c * step] += terms[(size_t)r->value * channels + c];
     }
   }
 }

@@ -5,20 +5,34 @@
 
 double term_value(term_kind kind, double a, double b) {
   switch (kind) {
-  case TERM_ADD: return a + b;
-  case TERM_SUB: return a - b;
-  case TERM_MUL: return a * b;
-  case TERM_INVERSE: return 1 / a;
-  case TERM_SQRT: return sqrt(a);
-  case TERM_EXP: return exp(a);
-  case TERM_LOG: return log(a);
-  case TERM_SINE: return sin(M_PI * a);
-  case TERM_ERF: return erf(a);
-  case TERM_SIGMOID: return 1 / (1 + exp(-a));
-  case TERM_SOFTPLUS: return MAX(a, 0) + log1p(exp(-fabs(a)));
-  case TERM_RAMP: return a > 0 ? a : 0;
-  case TERM_STEP: return a > 0;
-  default: return a - trunc(a);
+  case TERM_ADD:
+    return a + b;
+  case TERM_SUB:
+    return a - b;
+  case TERM_MUL:
+    return a * b;
+  case TERM_INVERSE:
+    return 1 / a;
+  case TERM_SQRT:
+    return sqrt(a);
+  case TERM_EXP:
+    return exp(a);
+  case TERM_LOG:
+    return log(a);
+  case TERM_SINE:
+    return sin(M_PI * a);
+  case TERM_ERF:
+    return erf(a);
+  case TERM_SIGMOID:
+    return 1 / (1 + exp(-a));
+  case TERM_SOFTPLUS:
+    return MAX(a, 0) + log1p(exp(-fabs(a)));
+  case TERM_RAMP:
+    return a > 0 ? a : 0;
+  case TERM_STEP:
+    return a > 0;
+  default:
+    return a - trunc(a);
   }
 }
 
@@ -44,25 +58,33 @@ static expr intern(formula *f, term_kind kind, int a, int b, double value) {
   if (f->n_terms == f->n_buckets) {
     f->n_buckets = MAX(8, 2 * f->n_buckets);
     memset(RESERVE(f->arena, f->buckets, f->n_buckets), 0, f->n_buckets * sizeof(int));
-    for (expr k = 0; k < f->n_terms; k++) link_term(f, k);
+    for (expr k = 0; k < f->n_terms; k++)
+      link_term(f, k);
   }
   const term new = {kind, a, b, 0, value};
   for (int k = *bucket_of(f, &new); k; k = f->terms[k - 1].chain) {
     const term *t = &f->terms[k - 1];
-    if (t->kind == kind && t->a == a && t->b == b && t->value == value) return k - 1;
+    if (t->kind == kind && t->a == a && t->b == b && t->value == value)
+      return k - 1;
   }
   GROW(f->arena, f->terms, f->n_terms + 1)[f->n_terms] = new;
   link_term(f, f->n_terms);
   return f->n_terms++;
 }
 
-static bool is_constant(const formula *f, expr x) { return f->terms[x].kind == TERM_CONSTANT; }
+static bool is_constant(const formula *f, expr x) {
+  return f->terms[x].kind == TERM_CONSTANT;
+}
 static bool equals(const formula *f, expr x, double value) {
   return is_constant(f, x) && f->terms[x].value == value;
 }
 
-expr constant(formula *f, double value) { return intern(f, TERM_CONSTANT, 0, 0, value); }
-expr load(formula *f, int slot, int component) { return intern(f, TERM_LOAD, slot, component, 0); }
+expr constant(formula *f, double value) {
+  return intern(f, TERM_CONSTANT, 0, 0, value);
+}
+expr load(formula *f, int slot, int component) {
+  return intern(f, TERM_LOAD, slot, component, 0);
+}
 
 expr apply(formula *f, term_kind function, expr a) {
   return is_constant(f, a) ? constant(f, term_value(function, f->terms[a].value, 0))
@@ -70,29 +92,39 @@ expr apply(formula *f, term_kind function, expr a) {
 }
 
 expr add(formula *f, expr a, expr b) {
-  if (equals(f, a, 0)) return b;
-  if (equals(f, b, 0)) return a;
+  if (equals(f, a, 0))
+    return b;
+  if (equals(f, b, 0))
+    return a;
   return intern(f, TERM_ADD, MIN(a, b), MAX(a, b), 0);
 }
 
-expr sub(formula *f, expr a, expr b) { return equals(f, b, 0) ? a : intern(f, TERM_SUB, a, b, 0); }
+expr sub(formula *f, expr a, expr b) {
+  return equals(f, b, 0) ? a : intern(f, TERM_SUB, a, b, 0);
+}
 
 expr mul(formula *f, expr a, expr b) {
-  if (is_constant(f, a) && is_constant(f, b)) return constant(f, f->terms[a].value * f->terms[b].value);
-  if (equals(f, a, 0) || equals(f, b, 1)) return a;
-  if (equals(f, b, 0) || equals(f, a, 1)) return b;
+  if (is_constant(f, a) && is_constant(f, b))
+    return constant(f, f->terms[a].value * f->terms[b].value);
+  if (equals(f, a, 0) || equals(f, b, 1))
+    return a;
+  if (equals(f, b, 0) || equals(f, a, 1))
+    return b;
   return intern(f, TERM_MUL, MIN(a, b), MAX(a, b), 0);
 }
 
 expr polynomial(formula *f, expr x, const double *c, int count) {
   expr sum = constant(f, 0);
-  for (int k = count - 1; k >= 0; k--) sum = mul_add(f, sum, x, constant(f, c[k]));
+  for (int k = count - 1; k >= 0; k--)
+    sum = mul_add(f, sum, x, constant(f, c[k]));
   return sum;
 }
 
 expr copy_term(formula *f, term t, const expr *copies) {
-  if (term_arity(t.kind) > 0) t.a = copies[t.a];
-  if (term_arity(t.kind) > 1) t.b = copies[t.b];
+  if (term_arity(t.kind) > 0)
+    t.a = copies[t.a];
+  if (term_arity(t.kind) > 1)
+    t.b = copies[t.b];
   return intern(f, t.kind, t.a, t.b, t.value);
 }
 
@@ -105,10 +137,13 @@ void store(formula *f, int slot, int component, expr value) {
 static int mark_operands(const formula *f, bool *used) {
   int count = 0;
   for (int k = f->n_terms - 1; k >= 0; k--) {
-    if (!used[k]) continue;
+    if (!used[k])
+      continue;
     const term *t = &f->terms[k];
-    if (term_arity(t->kind) > 0) used[t->a] = true;
-    if (term_arity(t->kind) > 1) used[t->b] = true;
+    if (term_arity(t->kind) > 0)
+      used[t->a] = true;
+    if (term_arity(t->kind) > 1)
+      used[t->b] = true;
     count++;
   }
   return count;
@@ -116,31 +151,39 @@ static int mark_operands(const formula *f, bool *used) {
 
 int formula_mark(const formula *f, int first, int end, bool *used) {
   memset(used, 0, f->n_terms * sizeof *used);
-  for (int r = first; r < end; r++) used[f->results[r].value] = true;
+  for (int r = first; r < end; r++)
+    used[f->results[r].value] = true;
   return mark_operands(f, used);
 }
 
-static int rank_in(slot_set set, int slot) { return __builtin_popcount(set & ((1u << slot) - 1)); }
+static int rank_in(slot_set set, int slot) {
+  return __builtin_popcount(set & ((1u << slot) - 1));
+}
 
 formula *formula_restrict(arena *a, const formula *f, slot_set outputs, slot_set *inputs) {
   bool *used = NEW(a, bool, f->n_terms);
   for (int r = 0; r < f->n_results; r++)
-    if (outputs >> f->results[r].slot & 1) used[f->results[r].value] = true;
+    if (outputs >> f->results[r].slot & 1)
+      used[f->results[r].value] = true;
   mark_operands(f, used);
   *inputs = 0;
   for (int k = 0; k < f->n_terms; k++)
-    if (used[k] && f->terms[k].kind == TERM_LOAD) *inputs |= 1u << f->terms[k].a;
+    if (used[k] && f->terms[k].kind == TERM_LOAD)
+      *inputs |= 1u << f->terms[k].a;
 
   formula *part = formula_new(a);
   expr *copy = NEW(a, expr, f->n_terms);
   for (int k = 0; k < f->n_terms; k++) {
-    if (!used[k]) continue;
+    if (!used[k])
+      continue;
     term t = f->terms[k];
-    if (t.kind == TERM_LOAD) t.a = rank_in(*inputs, t.a);
+    if (t.kind == TERM_LOAD)
+      t.a = rank_in(*inputs, t.a);
     copy[k] = copy_term(part, t, copy);
   }
   for (const result *r = f->results; r < f->results + f->n_results; r++)
-    if (outputs >> r->slot & 1) store(part, rank_in(outputs, r->slot), r->component, copy[r->value]);
+    if (outputs >> r->slot & 1)
+      store(part, rank_in(outputs, r->slot), r->component, copy[r->value]);
   return part;
 }
 
@@ -155,8 +198,10 @@ typedef struct {
 static expr primal(reversal *r, expr k) {
   if (r->copy[k] < 0) {
     term t = r->f->terms[k];
-    if (term_arity(t.kind) > 0) t.a = primal(r, t.a);
-    if (term_arity(t.kind) > 1) t.b = primal(r, t.b);
+    if (term_arity(t.kind) > 0)
+      t.a = primal(r, t.a);
+    if (term_arity(t.kind) > 1)
+      t.b = primal(r, t.b);
     r->copy[k] = intern(r->out, t.kind, t.a, t.b, t.value);
   }
   return r->copy[k];
@@ -171,17 +216,28 @@ static expr derivative(reversal *r, expr k) {
   formula *d = r->out;
   expr x = primal(r, r->f->terms[k].a), y = primal(r, k);
   switch (r->f->terms[k].kind) {
-  case TERM_LOG: return apply(d, TERM_INVERSE, x);
-  case TERM_SINE: return times(d, M_PI, apply(d, TERM_SINE, add(d, x, constant(d, 0.5))));
-  case TERM_ERF: return times(d, M_2_SQRTPI, apply(d, TERM_EXP, times(d, -1, mul(d, x, x))));
-  case TERM_SOFTPLUS: return apply(d, TERM_SIGMOID, x);
-  case TERM_INVERSE: return times(d, -1, mul(d, y, y));
-  case TERM_SQRT: return times(d, 0.5, apply(d, TERM_INVERSE, y));
-  case TERM_EXP: return y;
-  case TERM_SIGMOID: return sub(d, y, mul(d, y, y));
-  case TERM_RAMP: return apply(d, TERM_STEP, y);
-  case TERM_FRACTION: return constant(d, 1);
-  default: return constant(d, 0);
+  case TERM_LOG:
+    return apply(d, TERM_INVERSE, x);
+  case TERM_SINE:
+    return times(d, M_PI, apply(d, TERM_SINE, add(d, x, constant(d, 0.5))));
+  case TERM_ERF:
+    return times(d, M_2_SQRTPI, apply(d, TERM_EXP, times(d, -1, mul(d, x, x))));
+  case TERM_SOFTPLUS:
+    return apply(d, TERM_SIGMOID, x);
+  case TERM_INVERSE:
+    return times(d, -1, mul(d, y, y));
+  case TERM_SQRT:
+    return times(d, 0.5, apply(d, TERM_INVERSE, y));
+  case TERM_EXP:
+    return y;
+  case TERM_SIGMOID:
+    return sub(d, y, mul(d, y, y));
+  case TERM_RAMP:
+    return apply(d, TERM_STEP, y);
+  case TERM_FRACTION:
+    return constant(d, 1);
+  default:
+    return constant(d, 0);
   }
 }
 
@@ -195,11 +251,15 @@ static void pass_back(reversal *r, expr k) {
     expr twice = add(d, slope, slope);
     accumulate(r, t.a, mul(d, twice, primal(r, t.a)));
   } else if (t.kind == TERM_MUL) {
-    if (r->varies[t.a]) accumulate(r, t.a, mul(d, slope, primal(r, t.b)));
-    if (r->varies[t.b]) accumulate(r, t.b, mul(d, slope, primal(r, t.a)));
+    if (r->varies[t.a])
+      accumulate(r, t.a, mul(d, slope, primal(r, t.b)));
+    if (r->varies[t.b])
+      accumulate(r, t.b, mul(d, slope, primal(r, t.a)));
   } else {
-    if (r->varies[t.a]) accumulate(r, t.a, slope);
-    if (r->varies[t.b] && t.kind == TERM_ADD) accumulate(r, t.b, slope);
+    if (r->varies[t.a])
+      accumulate(r, t.a, slope);
+    if (r->varies[t.b] && t.kind == TERM_ADD)
+      accumulate(r, t.b, slope);
     if (r->varies[t.b] && t.kind == TERM_SUB)
       r->adjoint[t.b] = sub(d, r->adjoint[t.b] < 0 ? constant(d, 0) : r->adjoint[t.b], slope);
   }
@@ -216,9 +276,11 @@ formula *formula_adjoint(arena *a, const formula *f, int n_inputs, slot_set seed
                                              (term_arity(t->kind) > 1 && r.varies[t->b]);
   }
   for (const result *y = f->results; y < f->results + f->n_results; y++)
-    if (seeded >> y->slot & 1) accumulate(&r, y->value, load(r.out, n_inputs + y->slot, y->component));
+    if (seeded >> y->slot & 1)
+      accumulate(&r, y->value, load(r.out, n_inputs + y->slot, y->component));
   for (int k = n - 1; k >= 0; k--)
-    if (r.varies[k] && r.adjoint[k] >= 0 && f->terms[k].kind != TERM_LOAD) pass_back(&r, k);
+    if (r.varies[k] && r.adjoint[k] >= 0 && f->terms[k].kind != TERM_LOAD)
+      pass_back(&r, k);
   for (int k = 0; k < n; k++)
     if (r.varies[k] && r.adjoint[k] >= 0 && f->terms[k].kind == TERM_LOAD)
       store(r.out, f->terms[k].a, f->terms[k].b, r.adjoint[k]);

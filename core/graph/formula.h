@@ -51,7 +51,9 @@ typedef struct {
   int *buckets, n_buckets;
 } formula;
 
-static inline int term_arity(term_kind kind) { return kind <= TERM_LOAD ? 0 : kind <= TERM_MUL ? 2 : 1; }
+static inline int term_arity(term_kind kind) {
+  return kind <= TERM_LOAD ? 0 : kind <= TERM_MUL ? 2 : 1;
+}
 
 double term_value(term_kind kind, double a, double b); /* of arithmetic or a function */
 
@@ -65,8 +67,12 @@ expr apply(formula *f, term_kind function, expr a);
 expr copy_term(formula *f, term t, const expr *copies); /* of another formula, given those of its operands */
 void store(formula *f, int slot, int component, expr value); /* once per component */
 
-static inline expr times(formula *f, double factor, expr a) { return mul(f, constant(f, factor), a); }
-static inline expr mul_add(formula *f, expr a, expr b, expr sum) { return add(f, sum, mul(f, a, b)); }
+static inline expr times(formula *f, double factor, expr a) {
+  return mul(f, constant(f, factor), a);
+}
+static inline expr mul_add(formula *f, expr a, expr b, expr sum) {
+  return add(f, sum, mul(f, a, b));
+}
 /* Σ_k c[k] x^k */
 expr polynomial(formula *f, expr x, const double *c, int count);
 

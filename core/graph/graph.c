@@ -64,7 +64,8 @@ view graph_element_parameter(graph *g, const char *name, int rows, int columns, 
 
 int find_role(const graph *g, domain on, role r) {
   for (int t = 0; t < g->n_tensors; t++)
-    if (g->tensors[t].role == r && g->tensors[t].on == on) return t;
+    if (g->tensors[t].role == r && g->tensors[t].on == on)
+      return t;
   return -1;
 }
 
@@ -81,13 +82,15 @@ view graph_constant(graph *g, int rows, int dim, int channels, const double *val
 static views chosen(const views *all, slot_set set) {
   views some = {0};
   for (int k = 0; k < all->n; k++)
-    if (set >> k & 1) some.at[some.n++] = all->at[k];
+    if (set >> k & 1)
+      some.at[some.n++] = all->at[k];
   return some;
 }
 
 op op_restrict(arena *a, const op *o, slot_set outputs) {
   op part = *o;
-  if (o->kind != OP_FORMULA) return part;
+  if (o->kind != OP_FORMULA)
+    return part;
   slot_set inputs;
   part.formula = formula_restrict(a, o->formula, outputs, &inputs);
   part.in = chosen(&o->in, inputs);
@@ -104,7 +107,8 @@ void graph_add_op(graph *g, op o) {
   /* Sums onto centres want another loop order than outputs on edges, so they become an op of their own. */
   slot_set all = (1u << o.out.n) - 1, centres = 0;
   for (int k = 0; k < o.out.n; k++)
-    if (o.out.at[k].map == ROW_CENTRE && o.out.at[k].channels > 1) centres |= 1u << k;
+    if (o.out.at[k].map == ROW_CENTRE && o.out.at[k].channels > 1)
+      centres |= 1u << k;
   if (centres == 0 || centres == all) {
     append(g, o);
     return;
@@ -114,13 +118,16 @@ void graph_add_op(graph *g, op o) {
 }
 
 static void require(graph *g, bool holds, const char *what) {
-  if (!holds) fail(g->arena, MLIP_BAD_ARGUMENT, "the model's graph is malformed: %s", what);
+  if (!holds)
+    fail(g->arena, MLIP_BAD_ARGUMENT, "the model's graph is malformed: %s", what);
 }
 
 /* The rows that an op must run over to use this view. */
 static domain domain_of(const graph *g, view v) {
-  if (v.map == ROW_SAME) return g->tensors[v.tensor].on;
-  if (v.map == ROW_LOOKUP) return g->tensors[v.lookup].on;
+  if (v.map == ROW_SAME)
+    return g->tensors[v.tensor].on;
+  if (v.map == ROW_LOOKUP)
+    return g->tensors[v.lookup].on;
   return v.map == ROW_FIRST ? ON_FIXED : v.map == ROW_ELEMENT ? ON_ATOMS : ON_EDGES;
 }
 
@@ -131,14 +138,16 @@ op *graph_formula(graph *g, formula *f, views in, views out) {
       view v = operand_view(&o, k);
       o.on = MAX(o.on, domain_of(g, v));
       o.channels = MAX(o.channels, v.channels);
-      if (pass == 0) continue;
+      if (pass == 0)
+        continue;
       bool fits_any_edges = v.map != ROW_SAME && domain_of(g, v) == ON_EDGES;
       require(g, v.map == ROW_FIRST || fits_any_edges || domain_of(g, v) == o.on,
               "a formula's operands differ in their rows");
       require(g, v.channels == 1 || v.channels == o.channels, "a formula's operands differ in channels");
     }
   int n_components = 0;
-  for (int k = 0; k < out.n; k++) n_components += out.at[k].dim;
+  for (int k = 0; k < out.n; k++)
+    n_components += out.at[k].dim;
   require(g, f->n_results == n_components, "a formula must store each component once");
   graph_add_op(g, o);
   return &g->ops[g->n_ops - 1];
@@ -147,7 +156,8 @@ op *graph_formula(graph *g, formula *f, views in, views out) {
 void graph_linear(graph *g, view x, view weights, view y) {
   const tensor *from = &g->tensors[x.tensor], *w = &g->tensors[weights.tensor], *to = &g->tensors[y.tensor];
   size_t size = (size_t)w->width * (weights.map == ROW_ELEMENT ? 1 : w->rows);
-  if (w->rows == 1) weights.map = ROW_SAME;
+  if (w->rows == 1)
+    weights.map = ROW_SAME;
   require(g, weights.map == ROW_SAME || from->on == ON_ATOMS, "only atoms have an element");
   require(g, w->on == ON_FIXED && size == (size_t)x.channels * y.channels && x.dim == y.dim,
           "the shapes of a linear op do not match");

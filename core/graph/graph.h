@@ -32,9 +32,15 @@ typedef enum {
 
 enum { STATE_CHARGE, STATE_UNPAIRED, STATE_REPLAY, STATE_WIDTH };
 
-static inline bool is_copied(role r) { return r >= ROLE_STATE && r <= ROLE_MOMENTS; }
-static inline bool is_result(role r) { return (r >= ROLE_CHARGE && r <= ROLE_MOMENTS) || r >= ROLE_ENERGY; }
-static inline bool is_sink(role r) { return r >= ROLE_ENERGY; }
+static inline bool is_copied(role r) {
+  return r >= ROLE_STATE && r <= ROLE_MOMENTS;
+}
+static inline bool is_result(role r) {
+  return (r >= ROLE_CHARGE && r <= ROLE_MOMENTS) || r >= ROLE_ENERGY;
+}
+static inline bool is_sink(role r) {
+  return r >= ROLE_ENERGY;
+}
 
 typedef struct {
   domain on;
@@ -158,7 +164,9 @@ static inline view part_of(view v, int offset, int dim, int channels) {
   v.column += offset;
   return reshaped(v, dim, channels);
 }
-static inline view flattened(view v) { return reshaped(v, 1, v.dim * v.channels); }
+static inline view flattened(view v) {
+  return reshaped(v, 1, v.dim * v.channels);
+}
 
 /* Inputs, then outputs. */
 static inline view operand_view(const op *o, int k) {

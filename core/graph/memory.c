@@ -9,22 +9,27 @@ void lay_out_scratch(arena *a, plan *p, stage *st) {
   bool *touched = NEW(a, bool, n);
   st->column = NEW(a, int, n);
   st->uses = NEW(a, bool, n);
-  for (int t = 0; t < n; t++) st->column[t] = born[t] = -1;
-  for (int r = 0; r < N_ROLES; r++) st->with_role[r] = -1;
+  for (int t = 0; t < n; t++)
+    st->column[t] = born[t] = -1;
+  for (int r = 0; r < N_ROLES; r++)
+    st->with_role[r] = -1;
   for (int k = 0; k < st->n_steps; k++) {
     const op *o = &st->steps[k].op;
     memset(touched, 0, n);
     mark_inputs(o, touched);
-    for (int slot = 0; slot < o->out.n; slot++) touched[o->out.at[slot].tensor] = true;
+    for (int slot = 0; slot < o->out.n; slot++)
+      touched[o->out.at[slot].tensor] = true;
     for (int t = 0; t < n; t++) {
       st->uses[t] |= touched[t];
       if (!touched[t] || p->places[t].kept == KEPT_FIXED || p->places[t].kept == KEPT_SUMMED ||
           p->places[t].kept == KEPT_ATOMS)
         continue;
       role r = g->tensors[t].role;
-      if (born[t] < 0) born[t] = r ? 0 : k;
+      if (born[t] < 0)
+        born[t] = r ? 0 : k;
       dies[t] = r ? st->n_steps : k;
-      if (r) st->with_role[r] = t;
+      if (r)
+        st->with_role[r] = t;
     }
   }
   /* Forces and virials need the edge vectors, whether the ops do or not. */
@@ -33,13 +38,16 @@ void lay_out_scratch(arena *a, plan *p, stage *st) {
 
   for (int k = 0; k <= st->n_steps; k++)
     for (int t = 0; t < n; t++) {
-      if (born[t] != k) continue;
+      if (born[t] != k)
+        continue;
       const tensor *new = &g->tensors[t];
       int column = 0;
       for (int u = 0; u < n; u++) {
-        if (st->column[u] < 0 || dies[u] < k || g->tensors[u].on != new->on) continue;
+        if (st->column[u] < 0 || dies[u] < k || g->tensors[u].on != new->on)
+          continue;
         int end = st->column[u] + row_stride(&g->tensors[u]);
-        if (column < end && st->column[u] < column + row_stride(new)) column = end, u = -1;
+        if (column < end && st->column[u] < column + row_stride(new))
+          column = end, u = -1;
       }
       st->column[t] = column;
       int *columns = &p->scratch_columns[new->on];
@@ -47,11 +55,14 @@ void lay_out_scratch(arena *a, plan *p, stage *st) {
     }
 }
 
-static size_t slots_of(const tensor *t) { return ROUND_UP((size_t)t->rows * t->width, 16); }
+static size_t slots_of(const tensor *t) {
+  return ROUND_UP((size_t)t->rows * t->width, 16);
+}
 
 static bool meet_in_a_stage(const plan *p, int t, int u) {
   for (const stage *st = p->stages; st < p->stages + p->n_stages; st++)
-    if (st->uses[t] && st->uses[u]) return true;
+    if (st->uses[t] && st->uses[u])
+      return true;
   return false;
 }
 
@@ -60,7 +71,8 @@ static size_t lay_out_role(plan *p, role r, bool shares) {
   const tensor *tensors = p->graph->tensors;
   size_t size = shares ? 0 : p->graph->n_weights + p->graph->n_table_values;
   for (int t = 0; t < p->graph->n_tensors; t++) {
-    if (tensors[t].role != r) continue;
+    if (tensors[t].role != r)
+      continue;
     size_t *offset = &p->places[t].offset;
     *offset = shares ? 0 : tensors[t].offset;
     for (int u = 0; u < t && shares; u++) {
@@ -69,7 +81,8 @@ static size_t lay_out_role(plan *p, role r, bool shares) {
           meet_in_a_stage(p, t, u))
         *offset = end, u = -1;
     }
-    if (shares) size = MAX(size, *offset + slots_of(&tensors[t]));
+    if (shares)
+      size = MAX(size, *offset + slots_of(&tensors[t]));
   }
   return size;
 }
@@ -81,7 +94,8 @@ void lay_out_fixed(plan *p) {
     p->n_gradient_slots = lay_out_role(p, ROLE_GRADIENT, p->shares_gradients);
   p->n_sums = ROUND_UP(p->n_gradient_slots, 16);
   for (int t = 0; t < g->n_tensors; t++) {
-    if (g->tensors[t].role == ROLE_GRADIENT || p->places[t].kept != KEPT_SUMMED) continue;
+    if (g->tensors[t].role == ROLE_GRADIENT || p->places[t].kept != KEPT_SUMMED)
+      continue;
     p->places[t].offset = p->n_sums;
     p->n_sums += slots_of(&g->tensors[t]);
   }

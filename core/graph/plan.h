@@ -81,6 +81,7 @@ typedef enum {
 } loop_order;
 
 static inline loop_order loop_of(const op *o) {
-  if (o->channels == 1) return LOOP_SCALARS;
+  if (o->channels == 1)
+    return LOOP_SCALARS;
   return o->out.at[0].map == ROW_CENTRE && o->out.at[0].channels > 1 ? LOOP_CENTRES : LOOP_ROWS;
 }

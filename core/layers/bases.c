@@ -22,7 +22,8 @@ static expr reduced_distance(const graph *g, formula *f, const distances *at) {
 /* XPLOR's is the smooth step 3y² - 2y³ of y = (cutoff² - r²) / (cutoff² - kink²). */
 static expr envelope_of(const graph *g, formula *f, const distances *at, const bessel_basis *basis) {
   expr x = reduced_distance(g, f, at);
-  if (basis->power) return polynomial_envelope(f, x, basis->power);
+  if (basis->power)
+    return polynomial_envelope(f, x, basis->power);
   expr y = saturate(f, times(f, 1 / (1 - pow(at->grid->kink / g->cutoff, 2)), one_minus(f, mul(f, x, x))));
   return polynomial(f, y, (const double[]){0, 0, 3, -2}, 4);
 }
@@ -56,7 +57,8 @@ view bessel(graph *g, const distances *at, const bessel_basis *basis) {
                 x));
   view scalars = computed(g, f, in, 1), frequencies = channel_numbers(g, basis->frequencies, basis->count);
   double *amplitudes = NEW(g->arena, double, basis->count);
-  for (int k = 0; k < basis->count; k++) amplitudes[k] = pow(2. / (k + 1), basis->decay);
+  for (int k = 0; k < basis->count; k++)
+    amplitudes[k] = pow(2. / (k + 1), basis->decay);
 
   f = formula_new(g->arena);
   expr wave = apply(f, TERM_SINE, mul(f, load(f, 0, 0), load(f, 1, 0))), scaled = mul(f, wave, load(f, 0, 1));

@@ -20,7 +20,8 @@ view equilibrate(graph *g, view x, const view *old, int spins, double slack) {
   f = formula_new(g->arena);
   for (int k = 0; k < spins; k++) {
     expr wanted = load(f, 2, STATE_CHARGE);
-    if (spins == 2) wanted = times(f, 0.5, (k ? sub : add)(f, wanted, load(f, 2, STATE_UNPAIRED)));
+    if (spins == 2)
+      wanted = times(f, 0.5, (k ? sub : add)(f, wanted, load(f, 2, STATE_UNPAIRED)));
     expr lacking = sub(f, wanted, load(f, 1, k)),
          each = divided(f, lacking, plus(f, slack, load(f, 1, spins + k)));
     expr share = mul(f, each, load(f, 0, spins + k));
@@ -30,9 +31,11 @@ view equilibrate(graph *g, view x, const view *old, int spins, double slack) {
 }
 
 static expr short_envelope(formula *f, coulomb_method method, expr r) {
-  if (method.short_range == 0) return constant(f, 0);
+  if (method.short_range == 0)
+    return constant(f, 0);
   expr x = times(f, 1 / method.short_range, r);
-  if (method.has_cosine) return cosine_envelope(f, x);
+  if (method.has_cosine)
+    return cosine_envelope(f, x);
   expr left =
       plus(f, 0.01, apply(f, TERM_RAMP, plus(f, -0.01, one_minus(f, mul(f, x, x))))); /* where it is e^-99 */
   return apply(f, TERM_EXP, one_minus(f, apply(f, TERM_INVERSE, left)));

@@ -17,7 +17,8 @@ void keep_coupled(irreps *kinds, const irreps *others, filter harmonics) {
     bool is_coupled = false;
     for (int other = 0; other < others->n * (harmonics.l_max + 1); other++)
       is_coupled |= couples(harmonics, kinds->at[k], other / others->n, others->at[other % others->n]);
-    if (is_coupled) kinds->at[kept++] = kinds->at[k];
+    if (is_coupled)
+      kinds->at[kept++] = kinds->at[k];
   }
   kinds->n = kept;
 }
@@ -38,15 +39,20 @@ static expr add_coupled(formula *f, couplings *T, const int l[3], int m_in, int 
   double sign = 0;
   for (int m = 0; m <= 2 * l[1]; m++) {
     double c = mlip_coupling(l[0], l[1], l[2], m_in, m, m_out);
-    if (c == 0) continue;
-    if (sign == 0) sign = copysign(1, c);
+    if (c == 0)
+      continue;
+    if (sign == 0)
+      sign = copysign(1, c);
     entry = add(geometry, entry, times(geometry, sign * c, T->Y[l[1] * l[1] + m]));
   }
-  if (sign == 0) return sum;
+  if (sign == 0)
+    return sum;
   if (l[1] > 0) {
     int k = 0;
-    while (k < T->count && T->entries[k] != entry) k++;
-    if (k == T->count) GROW(f->arena, T->entries, ++T->count)[k] = entry;
+    while (k < T->count && T->entries[k] != entry)
+      k++;
+    if (k == T->count)
+      GROW(f->arena, T->entries, ++T->count)[k] = entry;
     x = mul(f, x, load(f, COUPLINGS, k));
   }
   return sign > 0 ? add(f, sum, x) : sub(f, sum, x);
@@ -54,7 +60,8 @@ static expr add_coupled(formula *f, couplings *T, const int l[3], int m_in, int 
 
 static int count_paths(filter harmonics, irrep from, irrep to) {
   int count = 0;
-  for (int l = 0; l <= harmonics.l_max; l++) count += couples(harmonics, from, l, to);
+  for (int l = 0; l <= harmonics.l_max; l++)
+    count += couples(harmonics, from, l, to);
   return count;
 }
 
@@ -65,9 +72,11 @@ static formula *formula_for(graph *g, couplings *T, view radial, irrep from, fil
   for (const irrep *to = targets->at; to < targets->at + targets->n; to++) {
     const int n_paths = count_paths(harmonics, from, *to);
     for (int l = 0, k = 0; l <= harmonics.l_max; l++) {
-      if (!couples(harmonics, from, l, *to)) continue;
+      if (!couples(harmonics, from, l, *to))
+        continue;
       expr R = radial_value(f, T->at, radial, RADIAL, path++), weighted[2 * L_LIMIT + 1];
-      for (int m = 0; m <= 2 * from.l; m++) weighted[m] = mul(f, R, load(f, FEATURES, m));
+      for (int m = 0; m <= 2 * from.l; m++)
+        weighted[m] = mul(f, R, load(f, FEATURES, m));
       for (int m_out = 0; m_out <= 2 * to->l; m_out++) {
         expr sum = constant(f, 0);
         for (int m = 0; m <= 2 * from.l; m++)
@@ -90,8 +99,10 @@ messages convolve(graph *g, const char *name, const distances *at, view hidden, 
     const irrep from = x.kinds.at[i];
     const int channels = from.channels;
     int n_paths = 0;
-    for (int k = 0; k < to.n; k++) n_paths += count_paths(harmonics, from, to.at[k]);
-    if (!n_paths) continue;
+    for (int k = 0; k < to.n; k++)
+      n_paths += count_paths(harmonics, from, to.at[k]);
+    if (!n_paths)
+      continue;
     const view radial =
         on_edges(g, at,
                  reshaped(dense(g, NAMED(g, "%s.%s", name, irrep_name(g, from)), hidden, n_paths * channels),
@@ -104,7 +115,8 @@ messages convolve(graph *g, const char *name, const distances *at, view hidden, 
                   VIEWS(by(m.whole[i], ROW_CENTRE)));
     for (int k = 0, offset = 0; k < to.n; k++) {
       const int width = count_paths(harmonics, x.kinds.at[i], to.at[k]) * channels;
-      if (width) m.of[i][k] = part_of(m.whole[i], offset, 2 * to.at[k].l + 1, width);
+      if (width)
+        m.of[i][k] = part_of(m.whole[i], offset, 2 * to.at[k].l + 1, width);
       offset += m.of[i][k].dim * width;
     }
   }
@@ -114,7 +126,8 @@ messages convolve(graph *g, const char *name, const distances *at, view hidden, 
 void mix_messages(graph *g, const char *name, const messages *m, features y, bool per_element, double gain) {
   for (int k = 0; k < m->to.n; k++) {
     double total = 0;
-    for (int i = 0; i < m->from.n; i++) total += m->of[i][k].channels;
+    for (int i = 0; i < m->from.n; i++)
+      total += m->of[i][k].channels;
     for (int i = 0; i < m->from.n; i++)
       if (m->of[i][k].dim)
         (per_element ? dense_by_element : dense_into)(

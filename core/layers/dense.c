@@ -5,12 +5,18 @@
 
 expr activation_of(formula *f, activation kind, expr x) {
   switch (kind) {
-  case SILU: return mul(f, x, apply(f, TERM_SIGMOID, x));
-  case TANH: return plus(f, -1, times(f, 2, apply(f, TERM_SIGMOID, times(f, 2, x))));
-  case SOFTPLUS: return apply(f, TERM_SOFTPLUS, x);
-  case SHIFTED_SOFTPLUS: return plus(f, -M_LN2, apply(f, TERM_SOFTPLUS, x));
-  case GELU: return mul(f, x, plus(f, 0.5, times(f, 0.5, apply(f, TERM_ERF, times(f, M_SQRT1_2, x)))));
-  default: return x;
+  case SILU:
+    return mul(f, x, apply(f, TERM_SIGMOID, x));
+  case TANH:
+    return plus(f, -1, times(f, 2, apply(f, TERM_SIGMOID, times(f, 2, x))));
+  case SOFTPLUS:
+    return apply(f, TERM_SOFTPLUS, x);
+  case SHIFTED_SOFTPLUS:
+    return plus(f, -M_LN2, apply(f, TERM_SOFTPLUS, x));
+  case GELU:
+    return mul(f, x, plus(f, 0.5, times(f, 0.5, apply(f, TERM_ERF, times(f, M_SQRT1_2, x)))));
+  default:
+    return x;
   }
 }
 
@@ -54,7 +60,8 @@ void add_with_bias(graph *g, const char *name, view x, view y) {
 }
 
 mlp_shape without_first(mlp_shape shape) {
-  for (int k = 1; k < shape.depth; k++) shape.widths[k - 1] = shape.widths[k];
+  for (int k = 1; k < shape.depth; k++)
+    shape.widths[k - 1] = shape.widths[k];
   shape.depth--;
   return shape;
 }
@@ -86,7 +93,8 @@ view one_number(graph *g, double value) {
 
 void add_into(graph *g, view x, view y) {
   formula *f = formula_new(g->arena);
-  for (int m = 0; m < x.dim; m++) store(f, 0, m, load(f, 0, m));
+  for (int m = 0; m < x.dim; m++)
+    store(f, 0, m, load(f, 0, m));
   graph_formula(g, f, VIEWS(x), VIEWS(y));
 }
 
@@ -110,7 +118,8 @@ view computed(graph *g, formula *f, views in, int channels) {
   bool is_constant = true;
   for (const view *v = in.at; v < in.at + in.n; v++)
     is_constant &= g->tensors[v->tensor].role == ROLE_CONSTANT && v->map <= ROW_FIRST;
-  if (is_constant) return folded(g, f, in, channels);
+  if (is_constant)
+    return folded(g, f, in, channels);
   view y = graph_like(g, in.at[0], f->n_results, channels);
   graph_formula(g, f, in, VIEWS(y));
   return y;
@@ -122,6 +131,7 @@ number_table number_table_new(graph *g, int rows, int width, const double *value
 
 expr table_entry(formula *f, const number_table *table, int slot, int column) {
   for (int row = 1; row < table->rows; row++)
-    if (table->values[row * table->view.dim + column] != table->values[column]) return load(f, slot, column);
+    if (table->values[row * table->view.dim + column] != table->values[column])
+      return load(f, slot, column);
   return constant(f, table->values[column]);
 }

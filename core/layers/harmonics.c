@@ -6,11 +6,14 @@
 
 static double factorial(int n) {
   double product = 1;
-  for (; n > 1; n--) product *= n;
+  for (; n > 1; n--)
+    product *= n;
   return product;
 }
 
-static int alternating(int n) { return n % 2 ? -1 : 1; }
+static int alternating(int n) {
+  return n % 2 ? -1 : 1;
+}
 
 /* Y_l,±m = N_lm Q_lm(z) {Re, Im}(x + iy)^m, where Q_lm is the m-th derivative of the Legendre polynomial. */
 void spherical_harmonics(formula *f, const expr unit[3], int l_max, expr *Y) {
@@ -24,7 +27,8 @@ void spherical_harmonics(formula *f, const expr unit[3], int l_max, expr *Y) {
                            (factorial(k) * factorial(l - k) * factorial(l - m - 2 * k));
       expr q = polynomial(f, unit[2], c, l - m + 1);
       Y[l * l + l + m] = mul(f, q, re);
-      if (m) Y[l * l + l - m] = mul(f, q, im);
+      if (m)
+        Y[l * l + l - m] = mul(f, q, im);
     }
     expr re_x = mul(f, re, unit[0]), next_re = sub(f, re_x, mul(f, im, unit[1]));
     im = mul_add(f, re, unit[1], mul(f, im, unit[0]));
@@ -34,7 +38,8 @@ void spherical_harmonics(formula *f, const expr unit[3], int l_max, expr *Y) {
 
 /* Racah's formula. */
 static double wigner_3j(int l1, int l2, int l3, int m1, int m2, int m3) {
-  if (m1 + m2 + m3 != 0 || l3 > l1 + l2 || l3 < abs(l1 - l2)) return 0;
+  if (m1 + m2 + m3 != 0 || l3 > l1 + l2 || l3 < abs(l1 - l2))
+    return 0;
   double sum = 0;
   for (int k = MAX(0, MAX(l2 - l3 - m1, l1 - l3 + m2)); k <= MIN(l1 + l2 - l3, MIN(l1 - m1, l2 + m2)); k++)
     sum +=
@@ -49,8 +54,10 @@ static double wigner_3j(int l1, int l2, int l3, int m1, int m2, int m3) {
 
 /* The weight of the complex harmonic mu in the real harmonic m. */
 static double complex to_real(int m, int mu) {
-  if (abs(m) != abs(mu)) return 0;
-  if (m == 0) return 1;
+  if (abs(m) != abs(mu))
+    return 0;
+  if (m == 0)
+    return 1;
   double sign = mu > 0 ? alternating(m) : 1;
   return M_SQRT1_2 * (m > 0 ? sign : mu > 0 ? -I * sign : I);
 }

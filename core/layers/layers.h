@@ -79,13 +79,20 @@ void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *z
 
 static inline expr length_of(formula *f, int slot) {
   expr square = constant(f, 0);
-  for (int k = 0; k < 3; k++) square = mul_add(f, load(f, slot, k), load(f, slot, k), square);
+  for (int k = 0; k < 3; k++)
+    square = mul_add(f, load(f, slot, k), load(f, slot, k), square);
   return apply(f, TERM_SQRT, square);
 }
 
-static inline expr plus(formula *f, double number, expr x) { return add(f, constant(f, number), x); }
-static inline expr one_minus(formula *f, expr x) { return sub(f, constant(f, 1), x); }
-static inline expr divided(formula *f, expr x, expr y) { return mul(f, x, apply(f, TERM_INVERSE, y)); }
+static inline expr plus(formula *f, double number, expr x) {
+  return add(f, constant(f, number), x);
+}
+static inline expr one_minus(formula *f, expr x) {
+  return sub(f, constant(f, 1), x);
+}
+static inline expr divided(formula *f, expr x, expr y) {
+  return mul(f, x, apply(f, TERM_INVERSE, y));
+}
 /* x clamped to [0, 1]. */
 static inline expr saturate(formula *f, expr x) {
   return one_minus(f, apply(f, TERM_RAMP, one_minus(f, apply(f, TERM_RAMP, x))));
@@ -110,7 +117,8 @@ static inline expr cosine_envelope(formula *f, expr x) {
 enum { MAX_POWER = 64 };
 static inline expr polynomial_envelope(formula *f, expr x, int power) {
   double c[MAX_POWER] = {0};
-  for (int k = 0; k < power; k++) c[k] = (k + 1) * (k + 2) / 2;
+  for (int k = 0; k < power; k++)
+    c[k] = (k + 1) * (k + 2) / 2;
   expr left = apply(f, TERM_RAMP, one_minus(f, x));
   return mul(f, mul(f, left, mul(f, left, left)), polynomial(f, one_minus(f, left), c, power));
 }

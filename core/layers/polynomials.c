@@ -13,7 +13,8 @@ static expr triple_product(formula *f, int l1, int l2, int l3) {
         int ab = l1 == l2 && a != b, bc = l2 == l3 && b != c;
         int orderings = l1 == l3 ? (ab && bc ? 6 : ab || bc ? 3 : 1) : 1 + ab + bc;
         double weight = orderings * coupling(l1, l2, l3, a, b, c);
-        if (weight == 0) continue;
+        if (weight == 0)
+          continue;
         expr second = load(f, 0, l2 * l2 + b), pair = mul(f, second, load(f, 0, l3 * l3 + c));
         inner = add(f, inner, times(f, weight, pair));
       }
@@ -47,7 +48,8 @@ view invariants(graph *g, view x, int l_max, double bound) {
   for (int l1 = 1; l1 <= l_max; l1++)
     for (int l2 = l1; l2 <= l_max; l2++)
       for (int l3 = l2; l3 <= MIN(l_max, l1 + l2); l3++)
-        if ((l1 + l2 + l3) % 2 == 0) store(f, 0, f->n_results, mul(f, third, triple_product(f, l1, l2, l3)));
+        if ((l1 + l2 + l3) % 2 == 0)
+          store(f, 0, f->n_results, mul(f, third, triple_product(f, l1, l2, l3)));
   view y = graph_like(g, x, f->n_results, x.channels);
   graph_formula(g, f, VIEWS(x), VIEWS(y));
   return y;
@@ -69,7 +71,8 @@ static expr add_contracted(formula *f, int l1, int l2, int l3, int m, const expr
     expr group = constant(f, 0);
     for (int a = 0; a <= 2 * l1 && size != 0; a++)
       for (int b = 0; b <= 2 * l2; b++) {
-        if (fabs(fabs(c[a][b] / size) - 1) > 1e-9) continue;
+        if (fabs(fabs(c[a][b] / size) - 1) > 1e-9)
+          continue;
         group = (c[a][b] / size > 0 ? add : sub)(f, group, mul(f, x[a], y[b]));
         c[a][b] = 0;
       }
@@ -88,7 +91,8 @@ static void contract(formula *f, const expr *x, const monomial *list, int count,
   for (int first = 0, end; first < count; first = end) {
     const monomial last = list[first];
     expr pairs[MAX_DIM];
-    for (int m = 0; m <= 2 * last.pair; m++) pairs[m] = constant(f, 0);
+    for (int m = 0; m <= 2 * last.pair; m++)
+      pairs[m] = constant(f, 0);
     for (end = first; end < count && shares_last_step(list[end], last); end++) {
       const int l1 = list[end].l1, l2 = list[end].l2;
       for (int m = 0; m <= 2 * last.pair; m++) {
@@ -113,7 +117,8 @@ enum { PROBES = 32 };
 static bool extends_basis(arena *a, monomial candidate, double (*found)[PROBES], int count) {
   formula *f = formula_new(a);
   expr x[MAX_HARMONICS], out[MAX_HARMONICS];
-  for (int k = 0; k < MAX_HARMONICS; k++) x[k] = load(f, 0, k), out[k] = constant(f, 0);
+  for (int k = 0; k < MAX_HARMONICS; k++)
+    x[k] = load(f, 0, k), out[k] = constant(f, 0);
   contract(f, x, &candidate, 1, (expr[]){constant(f, 1)}, out);
   double *terms = NEW(a, double, f->n_terms), *values = found[count], norm = 0;
   uint64_t seed = 1;
@@ -126,11 +131,15 @@ static bool extends_basis(arena *a, monomial candidate, double (*found)[PROBES],
   }
   for (int k = 0; k < count; k++) {
     double overlap = 0;
-    for (int probe = 0; probe < PROBES; probe++) overlap += values[probe] * found[k][probe];
-    for (int probe = 0; probe < PROBES; probe++) values[probe] -= overlap * found[k][probe];
+    for (int probe = 0; probe < PROBES; probe++)
+      overlap += values[probe] * found[k][probe];
+    for (int probe = 0; probe < PROBES; probe++)
+      values[probe] -= overlap * found[k][probe];
   }
-  for (int probe = 0; probe < PROBES; probe++) norm = hypot(norm, values[probe]);
-  for (int probe = 0; probe < PROBES; probe++) values[probe] /= norm;
+  for (int probe = 0; probe < PROBES; probe++)
+    norm = hypot(norm, values[probe]);
+  for (int probe = 0; probe < PROBES; probe++)
+    values[probe] /= norm;
   return norm > 1e-6;
 }
 
@@ -139,11 +148,14 @@ static int by_steps(const void *first, const void *second) {
   const monomial *a = first, *b = second;
   const int keys[] = {a->pair - b->pair, a->l3 - b->l3, a->L - b->L, a->l1 - b->l1, a->l2 - b->l2};
   for (int k = 0; k < COUNT(keys); k++)
-    if (keys[k]) return keys[k];
+    if (keys[k])
+      return keys[k];
   return 0;
 }
 
-static bool is_triangle(int a, int b, int c) { return abs(a - b) <= c && c <= a + b; }
+static bool is_triangle(int a, int b, int c) {
+  return abs(a - b) <= c && c <= a + b;
+}
 
 /* The two highest l are coupled first, which keeps the pair's l, and so the work, low. */
 int list_monomials(arena *a, int l_max, int L_max, int order, monomial *list) {
@@ -153,7 +165,8 @@ int list_monomials(arena *a, int l_max, int L_max, int order, monomial *list) {
     list[count++] = (monomial){L, L, -1, L, -1};
     for (int l1 = 0; l1 <= l_max && order > 1; l1++)
       for (int l2 = l1; l2 <= l_max; l2++) {
-        if (is_triangle(l1, l2, L) && (l1 + l2 + L) % 2 == 0) list[count++] = (monomial){L, l1, l2, L, -1};
+        if (is_triangle(l1, l2, L) && (l1 + l2 + L) % 2 == 0)
+          list[count++] = (monomial){L, l1, l2, L, -1};
         for (int l3 = (l1 + l2 + L) % 2; l3 <= l1 && order > 2; l3 += 2) {
           double found[MAX_PAIR + 1][PROBES];
           for (int pair = l2 - l1, n = 0; pair <= l1 + l2; pair += l1 == l2 ? 2 : 1)
@@ -173,17 +186,23 @@ features symmetric_contraction(graph *g, const char *name, view x, const view *s
   formula *f = formula_new(g->arena);
   expr inputs[MAX_HARMONICS] = {0}, weights[MAX_MONOMIALS] = {0}, out[MAX_HARMONICS];
   int L_max = 0;
-  for (int k = 0; k < MAX_HARMONICS; k++) out[k] = constant(f, 0);
-  for (int k = 0; k < x.dim; k++) inputs[k] = mul(f, load(f, 0, k), scale ? load(f, 2, 0) : constant(f, 1));
+  for (int k = 0; k < MAX_HARMONICS; k++)
+    out[k] = constant(f, 0);
+  for (int k = 0; k < x.dim; k++)
+    inputs[k] = mul(f, load(f, 0, k), scale ? load(f, 2, 0) : constant(f, 1));
   if (bound < INFINITY) {
     expr square = constant(f, 0);
-    for (int k = 0; k < x.dim; k++) square = mul_add(f, inputs[k], inputs[k], square);
+    for (int k = 0; k < x.dim; k++)
+      square = mul_add(f, inputs[k], inputs[k], square);
     const expr factor = apply(f, TERM_SQRT, damping(f, square, bound));
-    for (int k = 0; k < x.dim; k++) inputs[k] = mul(f, factor, inputs[k]);
+    for (int k = 0; k < x.dim; k++)
+      inputs[k] = mul(f, factor, inputs[k]);
   }
-  for (int k = 0; k < count; k++) weights[k] = load(f, 1, k), L_max = MAX(L_max, list[k].L);
+  for (int k = 0; k < count; k++)
+    weights[k] = load(f, 1, k), L_max = MAX(L_max, list[k].L);
   contract(f, inputs, list, count, weights, out);
-  for (int k = 0; k < (L_max + 1) * (L_max + 1); k++) store(f, 0, k, out[k]);
+  for (int k = 0; k < (L_max + 1) * (L_max + 1); k++)
+    store(f, 0, k, out[k]);
   view by_element = graph_element_parameter(g, name, count, x.channels, 0, 0.1);
   return (features){natural_irreps(x.channels, L_max),
                     computed(g, f, VIEWS(x, by_element, scale ? *scale : x), x.channels)};

@@ -7,9 +7,15 @@ enum { BEND, BEND_WIDTH, KNOT_RATE, FIRST_ROW, N_COLUMNS };
 
 /* A table has one or two segments. One of n intervals has n + 1 samples and n + 3 control points; a spare
  * control point follows the last, for a distance that rounds to the cutoff. */
-static int n_samples(const knot_grid *grid) { return grid->intervals + (grid->inner ? 2 : 1); }
-static int n_points(const knot_grid *grid) { return grid->intervals + (grid->inner ? 7 : 4); }
-static double along(const knot_grid *grid, double r) { return grid->in_root ? sqrt(r) : r; }
+static int n_samples(const knot_grid *grid) {
+  return grid->intervals + (grid->inner ? 2 : 1);
+}
+static int n_points(const knot_grid *grid) {
+  return grid->intervals + (grid->inner ? 7 : 4);
+}
+static double along(const knot_grid *grid, double r) {
+  return grid->in_root ? sqrt(r) : r;
+}
 double pair_cutoff(const graph *g, const knot_grid *grid, int pair) {
   return grid->cutoffs ? grid->cutoffs[pair] : g->cutoff;
 }
@@ -51,9 +57,11 @@ static void lay_out_knots(graph *g, knot_grid *grid) {
 void knot_grid_finish(graph *g, knot_grid *grid, int width) {
   enum { MOST_VALUES = 32 << 20 };
   const int n_pairs = g->n_elements * g->n_elements;
-  if (grid->cutoffs) grid->depends = ORDERED_PAIR;
+  if (grid->cutoffs)
+    grid->depends = ORDERED_PAIR;
   grid->n_tables = table_of(g, grid, n_pairs - 1) + 1;
-  if ((double)grid->n_tables * grid->intervals * width > MOST_VALUES) grid->intervals = 0;
+  if ((double)grid->n_tables * grid->intervals * width > MOST_VALUES)
+    grid->intervals = 0;
   if (grid->intervals && grid->kink > grid->start) { /* the envelope falls fast beyond it */
     double share = (along(grid, grid->kink) - along(grid, grid->start)) /
                    (along(grid, g->cutoff) - along(grid, grid->start));
@@ -73,12 +81,14 @@ void knot_grid_finish(graph *g, knot_grid *grid, int width) {
     grid->pair_of[table_of(g, grid, pair)] = pair;
   }
   grid->pairs = number_table_new(g, n_pairs, N_COLUMNS, values, ROW_PAIR);
-  if (grid->intervals) lay_out_knots(g, grid);
+  if (grid->intervals)
+    lay_out_knots(g, grid);
 }
 
 /* The distance that the network sees. */
 static expr softened(formula *f, const knot_grid *grid, expr r) {
-  if (!grid->shortest) return r;
+  if (!grid->shortest)
+    return r;
   expr width = table_entry(f, &grid->pairs, 1, BEND_WIDTH);
   return levelled_off(f, r, table_entry(f, &grid->pairs, 1, BEND), width);
 }
@@ -91,7 +101,8 @@ static expr position_of(formula *f, const knot_grid *grid, expr r) {
   if (grid->cutoffs)
     position = plus(f, grid->intervals,
                     times(f, -1, apply(f, TERM_RAMP, sub(f, constant(f, grid->intervals), position))));
-  if (!grid->inner) return position;
+  if (!grid->inner)
+    return position;
   expr inner = times(f, grid->inner / (along(grid, grid->kink) - along(grid, grid->start)),
                      plus(f, -along(grid, grid->start), u));
   expr is_outer = apply(f, TERM_STEP, beyond), outer = mul(f, is_outer, plus(f, grid->inner + 3, position));
@@ -101,12 +112,14 @@ static expr position_of(formula *f, const knot_grid *grid, expr r) {
 view edge_scalars(graph *g, const distances *at, const expr *terms, int count) {
   view y = graph_tensor(g, ON_EDGES, count, 1);
   views *out = &g->ops[at->op].out;
-  for (int k = 0; k < count; k++) store(at->geometry, out->n, k, terms[k]);
+  for (int k = 0; k < count; k++)
+    store(at->geometry, out->n, k, terms[k]);
   return out->at[out->n++] = y;
 }
 
 static void record_distance(graph *g, const knot_grid *grid, view r) {
-  if (!g->radial) g->radial = NEW(g->arena, radial_functions, 1);
+  if (!g->radial)
+    g->radial = NEW(g->arena, radial_functions, 1);
   radial_functions *radial = g->radial;
   radial->grid = *grid;
   GROW(g->arena, radial->distances, radial->n_distances + 1);
@@ -122,7 +135,8 @@ distances distances_new(graph *g, const knot_grid *grid) {
                        .in = VIEWS(g->vector, grid->pairs.view),
                        .formula = f,
                        .channels = 1});
-  for (int k = 0; k < 3; k++) at.unit[k] = divided(f, load(f, 0, k), at.length);
+  for (int k = 0; k < 3; k++)
+    at.unit[k] = divided(f, load(f, 0, k), at.length);
   at.length = softened(f, grid, at.length);
   if (!grid->intervals) {
     at.r = edge_scalars(g, &at, &at.length, 1);
@@ -132,7 +146,8 @@ distances distances_new(graph *g, const knot_grid *grid) {
 
   at.r = grid->samples;
   view position = edge_scalars(g, &at, (expr[]){position_of(f, grid, at.length)}, 1), first = {0};
-  if (grid->n_tables > 1) first = edge_scalars(g, &at, (expr[]){load(f, 1, FIRST_ROW)}, 1);
+  if (grid->n_tables > 1)
+    first = edge_scalars(g, &at, (expr[]){load(f, 1, FIRST_ROW)}, 1);
   const spline_place place =
       spline_place_new(g, position, grid->n_tables > 1 ? &first : NULL, n_points(grid) - 4);
   at.index = place.index;
@@ -142,23 +157,27 @@ distances distances_new(graph *g, const knot_grid *grid) {
 
 view pair_numbers(graph *g, const distances *at, const double *values) {
   const knot_grid *grid = at->grid;
-  if (!grid->intervals) return by(graph_constant(g, g->n_elements * g->n_elements, 1, 1, values), ROW_PAIR);
+  if (!grid->intervals)
+    return by(graph_constant(g, g->n_elements * g->n_elements, 1, 1, values), ROW_PAIR);
   int rows = grid->n_tables * n_samples(grid);
   double *expanded = NEW(g->arena, double, rows);
-  for (int row = 0; row < rows; row++) expanded[row] = values[grid->pair_of[row / n_samples(grid)]];
+  for (int row = 0; row < rows; row++)
+    expanded[row] = values[grid->pair_of[row / n_samples(grid)]];
   return graph_constant(g, rows, 1, 1, expanded);
 }
 
 view element_row(graph *g, const distances *at, view parameter, bool of_neighbour) {
   const int n = g->n_elements;
-  if (!at->grid->intervals && of_neighbour) return by(parameter, ROW_NEIGHBOUR_ELEMENT);
+  if (!at->grid->intervals && of_neighbour)
+    return by(parameter, ROW_NEIGHBOUR_ELEMENT);
   if (!at->grid->intervals) {
     view own = graph_tensor(g, ON_ATOMS, parameter.dim, parameter.channels);
     add_into(g, parameter, own);
     return by(own, ROW_CENTRE);
   }
   double *elements = NEW(g->arena, double, n *n);
-  for (int pair = 0; pair < n * n; pair++) elements[pair] = of_neighbour ? pair % n : pair / n;
+  for (int pair = 0; pair < n * n; pair++)
+    elements[pair] = of_neighbour ? pair % n : pair / n;
   return graph_lookup(g, parameter, pair_numbers(g, at, elements), NULL, n, 1);
 }
 
@@ -180,13 +199,15 @@ view tabulated(graph *g, const distances *at, view values, bool vanishes) {
   view nearest = graph_lookup(g, values, grid->stencil_rows, NULL, g->tensors[values.tensor].rows, STENCIL);
   view points = graph_like(g, grid->stencil_rows, values.dim, values.channels);
   formula *f = formula_new(g->arena);
-  for (int m = 0; m < values.dim; m++) store(f, 0, m, weighted_rows(f, 0, STENCIL, values.dim, m));
+  for (int m = 0; m < values.dim; m++)
+    store(f, 0, m, weighted_rows(f, 0, STENCIL, values.dim, m));
   graph_formula(g, f, VIEWS(nearest, grid->stencil_weights[vanishes]), VIEWS(points));
   return points;
 }
 
 view on_edges(graph *g, const distances *at, view table) {
-  if (at->grid->intervals) return nearest_rows(table, (spline_place){.index = at->index});
+  if (at->grid->intervals)
+    return nearest_rows(table, (spline_place){.index = at->index});
   radial_functions *radial = g->radial;
   GROW(g->arena, radial->functions, radial->n_functions + 1);
   radial->functions[radial->n_functions++] = (radial_function){table, radial->n_distances - 1};

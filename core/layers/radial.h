@@ -40,7 +40,9 @@ typedef struct {
   int distance; /* which one it is a function of */
 } radial_function;
 
-static inline int radial_width(const radial_function *f) { return f->values.dim * f->values.channels; }
+static inline int radial_width(const radial_function *f) {
+  return f->values.dim * f->values.channels;
+}
 
 typedef struct radial_functions {
   knot_grid grid;

@@ -25,14 +25,16 @@ void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *z
   double *values = NEW(g->arena, double, (size_t)n * n * N_COLUMNS), reach = 0;
   for (int pair = 0; pair < n * n; pair++) {
     double *row = values + pair * N_COLUMNS;
-    if (zbl->range[pair] == 0) continue;
+    if (zbl->range[pair] == 0)
+      continue;
     row[STRENGTH] =
         zbl->strength * atomic_numbers[pair / n] * atomic_numbers[pair % n] / 2; /* a pair is two edges */
     row[SCREENING] = zbl->screening[pair / n] + zbl->screening[pair % n];
     row[RANGE_RATE] = 1 / zbl->range[pair];
     reach = fmax(reach, zbl->range[pair]);
   }
-  if (reach == 0) return;
+  if (reach == 0)
+    return;
   const number_table table = number_table_new(g, n * n, N_COLUMNS, values, ROW_PAIR);
 
   formula *f = formula_new(g->arena);
@@ -48,8 +50,10 @@ void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *z
 void zbl_repulsion(graph *g, const int *atomic_numbers, const double *handover) {
   int n = g->n_elements;
   double *screening = NEW(g->arena, double, n), *range = NEW(g->arena, double, n *n);
-  for (int k = 0; k < n; k++) screening[k] = zbl_screening(atomic_numbers[k]);
-  for (int pair = 0; pair < n * n; pair++) range[pair] = REPULSION_BEGINS * handover[pair];
+  for (int k = 0; k < n; k++)
+    screening[k] = zbl_screening(atomic_numbers[k]);
+  for (int pair = 0; pair < n * n; pair++)
+    range[pair] = REPULSION_BEGINS * handover[pair];
   tapered_repulsion(g, atomic_numbers, &(tapered_zbl){zbl_terms, screening, range, COULOMB, 0});
 }
 
@@ -68,12 +72,14 @@ void matched_repulsion(graph *g, const int *atomic_numbers, const double *shorte
     double *row = values + pair * WALL_COLUMNS;
     row[SCREENING] = zbl_screening(first) + zbl_screening(second);
     row[SHORTEST] = shortest[pair];
-    if (shares[pair] == 0) continue;
+    if (shares[pair] == 0)
+      continue;
     row[STRENGTH] = COULOMB * first * second / 2;
     row[ATTRACTION] = (1 - shares[pair]) * zbl_force(first, second, shortest[pair]) / 2;
     reach = fmax(reach, NETWORK_BENDS * shortest[pair]);
   }
-  if (reach == 0) return;
+  if (reach == 0)
+    return;
   const number_table table = number_table_new(g, n * n, WALL_COLUMNS, values, ROW_PAIR);
 
   formula *f = formula_new(g->arena);

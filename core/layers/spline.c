@@ -25,7 +25,8 @@ spline_place spline_place_new(graph *g, view position, const view *first, int li
   /* An op of its own, so that weights, their slopes and the lookup split the very same number. */
   formula *f = formula_new(g->arena);
   expr t = apply(f, TERM_FRACTION, load(f, 0, 0));
-  for (int k = 0; k < 4; k++) store(f, 0, k, polynomial(f, t, cubics[k], 4));
+  for (int k = 0; k < 4; k++)
+    store(f, 0, k, polynomial(f, t, cubics[k], 4));
   return (spline_place){index, computed(g, f, VIEWS(position), 1)};
 }
 

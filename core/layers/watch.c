@@ -18,7 +18,8 @@ const double *shortest_by_radii(graph *g, const int *atomic_numbers) {
 static void add_depths(graph *g, const double *shortest, view sums) {
   const number_table table = number_table_new(g, g->n_elements * g->n_elements, 1, shortest, ROW_PAIR);
   double reach = 0;
-  for (int pair = 0; pair < table.rows; pair++) reach = MAX(reach, shortest[pair]);
+  for (int pair = 0; pair < table.rows; pair++)
+    reach = MAX(reach, shortest[pair]);
   formula *f = formula_new(g->arena);
   expr r = plus(f, ROUNDING, length_of(f, 0));
   store(f, 0, 0, apply(f, TERM_RAMP, sub(f, table_entry(f, &table, 1, 0), r)));
@@ -28,8 +29,10 @@ static void add_depths(graph *g, const double *shortest, view sums) {
 static void add_strangers(graph *g, const double *seen, view sums) {
   const int n_pairs = g->n_elements * g->n_elements;
   bool has_any = false;
-  for (int pair = 0; pair < n_pairs; pair++) has_any |= !seen[pair];
-  if (!has_any) return;
+  for (int pair = 0; pair < n_pairs; pair++)
+    has_any |= !seen[pair];
+  if (!has_any)
+    return;
   formula *f = formula_new(g->arena);
   store(f, 0, 0, one_minus(f, load(f, 0, 0)));
   graph_formula(g, f, VIEWS(by(graph_constant(g, n_pairs, 1, 1, seen), ROW_PAIR)), VIEWS(sums));
@@ -40,5 +43,6 @@ void watch_distances(graph *g, pair_limits limits) {
   *g->limits = limits;
   const view sums = by(graph_role(g, ON_ATOMS, ROLE_OVERLAP, OVERLAP_WIDTH), ROW_CENTRE);
   add_depths(g, limits.shortest, components(sums, OVERLAP_DEPTH, 1));
-  if (limits.seen) add_strangers(g, limits.seen, components(sums, OVERLAP_STRANGERS, 1));
+  if (limits.seen)
+    add_strangers(g, limits.seen, components(sums, OVERLAP_STRANGERS, 1));
 }

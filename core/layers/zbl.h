@@ -9,7 +9,9 @@
 static const double zbl_terms[] = {0.18175, 0.50986, 0.28022, 0.02817, 3.19980, 0.94229, 0.40290, 0.20162};
 
 /* An atom's part of 1 / a. */
-static inline double zbl_screening(int atomic_number) { return pow(atomic_number, 0.23) / 0.46850; }
+static inline double zbl_screening(int atomic_number) {
+  return pow(atomic_number, 0.23) / 0.46850;
+}
 
 /* -V′(r) */
 static inline double zbl_force(int first, int second, double r) {

@@ -48,13 +48,15 @@ void acenet(graph *g, settings *s) {
     R = tabulated(g, &at, product(g, R, bessel_envelope(g, &at, &basis, neighbour_gain(s))), true);
     features A = {kinds, convolve(g, LAYER("radial"), &at, R, h, (filter){l_max, true}, kinds).whole[0]},
              B = features_new(g, ON_ATOMS, kinds);
-    if (has_gate) A.all = product(g, A.all, graph_element_parameter(g, LAYER("gate"), 1, channels, 1, 0.5));
+    if (has_gate)
+      A.all = product(g, A.all, graph_element_parameter(g, LAYER("gate"), 1, channels, 1, 0.5));
     linear_into(g, LAYER("mix"), A, B, false, 1);
 
     view z = graph_tensor(g, ON_ATOMS, 1, hidden);
     dense_into(g, LAYER("invariants"),
                flattened(invariants(g, reshaped(B.all, A.all.dim, channels), l_max, bound)), z, 0.4);
-    if (t > 0) dense_into(g, LAYER("state"), state, z, 0.3);
+    if (t > 0)
+      dense_into(g, LAYER("state"), state, z, 0.3);
     view first = activate(g, z, graph_element_parameter(g, LAYER("bias"), 1, hidden, 0, 0.3));
     view a = activated(g, dense(g, LAYER("deep"), first, hidden), SILU);
     add_into(g, first, a);
@@ -63,7 +65,8 @@ void acenet(graph *g, settings *s) {
     if (t + 1 < layers) {
       view next = graph_like(g, a, 1, channels);
       dense_into(g, LAYER("update"), a, next, 0.6);
-      if (t > 0) add_into(g, state, next);
+      if (t > 0)
+        add_into(g, state, next);
       state = next;
     }
   }

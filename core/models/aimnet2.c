@@ -15,12 +15,14 @@
 static view edge_basis(graph *g, settings *s, const knot_grid *grid) {
   const distances at = distances_new(g, grid);
   expr terms[4] = {cosine_envelope(at.geometry, times(at.geometry, 1 / g->cutoff, at.length))};
-  for (int k = 0; k < 3; k++) terms[1 + k] = mul(at.geometry, terms[0], at.unit[k]);
+  for (int k = 0; k < 3; k++)
+    terms[1 + k] = mul(at.geometry, terms[0], at.unit[k]);
   const int count = int_setting(s, "radial_basis", 16, 2, 512);
   view shells = gaussian_setting(g, s, at.r, count, 0.8, g->cutoff - (g->cutoff - 0.8) / count, 1);
   formula *f = formula_new(g->arena);
   expr shell = load(f, 0, 0);
-  for (int k = 0; k < 4; k++) store(f, 0, k, mul(f, shell, load(f, 1, k)));
+  for (int k = 0; k < 4; k++)
+    store(f, 0, k, mul(f, shell, load(f, 1, k)));
   return computed(g, f, VIEWS(shells, edge_scalars(g, &at, terms, 4)), shells.channels);
 }
 
@@ -41,7 +43,8 @@ static int describe(graph *g, const char *name, view basis, view x, int n_vector
   for (int k = 0; k < n; k++) {
     dense_into(g, NAMED(g, "%s.%d", name, k), components(sums, 3 * k, 3), components(mixed, 3 * k, 3), 1);
     expr square = constant(f, 0);
-    for (int m = 3 * k; m < 3 * k + 3; m++) square = mul_add(f, load(f, 0, m), load(f, 0, m), square);
+    for (int m = 3 * k; m < 3 * k + 3; m++)
+      square = mul_add(f, load(f, 0, m), load(f, 0, m), square);
     store(f, 0, k, square);
   }
   graph_formula(g, f, VIEWS(mixed), VIEWS(part_of(inputs, offset + n * shells, n, n_vectors)));
@@ -59,8 +62,10 @@ static void add_coulomb(graph *g, settings *s, view q) {
   method.damping = real_setting(s, "dsf_damping", 0.2, 0, 10);
   method.cutoff = real_setting(s, "dsf_cutoff", MAX(15, g->cutoff), g->cutoff, 50);
   const int kind = choice_setting(s, "coulomb", "all_pairs dsf none");
-  if (kind == 0) method.cutoff = INFINITY;
-  if (kind < 2) add_coulomb_energy(g, total, method);
+  if (kind == 0)
+    method.cutoff = INFINITY;
+  if (kind < 2)
+    add_coulomb_energy(g, total, method);
 }
 
 void aimnet2(graph *g, settings *s) {
@@ -87,10 +92,13 @@ void aimnet2(graph *g, settings *s) {
     mlp_shape shape =
         mlp_setting(s, is_last ? "last_hidden" : "hidden",
                     is_last ? WIDTHS(512, 384, 384, 256, 128, 128) : WIDTHS(512, 384), GELU, true);
-    if (!shape.depth) fail(g->arena, MLIP_BAD_ARGUMENT, "aimnet2's MLPs need a hidden layer");
+    if (!shape.depth)
+      fail(g->arena, MLIP_BAD_ARGUMENT, "aimnet2's MLPs need a hidden layer");
     view z = graph_tensor(g, ON_ATOMS, 1, shape.widths[0]);
-    if (t) dense_into(g, LAYER("own"), a, z, 1);
-    if (!t) add_into(g, by(dense(g, LAYER("own"), by(a, ROW_SAME), z.channels), ROW_ELEMENT), z);
+    if (t)
+      dense_into(g, LAYER("own"), a, z, 1);
+    if (!t)
+      add_into(g, by(dense(g, LAYER("own"), by(a, ROW_SAME), z.channels), ROW_ELEMENT), z);
     dense_into(g, LAYER("neighbours"), inputs, z, 1);
     view hidden = mlp(g, LAYER("mlp"), biased(g, LAYER("bias"), z, GELU), without_first(shape));
     if (is_last) {

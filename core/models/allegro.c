@@ -24,7 +24,8 @@ typedef struct {
 static void weight_harmonics(graph *g, const char *name, const distances *at, source from, view Y, int l_max,
                              view out) {
   view w = reshaped(dense(g, name, from.x, (l_max + 1) * out.channels), l_max + 1, out.channels);
-  if (from.is_radial) w = on_edges(g, at, w);
+  if (from.is_radial)
+    w = on_edges(g, at, w);
   formula *f = formula_new(g->arena);
   for (int l = 0; l <= l_max; l++) {
     expr weight = from.is_radial ? radial_value(f, at, w, 0, l) : load(f, 0, l);
@@ -37,7 +38,8 @@ static void weight_harmonics(graph *g, const char *name, const distances *at, so
 /* An MLP of all sources, whose first layer is NAME.from0 and so on. */
 static view mlp_of_all(graph *g, const char *name, const distances *at, const source *sources, int count,
                        mlp_shape shape) {
-  if (!shape.depth) fail(g->arena, MLIP_BAD_ARGUMENT, "allegro's MLPs need a hidden layer");
+  if (!shape.depth)
+    fail(g->arena, MLIP_BAD_ARGUMENT, "allegro's MLPs need a hidden layer");
   view z = graph_tensor(g, ON_EDGES, 1, shape.widths[0]),
        table = on_edges(g, at, dense(g, NAMED(g, "%s.from0", name), sources[0].x, z.channels));
   formula *f = formula_new(g->arena);
@@ -66,7 +68,8 @@ static features tensor_product(graph *g, const char *name, features V, view envi
           expr entry = constant(matrix, 0), zero = entry;
           path = own_path;
           for (int l = 0; l <= harmonics.l_max; l++) {
-            if (!couples(harmonics, from, l, to.at[k])) continue;
+            if (!couples(harmonics, from, l, to.at[k]))
+              continue;
             expr weight = mul(matrix, load(matrix, 1, path++), table_entry(matrix, gains, 2, 0)),
                  coupled = zero;
             for (int m = 0; m <= 2 * l; m++)
@@ -75,7 +78,8 @@ static features tensor_product(graph *g, const char *name, features V, view envi
                                   load(matrix, 0, l * l + m)));
             entry = mul_add(matrix, weight, coupled, entry);
           }
-          if (entry == zero) continue;
+          if (entry == zero)
+            continue;
           sum = mul_add(f, load(f, 1, matrix->n_results), load(f, 0, block_of(V, i).column / channels + m_in),
                         sum);
           store(matrix, 0, matrix->n_results, entry);
@@ -126,10 +130,12 @@ void allegro(graph *g, settings *s) {
         kinds[t].at[kinds[t].n++] = (irrep){channels, k / 2, k % 2 ? -1 : 1};
     keep_coupled(&kinds[t], &kinds[t - 1], harmonics);
   }
-  for (int t = layers - 1; t > 0; t--) keep_coupled(&kinds[t], &kinds[t + 1], harmonics);
+  for (int t = layers - 1; t > 0; t--)
+    keep_coupled(&kinds[t], &kinds[t + 1], harmonics);
   double *gain = NEW(g->arena, double, g->n_elements);
   const double *neighbours = element_setting(s, "neighbours", 25, 1e-3, 1e5);
-  for (int k = 0; k < g->n_elements; k++) gain[k] = 1 / sqrt(neighbours[k]);
+  for (int k = 0; k < g->n_elements; k++)
+    gain[k] = 1 / sqrt(neighbours[k]);
   const number_table gains = number_table_new(g, g->n_elements, 1, gain, ROW_ELEMENT);
 
   const knot_grid grid = grid_setting(
@@ -149,7 +155,8 @@ void allegro(graph *g, settings *s) {
     sources[t + 1].x = block_of(V, 0);
     sources[t + 1].x = last.x = mlp_of_all(g, LAYER("latent"), &at, sources, t + 2, latent);
     last.is_radial = false;
-    if (scalars < last.x.channels) sources[t + 1].x = dense(g, LAYER("scalars"), last.x, scalars);
+    if (scalars < last.x.channels)
+      sources[t + 1].x = dense(g, LAYER("scalars"), last.x, scalars);
   }
   view on_pairs = mlp_of_all(g, "readout", &at, sources, layers + 1,
                              mlp_setting(s, "readout_hidden", WIDTHS(32), SILU, false));

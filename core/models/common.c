@@ -15,7 +15,9 @@ static const double *handover_setting(graph *g, settings *s) {
 static const double *wall_setting(settings *s) {
   return has_setting(s, "wall") ? pair_setting(s, "wall", 0, 0, 2) : NULL;
 }
-static bool has_zbl(settings *s) { return flag_setting(s, "zbl", has_setting(s, "shortest")); }
+static bool has_zbl(settings *s) {
+  return flag_setting(s, "zbl", has_setting(s, "shortest"));
+}
 
 static const double *cutoffs_setting(graph *g, settings *s) {
   return has_setting(s, "pair_cutoffs") ? pair_setting(s, "pair_cutoffs", 0, 1, g->cutoff) : NULL;
@@ -36,7 +38,8 @@ knot_grid grid_setting(graph *g, settings *s, knot_grid grid, int width) {
 
 int intervals_setting(settings *s) {
   int intervals = int_setting(s, "intervals", 128, 0, 4096);
-  if (has_setting(s, "tables")) flag_setting(s, "tables", true);
+  if (has_setting(s, "tables"))
+    flag_setting(s, "tables", true);
   return intervals && !s->is_exact ? MAX(intervals, 16) : 0;
 }
 
@@ -45,7 +48,8 @@ bessel_basis bessel_setting(settings *s, int count, int power, double decay) {
                         .decay = real_setting(s, "radial_decay", decay, 0, 4),
                         .power = power ? int_setting(s, "envelope_power", power, 1, MAX_POWER) : 0};
   double whole[64] = {0};
-  for (int k = 0; k < basis.count; k++) whole[k] = k + 1;
+  for (int k = 0; k < basis.count; k++)
+    whole[k] = k + 1;
   basis.frequencies = fixed_list_setting(s, "frequencies", basis.count, whole, -1e3, 1e3);
   return basis;
 }
@@ -63,11 +67,14 @@ view gaussian_setting(graph *g, settings *s, view r, int count, double first, do
 mlp_shape mlp_setting(settings *s, const char *name, numbers widths, activation kind, bool has_bias) {
   mlp_shape shape = {.activation = kind, .has_bias = has_bias};
   widths = list_setting(s, name, widths, COUNT(shape.widths), 2, 4096);
-  for (; shape.depth < widths.count; shape.depth++) shape.widths[shape.depth] = (int)widths.at[shape.depth];
+  for (; shape.depth < widths.count; shape.depth++)
+    shape.widths[shape.depth] = (int)widths.at[shape.depth];
   return shape;
 }
 
-double neighbour_gain(settings *s) { return 1 / sqrt(real_setting(s, "neighbours", 25, 1e-3, 1e5)); }
+double neighbour_gain(settings *s) {
+  return 1 / sqrt(real_setting(s, "neighbours", 25, 1e-3, 1e5));
+}
 
 /* With the setting `replay`, which checkpoints of version 1 may have, replayed frames have a read-out of
  * their own. */
@@ -109,25 +116,31 @@ static void add_wall(graph *g, settings *s) {
   const int n_pairs = g->n_elements * g->n_elements;
   const double *handover = handover_setting(g, s), *shares = wall_setting(s);
   double *plain = NEW(g->arena, double, n_pairs);
-  for (int pair = 0; pair < n_pairs; pair++) plain[pair] = shares && shares[pair] ? 0 : handover[pair];
+  for (int pair = 0; pair < n_pairs; pair++)
+    plain[pair] = shares && shares[pair] ? 0 : handover[pair];
   zbl_repulsion(g, s->atomic_numbers, plain);
-  if (shares) matched_repulsion(g, s->atomic_numbers, shortest_setting(g, s), shares);
+  if (shares)
+    matched_repulsion(g, s->atomic_numbers, shortest_setting(g, s), shares);
 }
 
 static void add_watch(graph *g, settings *s) {
   pair_limits limits = {.is_from_data = has_setting(s, "shortest")};
   limits.shortest = limits.is_from_data ? shortest_setting(g, s) : shortest_by_radii(g, s->atomic_numbers);
-  if (has_setting(s, "pairs_seen")) limits.seen = pair_setting(s, "pairs_seen", 1, 0, 1);
+  if (has_setting(s, "pairs_seen"))
+    limits.seen = pair_setting(s, "pairs_seen", 1, 0, 1);
   watch_distances(g, limits);
 }
 
 void finish_model(graph *g, settings *s) {
   add_into(g, graph_element_parameter(g, "shift", 1, 1, 0, 0), g->energy);
-  if (has_zbl(s)) add_wall(g, s);
-  if (has_setting(s, "taper_terms")) add_tapered_repulsion(g, s);
+  if (has_zbl(s))
+    add_wall(g, s);
+  if (has_setting(s, "taper_terms"))
+    add_tapered_repulsion(g, s);
   add_watch(g, s);
   /* These stay if the repulsion is turned off. */
-  if (has_setting(s, "handover")) handover_setting(g, s);
+  if (has_setting(s, "handover"))
+    handover_setting(g, s);
   wall_setting(s);
   /* Of the training data. Where they varied, they are "any", and each structure must say. */
   for (const char *const *name = (const char *const[]){"charge", "multiplicity", NULL}; *name; name++)

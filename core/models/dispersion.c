@@ -48,9 +48,11 @@ static const double not_given[N_PARAMETERS] = {0};
 static const functional *functional_named(arena *a, const char *name) {
   char *plain = NEW(a, char, strlen(name) + 1);
   for (char *end = plain; *name; name++)
-    if (*name != '-') *end++ = (char)tolower((unsigned char)*name);
+    if (*name != '-')
+      *end++ = (char)tolower((unsigned char)*name);
   for (int k = 0; k < COUNT(functionals); k++)
-    if (!strcmp(plain, functionals[k].name)) return &functionals[k];
+    if (!strcmp(plain, functionals[k].name))
+      return &functionals[k];
   return NULL;
 }
 
@@ -58,23 +60,27 @@ static const functional *functional_named(arena *a, const char *name) {
 static bool has_parameters(const json_t *all, const double *parameters) {
   const json_t *list = json_object_get(all, PARAMETERS);
   for (int k = 0; k < N_PARAMETERS; k++)
-    if (fabs(json_number_value(json_array_get(list, k)) - parameters[k]) > ROUNDING) return false;
+    if (fabs(json_number_value(json_array_get(list, k)) - parameters[k]) > ROUNDING)
+      return false;
   return true;
 }
 
 static const functional *functional_with_parameters_of(const json_t *all) {
   for (int k = 0; k < COUNT(functionals); k++)
-    if (has_parameters(all, functionals[k].parameters)) return &functionals[k];
+    if (has_parameters(all, functionals[k].parameters))
+      return &functionals[k];
   return NULL;
 }
 
 void record_dispersion(settings *s) {
-  if (!has_setting(s, DAMPING) && !has_setting(s, FUNCTIONAL) && !has_setting(s, PARAMETERS)) return;
+  if (!has_setting(s, DAMPING) && !has_setting(s, FUNCTIONAL) && !has_setting(s, PARAMETERS))
+    return;
   choice_setting(s, DAMPING, "d3bj");
   const char *name = text_setting(s, FUNCTIONAL, "");
   fixed_list_setting(s, PARAMETERS, N_PARAMETERS, not_given, -100, 100);
   const functional *known = *name ? functional_named(s->arena, name) : functional_with_parameters_of(s->used);
-  if (!known) return;
+  if (!known)
+    return;
   json_object_set_new(s->used, FUNCTIONAL, json_string(known->name));
   const double *p = known->parameters;
   if (has_parameters(s->used, not_given))
@@ -83,15 +89,18 @@ void record_dispersion(settings *s) {
 
 void check_dispersion(arena *a, const json_t *used) {
   const char *name = json_string_value(json_object_get(used, FUNCTIONAL));
-  if (!name) return;
+  if (!name)
+    return;
   const functional *known = functional_named(a, name);
   if (known && !has_parameters(used, known->parameters))
     fail(a, MLIP_BAD_ARGUMENT,
          PARAMETERS " are not those of %s; set " FUNCTIONAL " alone, or give the parameters another name",
          known->name);
-  if (!has_parameters(used, not_given)) return;
+  if (!has_parameters(used, not_given))
+    return;
   const char *names = "";
-  for (int k = 0; k < COUNT(functionals); k++) names = arena_printf(a, "%s %s", names, functionals[k].name);
+  for (int k = 0; k < COUNT(functionals); k++)
+    names = arena_printf(a, "%s %s", names, functionals[k].name);
   fail(a, MLIP_BAD_ARGUMENT,
        "D3 has no parameters for the functional \"%.40s\"; name one of%s, or set " PARAMETERS
        "=[s6,s8,a1,a2], or " DAMPING "=null for no D3",
@@ -100,13 +109,16 @@ void check_dispersion(arena *a, const json_t *used) {
 
 void drop_outdated_dispersion(json_t *inherited, const json_t *changes) {
   const bool is_removed = json_is_null(json_object_get(changes, DAMPING));
-  if (is_removed) json_object_del(inherited, FUNCTIONAL);
-  if (is_removed || json_object_get(changes, FUNCTIONAL)) json_object_del(inherited, PARAMETERS);
+  if (is_removed)
+    json_object_del(inherited, FUNCTIONAL);
+  if (is_removed || json_object_get(changes, FUNCTIONAL))
+    json_object_del(inherited, PARAMETERS);
 }
 
 bool same_dispersion(const json_t *used, const json_t *other) {
   const json_t *list = json_object_get(other, PARAMETERS);
   double parameters[N_PARAMETERS];
-  for (int k = 0; k < N_PARAMETERS; k++) parameters[k] = json_number_value(json_array_get(list, k));
+  for (int k = 0; k < N_PARAMETERS; k++)
+    parameters[k] = json_number_value(json_array_get(list, k));
   return has_parameters(used, parameters);
 }

@@ -70,7 +70,8 @@ void mace(graph *g, settings *s) {
     features up = t ? features_new(g, ON_ATOMS, hidden)
                     : (features){natural_irreps(channels, 0),
                                  graph_element_parameter(g, LAYER("up"), 1, channels, 0, 1)};
-    if (t) linear_into(g, LAYER("up"), h, up, false, 1);
+    if (t)
+      linear_into(g, LAYER("up"), h, up, false, 1);
     up.all = by(up.all, t ? ROW_NEIGHBOUR : ROW_NEIGHBOUR_ELEMENT);
 
     const distances at = distances_new(g, &grid);
@@ -87,7 +88,8 @@ void mace(graph *g, settings *s) {
     features next =
         features_new(g, ON_ATOMS, is_last ? natural_irreps(width_setting(s, "hidden", 16), 0) : hidden);
     linear_into(g, LAYER("linear"), B, next, false, 2);
-    if (!is_plain && t) linear_into(g, LAYER("skip"), h, next, true, 0.5);
+    if (!is_plain && t)
+      linear_into(g, LAYER("skip"), h, next, true, 0.5);
     if (!is_plain && !t)
       add_into(g, graph_element_parameter(g, LAYER("skip"), 1, next.kinds.at[0].channels, 0, 0.5),
                block_of(next, 0));

@@ -22,7 +22,8 @@ graph *model_build(const char *name, settings *s) {
   const char *known = "";
   for (int k = 0; k < COUNT(models); k++) {
     known = arena_printf(s->arena, "%s %s", known, models[k].name);
-    if (strcmp(name, models[k].name)) continue;
+    if (strcmp(name, models[k].name))
+      continue;
     graph *g = graph_new(s->arena, s->n_elements, real_setting(s, "r_max", 5, 1, 20));
     models[k].build(g, s);
     finish_model(g, s);

@@ -42,13 +42,15 @@ static const char *uniform_irreps(graph *g, settings *s, filter harmonics, int p
     for (int sign = 1; sign >= -1; sign -= 2)
       if (parity == BOTH || sign == (parity == NATURAL && l % 2 ? -1 : 1))
         layer = NAMED(g, "%s%s%dx%s", layer, *layer ? "+" : "", channels, irrep_name(g, (irrep){0, l, sign}));
-  for (int t = int_setting(s, "layers", 4, 1, MAX_LAYERS); t > 1; t--) all = NAMED(g, "%s %s", layer, all);
+  for (int t = int_setting(s, "layers", 4, 1, MAX_LAYERS); t > 1; t--)
+    all = NAMED(g, "%s %s", layer, all);
   return all;
 }
 
 /* The gates follow the even scalars. */
 static irreps with_gates(irreps kinds) {
-  for (int k = 1; k < kinds.n; k++) kinds.at[0].channels += kinds.at[k].l ? kinds.at[k].channels : 0;
+  for (int k = 1; k < kinds.n; k++)
+    kinds.at[0].channels += kinds.at[k].l ? kinds.at[k].channels : 0;
   return kinds;
 }
 
@@ -58,7 +60,8 @@ static features gate(graph *g, features x, irreps kinds) {
     const irrep kind = kinds.at[k];
     formula *f = formula_new(g->arena);
     expr factor = activation_of(f, !kind.l && kind.parity < 0 ? TANH : SILU, load(f, kind.l > 0, 0));
-    for (int m = 0; m <= 2 * kind.l; m++) store(f, 0, m, kind.l ? mul(f, factor, load(f, 0, m)) : factor);
+    for (int m = 0; m <= 2 * kind.l; m++)
+      store(f, 0, m, kind.l ? mul(f, factor, load(f, 0, m)) : factor);
     view own = reshaped(block_of(x, k), 2 * kind.l + 1, kind.channels);
     graph_formula(g, f, VIEWS(own, kind.l ? part_of(x.all, offset, 1, kind.channels) : own),
                   VIEWS(block_of(y, k)));
@@ -77,8 +80,10 @@ void nequip(graph *g, settings *s) {
   kinds[0] = natural_irreps(width_setting(s, "embedding", kinds[1].at[0].channels), 0);
   /* Irreps that nothing reaches, or that cannot reach the energy, are left out. */
   kinds[layers].n = 1;
-  for (int t = 1; t < layers; t++) keep_coupled(&kinds[t], &kinds[t - 1], harmonics);
-  for (int t = layers - 1; t > 0; t--) keep_coupled(&kinds[t], &kinds[t + 1], harmonics);
+  for (int t = 1; t < layers; t++)
+    keep_coupled(&kinds[t], &kinds[t - 1], harmonics);
+  for (int t = layers - 1; t > 0; t--)
+    keep_coupled(&kinds[t], &kinds[t + 1], harmonics);
 
   const double kink =
       has_setting(s, "xplor_from") ? real_setting(s, "xplor_from", 0, 0.5, g->cutoff - 0.01) : 0;
@@ -92,7 +97,8 @@ void nequip(graph *g, settings *s) {
     features up =
         t ? features_new(g, ON_ATOMS, kinds[t])
           : (features){kinds[0], graph_element_parameter(g, LAYER("up"), 1, kinds[0].at[0].channels, 0, 1)};
-    if (t) linear_into(g, LAYER("up"), h, up, flag_setting(s, "up_by_element", false), 1.7);
+    if (t)
+      linear_into(g, LAYER("up"), h, up, flag_setting(s, "up_by_element", false), 1.7);
     up.all = by(up.all, t ? ROW_NEIGHBOUR : ROW_NEIGHBOUR_ELEMENT);
 
     const distances at = distances_new(g, &grid);
@@ -101,7 +107,8 @@ void nequip(graph *g, settings *s) {
     features x = features_new(g, ON_ATOMS, with_gates(kinds[t + 1]));
     const messages m = convolve(g, LAYER("radial"), &at, tabulated(g, &at, R, true), up, harmonics, x.kinds);
     mix_messages(g, LAYER("mix"), &m, x, false, 2);
-    if (t && skip < 2) linear_into(g, LAYER("skip"), h, x, skip == 0, 1);
+    if (t && skip < 2)
+      linear_into(g, LAYER("skip"), h, x, skip == 0, 1);
     if (!t)
       add_into(g, graph_element_parameter(g, LAYER("skip"), 1, x.kinds.at[0].channels, 0, 0.7),
                block_of(x, 0));

@@ -9,7 +9,9 @@ static double checked(settings *s, const char *name, const json_t *value, double
   return json_number_value(value);
 }
 
-bool has_setting(const settings *s, const char *name) { return json_object_get(s->given, name); }
+bool has_setting(const settings *s, const char *name) {
+  return json_object_get(s->given, name);
+}
 
 double real_setting(settings *s, const char *name, double fallback, double low, double high) {
   const json_t *given = json_object_get(s->given, name);
@@ -20,7 +22,8 @@ double real_setting(settings *s, const char *name, double fallback, double low, 
 
 int int_setting(settings *s, const char *name, int fallback, int low, int high) {
   double value = real_setting(s, name, fallback, low, high);
-  if (value != floor(value)) fail(s->arena, MLIP_BAD_ARGUMENT, "the setting %s must be a whole number", name);
+  if (value != floor(value))
+    fail(s->arena, MLIP_BAD_ARGUMENT, "the setting %s must be a whole number", name);
   json_object_set_new(s->used, name, json_integer((int)value));
   return (int)value;
 }
@@ -40,7 +43,8 @@ bool flag_setting(settings *s, const char *name, bool fallback) {
 
 const char *text_setting(settings *s, const char *name, const char *fallback) {
   const json_t *given = json_object_get(s->given, name);
-  if (given && !json_is_string(given)) fail(s->arena, MLIP_BAD_ARGUMENT, "the setting %s must be text", name);
+  if (given && !json_is_string(given))
+    fail(s->arena, MLIP_BAD_ARGUMENT, "the setting %s must be text", name);
   const char *value = arena_printf(s->arena, "%s", given ? json_string_value(given) : fallback);
   json_object_set_new(s->used, name, json_string(value));
   return value;
@@ -50,7 +54,8 @@ int choice_setting(settings *s, const char *name, const char *choices) {
   char *rest = arena_printf(s->arena, "%s", choices), *choice = strsep(&rest, " ");
   const char *value = text_setting(s, name, choice);
   for (int index = 0; choice; choice = strsep(&rest, " "), index++)
-    if (!strcmp(choice, value)) return index;
+    if (!strcmp(choice, value))
+      return index;
   fail(s->arena, MLIP_BAD_ARGUMENT, "the setting %s must be one of: %s", name, choices);
 }
 

@@ -26,9 +26,11 @@ static uint32_t sort_into_bins(arena *a, neighbour_list *list, const site_set *s
   for (int placing = 0; placing < 2; placing++) {
     for (int k = 0; k < n; k++) {
       int site = k < n_atoms ? first + k : set->first_image[s] + k - n_atoms;
-      if (k >= n_atoms && set->domain.site_atom[site] < 0) continue;
+      if (k >= n_atoms && set->domain.site_atom[site] < 0)
+        continue;
       const double *x = positions + 3 * (size_t)site;
-      if (!is_sane_position(x)) fail_structure(a, 0, site, -1, BAD_POSITION_CAUSE);
+      if (!is_sane_position(x))
+        fail_structure(a, 0, site, -1, BAD_POSITION_CAUSE);
       cube c = cube_of(x, 1 / set->domain.reach);
       uint32_t line = line_of(c.y, c.z), bin = bin_of(c.x, line, n_bins - 1);
       if (placing)
@@ -36,7 +38,8 @@ static uint32_t sort_into_bins(arena *a, neighbour_list *list, const site_set *s
       else
         start[bin + 2]++;
     }
-    for (uint32_t bin = 0; !placing && bin < n_bins; bin++) start[bin + 2] += start[bin + 1];
+    for (uint32_t bin = 0; !placing && bin < n_bins; bin++)
+      start[bin + 2] += start[bin + 1];
   }
   return n_bins - 1;
 }
@@ -53,12 +56,14 @@ static size_t gather_blocks(arena *a, neighbour_list *list, cube c, uint32_t mas
                                *end = list->binned + list->bin_start[bin + run];
       for (GROW(a, list->blocks, (n + (end - s)) / BLOCK + 1); s < end; n += s++->line == line) {
         struct site_block *b = &list->blocks[n / BLOCK];
-        for (int axis = 0; axis < 3; axis++) b->x[axis][n % BLOCK] = s->x[axis];
+        for (int axis = 0; axis < 3; axis++)
+          b->x[axis][n % BLOCK] = s->x[axis];
         b->site[n % BLOCK] = s->site;
       }
     }
   }
-  for (; n % BLOCK; n++) list->blocks[n / BLOCK].x[0][n % BLOCK] = INFINITY;
+  for (; n % BLOCK; n++)
+    list->blocks[n / BLOCK].x[0][n % BLOCK] = INFINITY;
   return n / BLOCK;
 }
 
@@ -93,12 +98,15 @@ mlip_domain neighbours_search(arena *a, neighbour_list *list, const site_set *se
     size_t n_blocks = 0;
     for (int k = 0; k < list->bin_start[mask + 1]; k++) {
       const struct binned_site atom = list->binned[k];
-      if (atom.site >= d.n_atoms) continue;
+      if (atom.site >= d.n_atoms)
+        continue;
       const cube c = cube_of(atom.x, 1 / d.reach);
-      if (!n_blocks || memcmp(&c, &gathered, sizeof c)) n_blocks = gather_blocks(a, list, gathered = c, mask);
+      if (!n_blocks || memcmp(&c, &gathered, sizeof c))
+        n_blocks = gather_blocks(a, list, gathered = c, mask);
       int *found = GROW(a, list->indices, count + n_blocks * BLOCK) + count;
       list->n_neighbours[atom.site] = pick_neighbours(list->blocks, n_blocks, atom, d.reach, found);
-      if (list->n_neighbours[atom.site] > MAX_NEIGHBOURS) fail_structure(a, 0, atom.site, -1, CROWDED_CAUSE);
+      if (list->n_neighbours[atom.site] > MAX_NEIGHBOURS)
+        fail_structure(a, 0, atom.site, -1, CROWDED_CAUSE);
       list->first_index[atom.site] = count;
       count += list->n_neighbours[atom.site];
     }

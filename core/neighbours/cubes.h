@@ -23,12 +23,17 @@ PORTABLE cube cube_of(const double *x, double rate) {
 }
 
 /* Cubes along x get consecutive bins, so three of them can be searched in one run. */
-PORTABLE uint32_t line_of(uint32_t y, uint32_t z) { return y * 0x9e3779b1u + z * 0x85ebca6bu; }
-PORTABLE uint32_t bin_of(uint32_t x, uint32_t line, uint32_t mask) { return (x + (line >> 6)) & mask; }
+PORTABLE uint32_t line_of(uint32_t y, uint32_t z) {
+  return y * 0x9e3779b1u + z * 0x85ebca6bu;
+}
+PORTABLE uint32_t bin_of(uint32_t x, uint32_t line, uint32_t mask) {
+  return (x + (line >> 6)) & mask;
+}
 
 PORTABLE uint32_t bins_for(int n_sites) {
   uint32_t n_bins = 4;
-  while (n_bins < (uint32_t)n_sites / 2) n_bins *= 2;
+  while (n_bins < (uint32_t)n_sites / 2)
+    n_bins *= 2;
   return n_bins;
 }
 

@@ -4,10 +4,13 @@
 #include <math.h>
 #include <string.h>
 
-static double dot(const double *u, const double *v) { return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]; }
+static double dot(const double *u, const double *v) {
+  return u[0] * v[0] + u[1] * v[1] + u[2] * v[2];
+}
 
 static void add_multiple(double *u, double factor, const double *v) {
-  for (int k = 0; k < 3; k++) u[k] += factor * v[k];
+  for (int k = 0; k < 3; k++)
+    u[k] += factor * v[k];
 }
 
 /* Takes whole multiples of the vectors from each other while that shortens one. The lattice is the same,
@@ -18,7 +21,8 @@ static void reduce(double cell[3][3], int n) {
     for (int i = 0; i < n; i++)
       for (int j = 0; j < n; j++) {
         double overlap = dot(cell[i], cell[j]) / dot(cell[j], cell[j]);
-        if (i == j || !(fabs(overlap) > 0.6)) continue;
+        if (i == j || !(fabs(overlap) > 0.6))
+          continue;
         add_multiple(cell[i], -round(overlap), cell[j]);
         changed = 1;
       }
@@ -34,7 +38,8 @@ static void dual_basis(double cell[3][3], int n, double dual[3][3]) {
       for (int k = 0; k < j; k++)
         add_multiple(rest[j], -dot(rest[j], rest[k]) / dot(rest[k], rest[k]), rest[k]);
     }
-    for (int k = 0; k < 3; k++) dual[i][k] = rest[n - 1][k] / dot(rest[n - 1], rest[n - 1]);
+    for (int k = 0; k < 3; k++)
+      dual[i][k] = rest[n - 1][k] / dot(rest[n - 1], rest[n - 1]);
   }
 }
 
@@ -45,10 +50,12 @@ static void add_images(arena *a, batch_sites *b, const mlip_structure *s, int in
   int n = 0;
   for (int k = 0; k < 3; k++)
     if (s->periodic[k]) {
-      if (!is_sane_position(s->cell[k])) fail_structure(a, index, -1, -1, "has a cell that is not finite");
+      if (!is_sane_position(s->cell[k]))
+        fail_structure(a, index, -1, -1, "has a cell that is not finite");
       memcpy(cell[n++], s->cell[k], sizeof cell[0]);
     }
-  if (n == 0) return;
+  if (n == 0)
+    return;
   reduce(cell, n);
   dual_basis(cell, n, dual);
   for (int k = 0; k < n; k++) {
@@ -73,13 +80,15 @@ static void add_images(arena *a, batch_sites *b, const mlip_structure *s, int in
     }
     memcpy(b->positions + 3 * (size_t)atom, x, sizeof x);
     size_t site = b->set.domain.n_sites;
-    if (site + count > INT_MAX) fail_structure(a, index, -1, -1, "has more than 2^31 periodic images");
+    if (site + count > INT_MAX)
+      fail_structure(a, index, -1, -1, "has more than 2^31 periodic images");
     GROW(a, b->positions, 3 * (site + count));
     GROW(a, b->site_atom, site + count);
     for (int i = low[0]; i <= high[0]; i++)
       for (int j = low[1]; j <= high[1]; j++)
         for (int k = low[2]; k <= high[2]; k++) {
-          if (!i && !j && !k) continue;
+          if (!i && !j && !k)
+            continue;
           for (int c = 0; c < 3; c++)
             b->positions[3 * site + c] = x[c] + i * cell[0][c] + j * cell[1][c] + k * cell[2][c];
           b->site_atom[site++] = atom;
@@ -93,7 +102,8 @@ static void copy_elements(batch_sites *b, const mlip_structure *structures) {
   for (int s = 0; s < b->set.n_structures; s++)
     for (int i = 0; i < structures[s].n_atoms; i++)
       b->elements[b->first_atom[s] + i] = structures[s].elements[i];
-  for (int site = d->n_atoms; site < d->n_sites; site++) b->elements[site] = b->elements[b->site_atom[site]];
+  for (int site = d->n_atoms; site < d->n_sites; site++)
+    b->elements[site] = b->elements[b->site_atom[site]];
 }
 
 void sites_build(arena *a, batch_sites *b, const mlip_structure *structures, int n, double reach) {
@@ -114,8 +124,10 @@ void sites_build(arena *a, batch_sites *b, const mlip_structure *structures, int
     b->built[s] = structures[s];
     for (int i = 0, atom = b->first_atom[s]; i < structures[s].n_atoms; i++, atom++) {
       const double *x = structures[s].positions + 3 * (size_t)i;
-      if (!is_sane_position(x)) fail_structure(a, s, i, -1, BAD_POSITION_CAUSE);
-      for (int c = 0; c < 3; c++) b->positions[3 * atom + c] = b->anchors[3 * atom + c] = x[c];
+      if (!is_sane_position(x))
+        fail_structure(a, s, i, -1, BAD_POSITION_CAUSE);
+      for (int c = 0; c < 3; c++)
+        b->positions[3 * atom + c] = b->anchors[3 * atom + c] = x[c];
       b->site_atom[atom] = atom;
     }
     add_images(a, b, &structures[s], s, reach);
@@ -139,19 +151,23 @@ static bool has_same_cell(const mlip_structure *s, const mlip_structure *old) {
 }
 
 bool sites_follow(batch_sites *b, const mlip_structure *structures, int n, double limit) {
-  if (n != b->set.n_structures) return false;
+  if (n != b->set.n_structures)
+    return false;
   for (int s = 0; s < n; s++) {
-    if (!has_same_cell(&structures[s], &b->built[s])) return false;
+    if (!has_same_cell(&structures[s], &b->built[s]))
+      return false;
     const double *x = structures[s].positions, *anchors = b->anchors + 3 * (size_t)b->first_atom[s];
     for (size_t i = 0; i < (size_t)structures[s].n_atoms; i++)
-      if (!(square_distance(x + 3 * i, anchors + 3 * i) <= limit * limit)) return false;
+      if (!(square_distance(x + 3 * i, anchors + 3 * i) <= limit * limit))
+        return false;
   }
   for (int s = 0; s < n; s++)
     for (int images = 0; images < 2; images++) {
       const int *range = (images ? b->first_image : b->first_atom) + s;
       for (size_t site = range[0]; site < (size_t)range[1]; site++) {
         const double *x = structures[s].positions + 3 * (size_t)(b->site_atom[site] - b->first_atom[s]);
-        for (int c = 0; c < 3; c++) b->positions[3 * site + c] = x[c] + b->offsets[3 * site + c];
+        for (int c = 0; c < 3; c++)
+          b->positions[3 * site + c] = x[c] + b->offsets[3 * site + c];
       }
     }
   copy_elements(b, structures);

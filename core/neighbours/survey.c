@@ -10,9 +10,11 @@ typedef struct {
 } neighbourhood;
 
 static void search(arena *a, const mlip_structure *s, double cutoff, int n_elements, neighbourhood *found) {
-  if (!(cutoff >= 1)) fail(a, MLIP_BAD_ARGUMENT, "the cutoff must be at least 1 Å");
+  if (!(cutoff >= 1))
+    fail(a, MLIP_BAD_ARGUMENT, "the cutoff must be at least 1 Å");
   for (int i = 0; i < s->n_atoms; i++)
-    if (s->elements[i] < 0 || s->elements[i] >= n_elements) fail_structure(a, 0, i, -1, BAD_ELEMENT_CAUSE);
+    if (s->elements[i] < 0 || s->elements[i] >= n_elements)
+      fail_structure(a, 0, i, -1, BAD_ELEMENT_CAUSE);
   *found = (neighbourhood){0};
   sites_build(a, &found->sites, s, 1, cutoff);
   neighbours_search(a, &found->list, &found->sites.set, found->sites.positions);
@@ -20,7 +22,8 @@ static void search(arena *a, const mlip_structure *s, double cutoff, int n_eleme
 
 static double distance(arena *a, const batch_sites *sites, size_t atom, size_t site) {
   const double r = sqrt(square_distance(sites->positions + 3 * atom, sites->positions + 3 * site));
-  if (r < SAME_SPOT) fail_structure(a, 0, (int)atom, sites->site_atom[site], SAME_SPOT_CAUSE);
+  if (r < SAME_SPOT)
+    fail_structure(a, 0, (int)atom, sites->site_atom[site], SAME_SPOT_CAUSE);
   return r;
 }
 
@@ -63,9 +66,11 @@ static void find_nearest(arena *a, const mlip_structure *s, double cutoff, int n
       const size_t site = near.list.neighbours[i][k];
       const double r = distance(a, &near.sites, i, site);
       mlip_nearest *pair = &nearest[s->elements[i] * n_elements + near.sites.elements[site]];
-      if (r >= pair->distance) continue;
+      if (r >= pair->distance)
+        continue;
       *pair = (mlip_nearest){.distance = r, .atoms = {(int)i, near.sites.site_atom[site]}};
-      for (int c = 0; c < 3; c++) pair->direction[c] = (x[3 * site + c] - x[3 * i + c]) / r;
+      for (int c = 0; c < 3; c++)
+        pair->direction[c] = (x[3 * site + c] - x[3 * i + c]) / r;
     }
 }
 
@@ -91,21 +96,24 @@ static void add_repulsion(mlip_contact *contact, double charges, double screenin
     push += energy * (1 / r + rate);
   }
   contact->squeeze += push;
-  for (int k = 0; k < 3; k++) contact->force[k] += push * (own[k] - other[k]) / r;
+  for (int k = 0; k < 3; k++)
+    contact->force[k] += push * (own[k] - other[k]) / r;
 }
 
 static void find_contacts(arena *a, const mlip_structure *s, double cutoff, mlip_contact *contacts) {
   neighbourhood near;
   search(a, s, cutoff, MLIP_MAX_ATOMIC_NUMBER + 1, &near);
   double *screening = NEW(a, double, s->n_atoms);
-  for (int i = 0; i < s->n_atoms; i++) screening[i] = zbl_screening(s->elements[i]);
+  for (int i = 0; i < s->n_atoms; i++)
+    screening[i] = zbl_screening(s->elements[i]);
   for (size_t i = 0; i < (size_t)s->n_atoms; i++) {
     contacts[i] = (mlip_contact){.nearest = cutoff, .n_neighbours = near.list.n_neighbours[i]};
     for (int k = 0; k < near.list.n_neighbours[i]; k++) {
       const size_t site = near.list.neighbours[i][k];
       const int j = near.sites.site_atom[site];
       const double r = distance(a, &near.sites, i, site);
-      if (r < contacts[i].nearest) contacts[i].nearest_atom = j;
+      if (r < contacts[i].nearest)
+        contacts[i].nearest_atom = j;
       contacts[i].nearest = MIN(contacts[i].nearest, r);
       if (r < REPULSION_REACH)
         add_repulsion(&contacts[i], s->elements[i] * s->elements[j], screening[i] + screening[j], r,

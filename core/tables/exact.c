@@ -20,20 +20,25 @@ struct exact_functions {
 
 static bool is_distance(const graph *g, int t) {
   for (int k = 0; k < g->radial->n_distances; k++)
-    if (g->radial->distances[k].tensor == t) return true;
+    if (g->radial->distances[k].tensor == t)
+      return true;
   return false;
 }
 
 static void mark_ancestors(exact_functions *e) {
   const graph *g = e->g;
-  for (int k = 0; k < g->radial->n_functions; k++) e->is_needed[g->radial->functions[k].values.tensor] = true;
+  for (int k = 0; k < g->radial->n_functions; k++)
+    e->is_needed[g->radial->functions[k].values.tensor] = true;
   for (int index = g->n_ops - 1; index >= 0; index--) {
     const op *o = &g->ops[index];
     const int written = o->out.at[0].tensor;
     e->runs[index] = e->is_needed[written] && !is_distance(g, written);
-    if (!e->runs[index]) continue;
-    for (int k = 0; k < o->in.n; k++) e->is_needed[o->in.at[k].tensor] = true;
-    if (o->kind == OP_FORMULA) RESERVE(e->arena, e->terms, (size_t)o->formula->n_terms * o->channels);
+    if (!e->runs[index])
+      continue;
+    for (int k = 0; k < o->in.n; k++)
+      e->is_needed[o->in.at[k].tensor] = true;
+    if (o->kind == OP_FORMULA)
+      RESERVE(e->arena, e->terms, (size_t)o->formula->n_terms * o->channels);
   }
 }
 
@@ -48,16 +53,21 @@ exact_functions *exact_functions_new(arena *a, const graph *g, const real *weigh
   mark_ancestors(e);
   for (int t = 0; t < g->n_tensors; t++) {
     const tensor *about = &g->tensors[t];
-    if (about->role == ROLE_CONSTANT) e->data[t] = (double *)about->values;
-    if (about->role != ROLE_PARAMETER || !e->is_needed[t]) continue;
+    if (about->role == ROLE_CONSTANT)
+      e->data[t] = (double *)about->values;
+    if (about->role != ROLE_PARAMETER || !e->is_needed[t])
+      continue;
     const size_t size = (size_t)about->rows * about->width;
     e->data[t] = NEW(a, double, size);
-    for (size_t k = 0; k < size; k++) e->data[t][k] = weights[about->offset + k];
+    for (size_t k = 0; k < size; k++)
+      e->data[t][k] = weights[about->offset + k];
   }
   return e;
 }
 
-static int rows_on(const exact_functions *e, domain on) { return on == ON_EDGES ? e->n_edges : 1; }
+static int rows_on(const exact_functions *e, domain on) {
+  return on == ON_EDGES ? e->n_edges : 1;
+}
 
 static float64_operand operand_of(const exact_functions *e, view v) {
   const int n_elements = e->g->n_elements;
@@ -72,7 +82,8 @@ static float64_operand operand_of(const exact_functions *e, view v) {
 
 static void run_op(const exact_functions *e, const op *o) {
   float64_operand at[2 * MAX_OPERANDS] = {{0}};
-  for (int k = 0; k < o->in.n + o->out.n; k++) at[k] = operand_of(e, operand_view(o, k));
+  for (int k = 0; k < o->in.n + o->out.n; k++)
+    at[k] = operand_of(e, operand_view(o, k));
   const int rows = rows_on(e, o->on);
   if (o->kind == OP_FORMULA) {
     run_in_float64(o->formula, at, o->in.n, rows, o->channels, e->terms);
@@ -90,7 +101,8 @@ const double *const *exact_values(exact_functions *e, int pair, const double *r,
   e->pair = pair;
   e->n_edges = n;
   for (int t = 0; t < g->n_tensors; t++) {
-    if (!e->is_needed[t] || g->tensors[t].role != ROLE_NONE) continue;
+    if (!e->is_needed[t] || g->tensors[t].role != ROLE_NONE)
+      continue;
     const size_t size = (size_t)rows_on(e, g->tensors[t].on) * g->tensors[t].width;
     RESERVE(e->arena, e->data[t], size);
     if (is_distance(g, t))
@@ -103,7 +115,8 @@ const double *const *exact_values(exact_functions *e, int pair, const double *r,
     omp_set_num_threads(
         1); /* for BLAS, since other ranks may have the other cores; only within this region */
     for (int index = 0; index < g->n_ops; index++)
-      if (e->runs[index]) run_op(e, &g->ops[index]);
+      if (e->runs[index])
+        run_op(e, &g->ops[index]);
   }
   for (int k = 0; k < g->radial->n_functions; k++)
     e->results[k] = e->data[g->radial->functions[k].values.tensor];

@@ -61,7 +61,8 @@ static inline double difference(curve f, int k, int order) {
   for (int c = 0; c < f.channels; c++) {
     double sum = 0;
 #pragma GCC unroll 7
-    for (int j = 0; j <= order; j++) sum += weights[order][j] * x[j * f.stride + c];
+    for (int j = 0; j <= order; j++)
+      sum += weights[order][j] * x[j * f.stride + c];
     square += sum * sum;
   }
   return sqrt(square / f.channels);
@@ -69,7 +70,8 @@ static inline double difference(curve f, int k, int order) {
 
 /* `amount` is h times the error of the slope over `span` intervals from k on. NaN is an infinite error. */
 static double slope_error(curve f, int k, int span, double amount, double value) {
-  if (amount <= ROUNDING_ERROR * value) return 0;
+  if (amount <= ROUNDING_ERROR * value)
+    return 0;
   return isnan(amount) ? INFINITY : MARGIN * amount * span / (f.r[k + span] - f.r[k]);
 }
 
@@ -90,7 +92,8 @@ static measurement measure_curve(curve f, int n) {
 static void measure(fitter *f, int pair, const segment *s, measurement *by_path) {
   const int n = s->intervals;
   RESERVE(f->scratch, f->r, n + 1);
-  for (int k = 0; k <= n; k++) f->r[k] = fmax(LEAST_SAMPLE, pow(s->from + (s->to - s->from) * k / n, 2));
+  for (int k = 0; k <= n; k++)
+    f->r[k] = fmax(LEAST_SAMPLE, pow(s->from + (s->to - s->from) * k / n, 2));
   f->samples = exact_values(f->exact, pair, f->r, n + 1);
   for (int k = 0; k < f->radial->n_functions; k++) {
     const view v = f->radial->functions[k].values;
@@ -117,7 +120,8 @@ static void make_control_points(const fitter *f, segment *s, bool vanishes) {
       for (size_t c = 0; c < width; c++) {
         double sum = 0;
 #pragma GCC unroll 6
-        for (int j = 0; j < STENCIL; j++) sum += weights[j] * x[j * width + c];
+        for (int j = 0; j < STENCIL; j++)
+          sum += weights[j] * x[j * width + c];
         y[c] = (real)sum;
       }
     }
@@ -127,7 +131,8 @@ static void make_control_points(const fitter *f, segment *s, bool vanishes) {
 /* Turns each cell's sizes into scales. */
 static void find_scales(const fitter *f, const segment *cells, int n_cells, measurement *found) {
   int bond = 0;
-  while (bond + 1 < n_cells && cells[bond].to < sqrt(BOND_LENGTH)) bond++;
+  while (bond + 1 < n_cells && cells[bond].to < sqrt(BOND_LENGTH))
+    bond++;
   for (measurement *path = found; path < found + f->n_paths; path++) {
     for (int cell = n_cells - 2; cell >= 0; cell--)
       path[cell * f->n_paths].size = fmax(path[cell * f->n_paths].size, path[(cell + 1) * f->n_paths].size);
@@ -145,7 +150,8 @@ static int intervals_needed(const fitter *f, const measurement *found, const mea
     for (; needed <= MOST_INTERVALS; needed++) {
       const double h = (double)n / needed;
       const double error = h * h * h * (found[path].inner_error + h * h * found[path].end_error);
-      if (error <= share * TABLE_TOLERANCE * scales[path].size) break;
+      if (error <= share * TABLE_TOLERANCE * scales[path].size)
+        break;
     }
   return needed;
 }
@@ -165,8 +171,10 @@ static bool fit_table(fitter *f, int pair, segment *cells, int n_cells, bool may
     const measurement *scales = first + (size_t)cell * f->n_paths;
     const measurement *last = scales;
     do {
-      if (may_move_knots) s->intervals = intervals_needed(f, last, scales, s->intervals, AIM);
-      if (s->intervals > MOST_INTERVALS || (!may_move_knots && last == found)) return false;
+      if (may_move_knots)
+        s->intervals = intervals_needed(f, last, scales, s->intervals, AIM);
+      if (s->intervals > MOST_INTERVALS || (!may_move_knots && last == found))
+        return false;
       measure(f, pair, s, found);
       last = found;
     } while (intervals_needed(f, found, scales, s->intervals, 1) > s->intervals);
@@ -188,7 +196,8 @@ static bool fit_tables(arena *scratch, table_set *set, const real *weights, bool
   const int n_tables = radial->grid.n_tables;
   set->n_rows = 0;
   for (int table = 0; table < n_tables; table++) {
-    if ((set->n_rows + (size_t)(n_tables - table) * FEWEST_ROWS) * width > MOST_VALUES) return false;
+    if ((set->n_rows + (size_t)(n_tables - table) * FEWEST_ROWS) * width > MOST_VALUES)
+      return false;
     segment *cells = set->segments + (size_t)table * set->n_cells;
     if (!fit_table(&f, radial->grid.pair_of[table], cells, set->n_cells, may_move_knots, measurements))
       return false;
@@ -224,7 +233,8 @@ static void lay_out_cells(arena *a, table_set *set) {
 }
 
 table_set *tables_fit(arena *a, arena *scratch, const graph *model, const real *weights) {
-  if (!model->radial || !model->radial->n_functions) return NULL;
+  if (!model->radial || !model->radial->n_functions)
+    return NULL;
   table_set *set = NEW(a, table_set, 1);
   set->model = model;
   lay_out_cells(a, set);

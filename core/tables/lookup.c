@@ -88,7 +88,8 @@ static expr spline_value(formula *f, int rows_slot, int weights_slot, int dim, i
   const expr base = load(f, rows_slot, dim + component);
   expr sum = base;
   for (int k = 0; k < 4; k++) {
-    if (k == 1) continue;
+    if (k == 1)
+      continue;
     const expr difference = sub(f, load(f, rows_slot, k * dim + component), base);
     sum = mul_add(f, load(f, weights_slot, k), difference, sum);
   }
@@ -126,7 +127,8 @@ static void copy_op(rewriter *w, op o) {
   }
   graph_add_op(w->g, o);
   for (int k = 0; k < radial->n_distances; k++)
-    if (o.out.at[0].tensor == radial->distances[k].tensor) w->places[k] = locate(w, radial->distances[k]);
+    if (o.out.at[0].tensor == radial->distances[k].tensor)
+      w->places[k] = locate(w, radial->distances[k]);
 }
 
 graph *graph_with_tables(arena *a, table_set *set) {
@@ -138,7 +140,8 @@ graph *graph_with_tables(arena *a, table_set *set) {
   w.g->n_ops = 0;
   add_cell_tables(&w);
   add_function_tables(&w, set);
-  for (int index = 0; index < model->n_ops; index++) copy_op(&w, model->ops[index]);
+  for (int index = 0; index < model->n_ops; index++)
+    copy_op(&w, model->ops[index]);
   return w.g;
 }
 

@@ -21,7 +21,8 @@ static void deal_bands(optimiser *o, const band *bands, int n_bands, const band 
            (next[0].offset + next[1].offset) * n_ranks < 2 * bands[n_bands].offset * rank)
       next++;
     o->starts[rank] = next->offset, o->state_starts[rank] = next->state;
-    if (rank == o->settings.rank || rank == o->settings.rank + 1) own[rank - o->settings.rank] = next;
+    if (rank == o->settings.rank || rank == o->settings.rank + 1)
+      own[rank - o->settings.rank] = next;
   }
 }
 
@@ -44,7 +45,8 @@ static void send_gradients(void *user, int s, real *sums) {
   for (int t = 0; t < p->graph->n_tensors; t++) {
     const tensor *about = &p->graph->tensors[t];
     const size_t n = (size_t)about->rows * about->width;
-    if (!p->stages[s].uses[t] || about->role != ROLE_GRADIENT) continue;
+    if (!p->stages[s].uses[t] || about->role != ROLE_GRADIENT)
+      continue;
     start_sum(o, sums + p->places[t].offset, about->offset, n);
     finish_sum(o, about->offset, n, true);
     o->device->blend(o->context->engine, sums + p->places[t].offset, NULL, n, 0);
@@ -71,7 +73,8 @@ optimiser *optimiser_new(mlip_context *c, const mlip_optimiser *settings) {
   const band *own[2] = {bands, bands + n_bands};
   if ((o->n_states = own[1]->state) > INT_MAX)
     fail(a, MLIP_BAD_ARGUMENT, "the model is too large for SOAP; use AdamW");
-  if (sharding_of(settings)) deal_bands(o, bands, n_bands, own);
+  if (sharding_of(settings))
+    deal_bands(o, bands, n_bands, own);
   o->first = own[0]->offset;
 
   const size_t n = own[1]->offset - o->first, total = c->potential->graph->n_weights;
@@ -95,9 +98,12 @@ optimiser *optimiser_new(mlip_context *c, const mlip_optimiser *settings) {
   o->soap = soap_new(a, own[0], own[1], o->device, c->engine, &o->update);
 
   c->plan->hooks = (stage_hooks){fetch_parameters, send_gradients, o};
-  if (settings->n_ranks < 2) return o;
-  if (!c->plan->shares_gradients) o->accumulated = new_array(o, total);
-  if (!o->device->is_host) o->staged = NEW(a, real, MAX(c->plan->n_weight_slots, c->plan->n_gradient_slots));
+  if (settings->n_ranks < 2)
+    return o;
+  if (!c->plan->shares_gradients)
+    o->accumulated = new_array(o, total);
+  if (!o->device->is_host)
+    o->staged = NEW(a, real, MAX(c->plan->n_weight_slots, c->plan->n_gradient_slots));
   o->received = NEW(a, real, MIN(n, c->plan->n_gradient_slots));
   return o;
 }
@@ -124,7 +130,8 @@ static void take_step(optimiser *o) {
 }
 
 static void finish_step(optimiser *o) {
-  if (!o->is_pending) return;
+  if (!o->is_pending)
+    return;
   o->is_pending = false;
   finish_sum(o, 0, o->context->potential->graph->n_weights, false);
   take_step(o);
@@ -133,7 +140,8 @@ static void finish_step(optimiser *o) {
 void optimiser_publish(optimiser *o) {
   mlip_context *c = o->context;
   finish_step(o);
-  if (o->is_published) return;
+  if (o->is_published)
+    return;
   if (!c->plan->shares_weights)
     gather_weights(o, 0, c->potential->graph->n_weights, c->backend->weights(c->engine));
   c->backend->refresh(c->engine);
@@ -141,19 +149,22 @@ void optimiser_publish(optimiser *o) {
 }
 
 void optimiser_abandon(optimiser *o) {
-  if (o->is_pending) o->settings.finish_sum(o->settings.user);
+  if (o->is_pending)
+    o->settings.finish_sum(o->settings.user);
 }
 
 /* ---- The public calls ---- */
 
 static optimiser *settled_optimiser(mlip_context *c) {
-  if (!c->optimiser) fail(&c->arena, MLIP_BAD_ARGUMENT, "this context has no optimiser");
+  if (!c->optimiser)
+    fail(&c->arena, MLIP_BAD_ARGUMENT, "this context has no optimiser");
   finish_step(c->optimiser);
   return c->optimiser;
 }
 
 mlip_status mlip_accumulate(mlip_context *c, const mlip_loss_slopes *slopes, mlip_error *error) {
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
   optimiser *o = settled_optimiser(c);
   if (c->plan->shares_gradients && !o->has_gradient)
     o->device->blend(c->engine, o->update.gradient, NULL, o->update.n, 0);
@@ -166,9 +177,11 @@ mlip_status mlip_accumulate(mlip_context *c, const mlip_loss_slopes *slopes, mli
 }
 
 mlip_status mlip_descend(mlip_context *c, double scale, double rate, double blend, mlip_error *error) {
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
   optimiser *o = settled_optimiser(c);
-  if (!o->has_gradient) fail(&c->arena, MLIP_BAD_ARGUMENT, "a step must follow mlip_accumulate");
+  if (!o->has_gradient)
+    fail(&c->arena, MLIP_BAD_ARGUMENT, "a step must follow mlip_accumulate");
   o->has_gradient = c->has_activations = false;
   o->update.scale = (real)scale, o->update.rate = (real)rate, o->update.blend = (real)blend;
   if ((o->is_pending = o->accumulated))
@@ -179,7 +192,8 @@ mlip_status mlip_descend(mlip_context *c, double scale, double rate, double blen
 }
 
 mlip_status mlip_use_average(mlip_context *c, bool average, mlip_error *error) {
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
   optimiser *o = settled_optimiser(c);
   o->uses_average = average;
   o->is_published = c->has_activations = false;
@@ -190,7 +204,8 @@ mlip_status mlip_use_average(mlip_context *c, bool average, mlip_error *error) {
 enum { USUAL_NORM = MLIP_SKIPPED_STEPS + 1, NORMS_SEEN, STEP_HIGH, STEP_LOW, N_COUNTERS, STEP_BITS = 20 };
 
 size_t mlip_part_size(const mlip_context *c, mlip_part part) {
-  if (!c->optimiser) return 0;
+  if (!c->optimiser)
+    return 0;
   return part == MLIP_COUNTERS         ? N_COUNTERS
          : part == MLIP_PRECONDITIONER ? c->optimiser->n_states
                                        : c->potential->graph->n_weights;
@@ -202,7 +217,8 @@ static real *own_share(const optimiser *o, mlip_part part) {
 }
 
 mlip_status mlip_read_part(mlip_context *c, mlip_part part, mlip_real *values, mlip_error *error) {
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
   optimiser *o = settled_optimiser(c);
   if (part != MLIP_COUNTERS) {
     gather_to_host(o, part == MLIP_PRECONDITIONER ? o->state_starts : o->starts, own_share(o, part), 0,
@@ -218,7 +234,8 @@ mlip_status mlip_read_part(mlip_context *c, mlip_part part, mlip_real *values, m
 }
 
 mlip_status mlip_write_part(mlip_context *c, mlip_part part, const mlip_real *values, mlip_error *error) {
-  if (FAILED(&c->arena)) return arena_report(&c->arena, error);
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
   optimiser *o = settled_optimiser(c);
   o->is_published = c->has_activations = false;
   if (part == MLIP_COUNTERS) {

@@ -1,7 +1,8 @@
 #include "training/optimiser.h"
 
 static void copy_values(const optimiser *o, real *to, const real *from, size_t count) {
-  if (count) o->device->copy(o->context->engine, to, from, count * sizeof(real));
+  if (count)
+    o->device->copy(o->context->engine, to, from, count * sizeof(real));
 }
 
 /* Sets o->counts to each rank's part of the range, and returns where this rank's begins. */
@@ -19,7 +20,8 @@ void gather_to_host(optimiser *o, const size_t *starts, const real *own, size_t 
     return;
   }
   const size_t begin = split_range(o, starts, first, n), count = o->counts[o->settings.rank];
-  if (count) copy_values(o, to + (begin - first), own + (begin - starts[o->settings.rank]), count);
+  if (count)
+    copy_values(o, to + (begin - first), own + (begin - starts[o->settings.rank]), count);
   o->settings.gather(o->settings.user, to, o->counts);
 }
 
@@ -36,8 +38,10 @@ void gather_weights(optimiser *o, size_t first, size_t n, real *to) {
 }
 
 void start_sum(optimiser *o, const real *values, size_t first, size_t n) {
-  if (!o->device->is_host) copy_values(o, o->staged, values, n);
-  if (o->starts) split_range(o, o->starts, first, n);
+  if (!o->device->is_host)
+    copy_values(o, o->staged, values, n);
+  if (o->starts)
+    split_range(o, o->starts, first, n);
   o->settings.start_sum(o->settings.user, o->device->is_host ? values : o->staged,
                         o->starts ? o->counts : NULL, (int)n, o->received);
 }
@@ -46,10 +50,13 @@ void finish_sum(optimiser *o, size_t first, size_t n, bool add) {
   o->settings.finish_sum(o->settings.user);
   const size_t begin = o->starts ? split_range(o, o->starts, first, n) : first,
                count = o->starts ? (size_t)o->counts[o->settings.rank] : n;
-  if (!count) return;
+  if (!count)
+    return;
   real *own = o->update.gradient + (begin - o->first), *old = o->device->is_host ? own : o->staged;
-  if (add && old != own) copy_values(o, old, own, count);
-  for (size_t k = 0; k < count && add; k++) o->received[k] += old[k];
+  if (add && old != own)
+    copy_values(o, old, own, count);
+  for (size_t k = 0; k < count && add; k++)
+    o->received[k] += old[k];
   copy_values(o, own, o->received, count);
 }
 

@@ -10,9 +10,15 @@ enum {
 };
 #define COVARIANCE_MEMORY 0.96f
 
-static int count_pieces(int size, int most) { return (size + most - 1) / most; }
-static int piece_start(int size, int most, int piece) { return size * piece / count_pieces(size, most); }
-static size_t state_size(size_t rows, size_t columns) { return 2 * (rows * rows + columns * columns); }
+static int count_pieces(int size, int most) {
+  return (size + most - 1) / most;
+}
+static int piece_start(int size, int most, int piece) {
+  return size * piece / count_pieces(size, most);
+}
+static size_t state_size(size_t rows, size_t columns) {
+  return 2 * (rows * rows + columns * columns);
+}
 
 int cut_into_bands(arena *a, const mlip_potential *p, const mlip_optimiser *settings, band **bands) {
   const int most_rows = p->graph->n_weights < 200000 ? 256 : 128;
@@ -127,22 +133,27 @@ soap *soap_new(arena *a, const band *first, const band *end, const algebra *devi
       for (int side = 0; side < 2; side++) {
         const int n = side ? b->columns : b->rows;
         b->sides[side] = (eigenproblem){n, next, next + n * n};
-        for (int k = 0; k < n; k++) identities[b->sides[side].vectors - s->state + k * n + k] = 1;
+        for (int k = 0; k < n; k++)
+          identities[b->sides[side].vectors - s->state + k * n + k] = 1;
         next += 2 * n * n;
       }
     }
   device->copy(e, s->state, identities, size * sizeof(real));
   arena_free(temporary);
-  if (s->n_blocks) qsort(s->blocks, s->n_blocks, sizeof *s->blocks, by_falling_cost);
+  if (s->n_blocks)
+    qsort(s->blocks, s->n_blocks, sizeof *s->blocks, by_falling_cost);
   list_products(s, u);
   return s;
 }
 
-real *soap_state(const soap *s) { return s->state; }
+real *soap_state(const soap *s) {
+  return s->state;
+}
 
 void soap_enter(const soap *s, long step) {
   const algebra *d = s->device;
-  if (!s->n_blocks) return;
+  if (!s->n_blocks)
+    return;
   if (step < WARM_STEPS || step % COVARIANCE_INTERVAL == 0)
     d->multiply(s->engine, s->covariances, s->n_blocks);
   /* Eigenvalues come sorted, so a direction keeps roughly its place, and its variance still applies. */
@@ -155,5 +166,6 @@ void soap_enter(const soap *s, long step) {
 }
 
 void soap_leave(const soap *s) {
-  if (s->n_blocks) s->device->multiply(s->engine, s->gradient_out, s->n_blocks);
+  if (s->n_blocks)
+    s->device->multiply(s->engine, s->gradient_out, s->n_blocks);
 }

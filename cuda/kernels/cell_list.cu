@@ -17,7 +17,8 @@ DEVICE uint32_t bin_in(int structure, uint32_t x, uint32_t line, uint32_t mask) 
 /* The bin of this thread's site, or -1. */
 DEVICE int own_bin(const cell_list_args &args, sorted_site *own) {
   const int site = row_index();
-  if (site >= args.n_sites || args.site_row[site] < 0) return -1;
+  if (site >= args.n_sites || args.site_row[site] < 0)
+    return -1;
   cube in;
   *own = describe_site(args, site, &in);
   return (int)bin_in(own->structure, in.x, own->line, args.mask);
@@ -26,30 +27,35 @@ DEVICE int own_bin(const cell_list_args &args, sorted_site *own) {
 KERNEL(count_bins) {
   sorted_site own;
   const int bin = own_bin(args, &own);
-  if (bin >= 0) args.slot[own.site] = atomicAdd(&args.bin_count[bin], 1);
+  if (bin >= 0)
+    args.slot[own.site] = atomicAdd(&args.bin_count[bin], 1);
 }
 
 KERNEL(fill_bins) {
   sorted_site own;
   const int bin = own_bin(args, &own);
-  if (bin >= 0) args.unordered[args.bin_start[bin] + args.slot[own.site]] = own.site;
+  if (bin >= 0)
+    args.unordered[args.bin_start[bin] + args.slot[own.site]] = own.site;
 }
 
 /* Slots were taken in any order. Ranking a bin's sites makes the lists, and so all sums, repeat. */
 KERNEL(order_bins) {
   sorted_site own;
   const int bin = own_bin(args, &own);
-  if (bin < 0) return;
+  if (bin < 0)
+    return;
   const int first = args.bin_start[bin], end = args.bin_start[bin + 1];
   const bool crowded = end - first > 8 * MAX_NEIGHBOURS; /* it will be refused, so do not take long */
   int rank = crowded ? args.slot[own.site] : 0;
-  for (int k = first; k < end && !crowded; k++) rank += args.unordered[k] < own.site;
+  for (int k = first; k < end && !crowded; k++)
+    rank += args.unordered[k] < own.site;
   args.sorted[first + rank] = own;
 }
 
 KERNEL(search_bins) {
   const int row = row_index();
-  if (row >= args.n_rows) return;
+  if (row >= args.n_rows)
+    return;
   int count = 0;
   if (args.row_site[row] >= 0) {
     cube in;
@@ -60,9 +66,12 @@ KERNEL(search_bins) {
       for (int at = args.bin_start[bin], end = args.bin_start[bin + 1]; at < end && count <= MAX_NEIGHBOURS;
            at++) {
         const sorted_site other = args.sorted[at];
-        if (other.line != line || other.structure != own.structure || other.site == own.site) continue;
-        if (square_distance(own.x, other.x) >= args.reach * args.reach) continue;
-        if (args.listed) args.listed[args.list_start[row] + count] = other.site;
+        if (other.line != line || other.structure != own.structure || other.site == own.site)
+          continue;
+        if (square_distance(own.x, other.x) >= args.reach * args.reach)
+          continue;
+        if (args.listed)
+          args.listed[args.list_start[row] + count] = other.site;
         count++;
       }
     }

@@ -4,7 +4,8 @@
 
 KERNEL(find_edges) {
   const int row = row_index(), lane = lane_index();
-  if (row >= args.n_rows) return;
+  if (row >= args.n_rows)
+    return;
   const int site = args.row_site[row], first = args.list_start[row], end = args.list_start[row + 1];
   int count = 0;
   for (int start = first; start < end; start += GROUP) {
@@ -16,10 +17,12 @@ KERNEL(find_edges) {
       atomicMax(&args.found->overlap, (site + 1ull) << 32 | (unsigned)other);
     const bool is_near = square < args.cutoff * args.cutoff;
     const unsigned votes = group_ballot(is_near);
-    if (is_near) args.near[first + count + __popc(votes & ((1u << lane) - 1))] = other;
+    if (is_near)
+      args.near[first + count + __popc(votes & ((1u << lane) - 1))] = other;
     count += __popc(votes);
   }
-  if (lane > 0) return;
+  if (lane > 0)
+    return;
   args.n_near[row] = count;
   args.row_element[row] = site < 0 ? 0 : args.elements[site];
 }
@@ -27,22 +30,27 @@ KERNEL(find_edges) {
 KERNEL(load_tile) {
   const edge_lists &lists = args.lists;
   const int i = row_index(), lane = lane_index(), row = args.first_row + i;
-  if (i >= args.n_atoms) return;
+  if (i >= args.n_atoms)
+    return;
   const int first = lists.first_edge[row] - lists.first_edge[args.first_row],
             count = lists.first_edge[row + 1] - lists.first_edge[row];
   const int structure = lists.row_structure[row];
   if (lane == 0) {
     args.first_edge[i] = first;
-    if (i == args.n_atoms - 1) args.first_edge[i + 1] = first + count;
-    if (args.one) args.one[i] = 1;
-    if (args.energy_slope) args.energy_slope[i] = (real)args.by_energy[structure];
+    if (i == args.n_atoms - 1)
+      args.first_edge[i + 1] = first + count;
+    if (args.one)
+      args.one[i] = 1;
+    if (args.energy_slope)
+      args.energy_slope[i] = (real)args.by_energy[structure];
   }
   for (int k = lane; k < count; k += GROUP) {
     const int site = lists.near[lists.list_start[row] + k], edge = first + k;
     const double *from = lists.positions + 3 * (size_t)lists.row_site[row],
                  *to = lists.positions + 3 * (size_t)site;
     real *d = edge_vector(args.vectors, edge);
-    for (int c = 0; c < 3; c++) d[c * EDGE_BLOCK] = (real)(to[c] - from[c]);
+    for (int c = 0; c < 3; c++)
+      d[c * EDGE_BLOCK] = (real)(to[c] - from[c]);
     const int neighbour = lists.site_row[site], element = lists.elements[site];
     args.centre[edge] = i;
     args.neighbour_row[edge] = neighbour;
@@ -56,16 +64,20 @@ KERNEL(load_tile) {
 
 KERNEL(make_index) {
   const int row = row_index();
-  if (row >= (args.n_edges ? *args.n_edges : args.n_rows)) return;
+  if (row >= (args.n_edges ? *args.n_edges : args.n_rows))
+    return;
   args.index[row] = index_of(args.position[row], args.limit) + (args.first ? (int)args.first[row] : 0);
 }
 
 KERNEL(collect_tile) {
   const int i = row_index(), lane = lane_index();
-  if (i >= args.n_atoms) return;
+  if (i >= args.n_atoms)
+    return;
   const size_t row = args.first_row + i;
-  if (args.energy && lane == 0) accumulate(args.force + 4 * row + 3, args.energy[i], args.found);
-  if (!args.gradient) return;
+  if (args.energy && lane == 0)
+    accumulate(args.force + 4 * row + 3, args.energy[i], args.found);
+  if (!args.gradient)
+    return;
   double force[3] = {}, virial[6] = {};
   for (int edge = args.first_edge[i] + lane; edge < args.first_edge[i + 1]; edge += GROUP) {
     const real *g = edge_vector(args.gradient, edge);
@@ -80,18 +92,22 @@ KERNEL(collect_tile) {
 #pragma unroll
     for (int c = 0; c < 6; c++) {
       virial[c] += w[c];
-      if (args.atom_virial) accumulate(args.atom_virial + 6 * neighbour + c, w[c] / 2, args.found);
+      if (args.atom_virial)
+        accumulate(args.atom_virial + 6 * neighbour + c, w[c] / 2, args.found);
     }
   }
 #pragma unroll
   for (int c = 0; c < 3; c++) {
     const double total = group_sum(force[c]);
-    if (lane == 0) accumulate(args.force + 4 * row + c, total, args.found);
+    if (lane == 0)
+      accumulate(args.force + 4 * row + c, total, args.found);
   }
 #pragma unroll
   for (int c = 0; c < 6; c++) {
     const double total = group_sum(virial[c]);
-    if (lane == 0) accumulate(args.virial + 6 * row + c, total, args.found);
-    if (lane == 0 && args.atom_virial) accumulate(args.atom_virial + 6 * row + c, total / 2, args.found);
+    if (lane == 0)
+      accumulate(args.virial + 6 * row + c, total, args.found);
+    if (lane == 0 && args.atom_virial)
+      accumulate(args.atom_virial + 6 * row + c, total / 2, args.found);
   }
 }

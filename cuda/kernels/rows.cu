@@ -4,7 +4,8 @@
 
 #define ROW_AND_COLUMN(n_rows)                                                                               \
   const size_t row = row_index(), column = lane_index();                                                     \
-  if (row >= (size_t)(n_rows) || column >= (size_t)args.width) return
+  if (row >= (size_t)(n_rows) || column >= (size_t)args.width)                                               \
+  return
 
 KERNEL(flush_shadow) {
   ROW_AND_COLUMN(args.n_rows);
@@ -21,9 +22,15 @@ KERNEL(pack_rows) {
   ROW_AND_COLUMN(args.n_rows);
   const size_t from = place_in_table(args, row, column), to = row * args.width + column;
   switch (args.format) {
-  case FEATURES_AS_REAL: ((real *)args.message)[to] = ((const real *)args.table)[from]; break;
-  case SUMS_AS_REAL: ((real *)args.message)[to] = to_real(((const fixed *)args.table)[from]); break;
-  case SUMS_AS_DOUBLE: ((double *)args.message)[to] = to_double(((const fixed *)args.table)[from]); break;
+  case FEATURES_AS_REAL:
+    ((real *)args.message)[to] = ((const real *)args.table)[from];
+    break;
+  case SUMS_AS_REAL:
+    ((real *)args.message)[to] = to_real(((const fixed *)args.table)[from]);
+    break;
+  case SUMS_AS_DOUBLE:
+    ((double *)args.message)[to] = to_double(((const fixed *)args.table)[from]);
+    break;
   }
 }
 
@@ -31,7 +38,9 @@ KERNEL(unpack_rows) {
   ROW_AND_COLUMN(args.n_rows);
   const size_t to = place_in_table(args, row, column), from = row * args.width + column;
   switch (args.format) {
-  case FEATURES_AS_REAL: ((real *)args.table)[to] = ((const real *)args.message)[from]; break;
+  case FEATURES_AS_REAL:
+    ((real *)args.table)[to] = ((const real *)args.message)[from];
+    break;
   case SUMS_AS_REAL:
     accumulate((fixed *)args.table + to, ((const real *)args.message)[from], args.found);
     break;
@@ -48,7 +57,8 @@ KERNEL(sum_structures) {
   for (size_t k = row * RUN_ROWS; k < end; k++) {
     const size_t at = k * args.stride + column, structure = args.row_structure[k];
     sum += args.values ? args.values[at] : to_double(args.sums[at]);
-    if (k + 1 < end && (size_t)args.row_structure[k + 1] == structure) continue;
+    if (k + 1 < end && (size_t)args.row_structure[k + 1] == structure)
+      continue;
     accumulate(args.totals + structure * args.width + column, sum, args.found);
     sum = 0;
   }
@@ -58,24 +68,29 @@ KERNEL(spread_totals) {
   ROW_AND_COLUMN(args.n_rows);
   real *at = args.values + row * args.stride + column;
   const fixed total = args.totals[(size_t)args.row_structure[row] * args.width + column];
-  if (!is_below(total, FIXED_LIMIT)) args.found->overflow = 1; /* the host's sum over ranks stops there */
+  if (!is_below(total, FIXED_LIMIT))
+    args.found->overflow = 1; /* the host's sum over ranks stops there */
   *at = (args.add ? *at : 0) + to_real(total);
 }
 
 KERNEL(finish_gradient) {
   const size_t k = row_index();
-  if (k < args.n) args.values[k] = args.found->overflow ? NAN : (real)(args.values[k] * *args.unit);
+  if (k < args.n)
+    args.values[k] = args.found->overflow ? NAN : (real)(args.values[k] * *args.unit);
 }
 
 KERNEL(zero_spare_rows) {
   ROW_AND_COLUMN(args.n_rows);
-  if (row >= (size_t)*args.n_edges) args.values[row * args.stride + column] = 0;
+  if (row >= (size_t)*args.n_edges)
+    args.values[row * args.stride + column] = 0;
 }
 
 KERNEL(add_parts) {
   const int k = row_index();
-  if (k >= args.size) return;
+  if (k >= args.size)
+    return;
   real sum = args.sum[k];
-  for (int part = 0; part < args.n_parts; part++) sum += args.parts[(size_t)part * args.size + k];
+  for (int part = 0; part < args.n_parts; part++)
+    sum += args.parts[(size_t)part * args.size + k];
   args.sum[k] = sum;
 }

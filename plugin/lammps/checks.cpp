@@ -54,12 +54,15 @@ void PairMlipNative::require_centroid_stress() {
 // Among this style's atoms on this rank. `level` is 0 for 1-2 neighbours, 1 for 1-3, and 2 for 1-4.
 bool PairMlipNative::has_bonded_neighbours(int level) const {
   for (int i = 0; i < atom->nlocal; i++) {
-    if (site_elements[i] < 0) continue;
-    if (!atom->nspecial) return atom->nbonds > 0; // atom_style template keeps them by molecule
+    if (site_elements[i] < 0)
+      continue;
+    if (!atom->nspecial)
+      return atom->nbonds > 0; // atom_style template keeps them by molecule
     const int first = level ? atom->nspecial[i][level - 1] : 0;
     for (int k = first; k < atom->nspecial[i][level]; k++) {
       const int partner = atom->map(atom->special[i][k]);
-      if (partner >= 0 && site_elements[partner] >= 0) return true;
+      if (partner >= 0 && site_elements[partner] >= 0)
+        return true;
     }
   }
   return false;
@@ -68,7 +71,8 @@ bool PairMlipNative::has_bonded_neighbours(int level) const {
 // With a special_bonds weight of zero, LAMMPS drops bonded atoms from the lists. D3 is also scaled by the
 // weights.
 void PairMlipNative::require_bonded_neighbours() {
-  if (atom->molecular == Atom::ATOMIC) return;
+  if (atom->molecular == Atom::ATOMIC)
+    return;
   enum { NONE, SCALED_IN_D3, LEFT_OUT };
   int fault = NONE;
   for (int level = 0; level < 3; level++) {

@@ -31,7 +31,8 @@ PairMlipNative::PairMlipNative(LAMMPS *lammps) : Pair(lammps), halo(world) {
 }
 
 PairMlipNative::~PairMlipNative() {
-  if (!allocated) return;
+  if (!allocated)
+    return;
   memory->destroy(setflag);
   memory->destroy(cutsq);
 }
@@ -43,8 +44,10 @@ bool PairMlipNative::is_yes(const char *value, const char *yes, const char *no) 
 }
 
 std::optional<Precision> PairMlipNative::precision_named(const std::string &value) {
-  if (value == "float32") return FLOAT32;
-  if (value == "float64") return FLOAT64;
+  if (value == "float32")
+    return FLOAT32;
+  if (value == "float64")
+    return FLOAT64;
   if (value != "auto")
     error->all(FLERR, "pair_style mlip: cannot use \"{}\" here; write auto, float32 or float64", value);
   return {};
@@ -88,7 +91,8 @@ void PairMlipNative::settings(int n, char **words) {
 void PairMlipNative::stop_unless_all_succeeded(mlip_status status, const mlip_error &failure) {
   int first = status ? comm->me : comm->nprocs;
   MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, world);
-  if (first == comm->nprocs) return;
+  if (first == comm->nprocs)
+    return;
   mlip_error shared = failure;
   MPI_Bcast(shared.message, sizeof shared.message, MPI_CHAR, first, world);
   error->all(FLERR, "pair_style mlip{}: {}", first ? " on rank " + std::to_string(first) : "",
@@ -152,12 +156,14 @@ void PairMlipNative::coeff(int n, char **words) {
   drop_contexts();
   potential.reset();
   file = utils::get_potential_file_path(words[2]);
-  if (file.empty()) file = words[2];
+  if (file.empty())
+    file = words[2];
   const Potential whole = load(FLOAT32);
   const std::vector<int> numbers = atomic_numbers_of(words + 3, whole.get(), file);
   std::vector<int> used;
   for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
-    if (std::count(numbers.begin(), numbers.end(), z)) used.push_back(z);
+    if (std::count(numbers.begin(), numbers.end(), z))
+      used.push_back(z);
   // Both now, since the file may be another by the time that float64 is needed.
   potential64 = with_elements(FLOAT64, load(FLOAT64).get(), used);
   potential = with_elements(FLOAT32, whole.get(), used);
@@ -168,9 +174,11 @@ void PairMlipNative::coeff(int n, char **words) {
                file);
 
   type_map.clear();
-  for (int z : numbers) type_map.push_back(mlip_element_index(potential.get(), z));
+  for (int z : numbers)
+    type_map.push_back(mlip_element_index(potential.get(), z));
   for (int i = 1; i <= atom->ntypes; i++)
-    for (int j = i; j <= atom->ntypes; j++) setflag[i][j] = numbers[i] && numbers[j];
+    for (int j = i; j <= atom->ntypes; j++)
+      setflag[i][j] = numbers[i] && numbers[j];
   told = {};
 }
 
@@ -198,9 +206,12 @@ void PairMlipNative::init_style() {
     print_devices();
   }
   own_lists = !needs_lammps_lists();
-  if (!own_lists) neighbor->add_request(this, NeighConst::REQ_FULL);
+  if (!own_lists)
+    neighbor->add_request(this, NeighConst::REQ_FULL);
   lists_built = -1;
   is_initialised = true;
 }
 
-double PairMlipNative::init_one(int, int) { return mlip_cutoff(potential.get()); }
+double PairMlipNative::init_one(int, int) {
+  return mlip_cutoff(potential.get());
+}

@@ -28,7 +28,8 @@ void PairMlipNative::stop(const mlip_error &failure) {
 void PairMlipNative::read_elements(size_t n_sites) {
   const int *type = atom->type;
   site_elements.resize(n_sites);
-  for (size_t site = 0; site < n_sites; site++) site_elements[site] = type_map[type[site]];
+  for (size_t site = 0; site < n_sites; site++)
+    site_elements[site] = type_map[type[site]];
 }
 
 mlip_results PairMlipNative::room_for_results(double *energy, double *voigt) {
@@ -52,7 +53,8 @@ mlip_results PairMlipNative::room_for_results(double *energy, double *voigt) {
 
 void PairMlipNative::evaluate(Precision precision, const mlip_results &results) {
   Evaluator &chosen = evaluator(precision, cvflag_atom);
-  if (!chosen.has_domain) give_domain(precision, chosen);
+  if (!chosen.has_domain)
+    give_domain(precision, chosen);
   halo.bytes_sent = 0;
   mlip_error failure;
   if (core_in(precision).compute_domain(chosen.context.get(), positions(), site_elements.data(), &results,
@@ -67,15 +69,22 @@ void PairMlipNative::tally(double energy, const double *voigt) {
   const size_t n = atom->nlocal;
   const double unit = energy_unit;
   double *f = n ? atom->f[0] : nullptr;
-  for (size_t k = 0; k < 3 * n; k++) f[k] += unit * forces[k];
-  if (eflag_global) eng_vdwl += unit * energy;
-  for (int c = 0; c < 6 && vflag_global; c++) virial[c] += unit * voigt[from_voigt[c]];
-  for (size_t i = 0; i < n && eflag_atom; i++) eatom[i] += unit * atom_energies[i];
+  for (size_t k = 0; k < 3 * n; k++)
+    f[k] += unit * forces[k];
+  if (eflag_global)
+    eng_vdwl += unit * energy;
+  for (int c = 0; c < 6 && vflag_global; c++)
+    virial[c] += unit * voigt[from_voigt[c]];
+  for (size_t i = 0; i < n && eflag_atom; i++)
+    eatom[i] += unit * atom_energies[i];
   for (size_t i = 0; i < n && vflag_atom; i++)
-    for (int c = 0; c < 6; c++) vatom[i][c] += unit * atom_virials[6 * i + from_voigt[c]];
+    for (int c = 0; c < 6; c++)
+      vatom[i][c] += unit * atom_virials[6 * i + from_voigt[c]];
   for (size_t i = 0; i < n && cvflag_atom; i++)
-    for (int c = 0; c < 9; c++) cvatom[i][c] += unit * moments[9 * i + from_matrix[c]];
-  for (double &value : spread) value *= unit;
+    for (int c = 0; c < 9; c++)
+      cvatom[i][c] += unit * moments[9 * i + from_matrix[c]];
+  for (double &value : spread)
+    value *= unit;
 }
 
 void PairMlipNative::compute(int eflag, int vflag) {
@@ -83,13 +92,16 @@ void PairMlipNative::compute(int eflag, int vflag) {
     error->all(FLERR,
                "pair_style mlip: pair_style or pair_coeff came after the last run; leave out \"pre no\"");
   ev_init(eflag, vflag);
-  if (lists_built < 0) require_centroid_stress();
+  if (lists_built < 0)
+    require_centroid_stress();
   const bool has_new_lists = follow_lists();
   double energy = 0, voigt[6] = {};
   evaluate_precisely_enough(room_for_results(&energy, voigt));
   tally(energy, voigt);
-  if (has_new_lists || eflag_global || comm->nprocs == 1) warn_of_close_pairs(); // when ranks meet anyway
-  if (update->whichflag) warn_of_volume();
+  if (has_new_lists || eflag_global || comm->nprocs == 1)
+    warn_of_close_pairs(); // when ranks meet anyway
+  if (update->whichflag)
+    warn_of_volume();
 }
 
 // For fix pair.
@@ -100,8 +112,10 @@ void *PairMlipNative::extract(const char *name, int &dimension) {
 
 void *PairMlipNative::extract_peratom(const char *name, int &columns) {
   columns = 0;
-  if (!strcmp(name, "charge")) return charges.empty() ? nullptr : charges.data();
-  if (strcmp(name, "spread")) return nullptr;
+  if (!strcmp(name, "charge"))
+    return charges.empty() ? nullptr : charges.data();
+  if (strcmp(name, "spread"))
+    return nullptr;
   if (!has_spread && update->whichflag)
     error->all(FLERR, "fix pair: a spread needs a committee, as from mlip-train --committee 4, and \"spread "
                       "1\" in the fix");
@@ -112,7 +126,8 @@ double PairMlipNative::memory_usage() {
   auto bytes = [](const auto &...arrays) { return (... + (arrays.capacity() * sizeof arrays[0])); };
   size_t total = bytes(owners, site_elements, forces, atom_energies, atom_virials, moments, charges, spread,
                        halo.site_atom, halo.exports, lists.counts, lists.starts, lists.positions);
-  for (int count : lists.counts) total += sizeof(int) * std::max(count, 0);
+  for (int count : lists.counts)
+    total += sizeof(int) * std::max(count, 0);
   for (Precision precision : {FLOAT32, FLOAT64})
     for (const Evaluator &each : evaluators[precision])
       total += core_in(precision).memory(each.context.get());

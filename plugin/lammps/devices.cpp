@@ -20,7 +20,8 @@ static int rank_on_node(MPI_Comm world, const Universe *universe) {
   if (universe->nworlds > 1) {
     for (const char *name :
          {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"})
-      if (getenv(name)) return atoi(getenv(name));
+      if (getenv(name))
+        return atoi(getenv(name));
     return universe->me;
   }
   MPI_Comm node;
@@ -34,7 +35,8 @@ static int rank_on_node(MPI_Comm world, const Universe *universe) {
 // Collective.
 PairMlipNative::Evaluator &PairMlipNative::evaluator(Precision precision, bool with_moments) {
   Evaluator &wanted = evaluators[precision][with_moments];
-  if (wanted.context) return wanted;
+  if (wanted.context)
+    return wanted;
   mlip_options options{};
   options.device = precision == FLOAT64 ? "cpu" : given.device.c_str();
   options.moments = with_moments;
@@ -55,16 +57,20 @@ PairMlipNative::Evaluator &PairMlipNative::evaluator(Precision precision, bool w
 
 void PairMlipNative::drop_contexts() {
   for (auto &of_precision : evaluators)
-    for (Evaluator &each : of_precision) each.context.reset();
+    for (Evaluator &each : of_precision)
+      each.context.reset();
 }
 
 // So that a long run does not hold the memory of what came before it.
 void PairMlipNative::drop_unneeded_contexts() {
-  if (threads != comm->nthreads) drop_contexts();
+  if (threads != comm->nthreads)
+    drop_contexts();
   if (modify->get_compute_by_style("^centroid/stress/atom").empty())
-    for (auto &of_precision : evaluators) of_precision[true].context.reset();
+    for (auto &of_precision : evaluators)
+      of_precision[true].context.reset();
   if (is_dynamics() && given.precision != FLOAT64)
-    for (Evaluator &each : evaluators[FLOAT64]) each.context.reset();
+    for (Evaluator &each : evaluators[FLOAT64])
+      each.context.reset();
 }
 
 void PairMlipNative::print_devices() {
@@ -75,7 +81,8 @@ void PairMlipNative::print_devices() {
   snprintf(line, LINE, "%.64s: %s", host, mlip_device(main_context()));
   std::vector<char> lines(comm->me ? 0 : size_t{LINE} * comm->nprocs);
   MPI_Gather(line, LINE, MPI_CHAR, lines.data(), LINE, MPI_CHAR, 0, world);
-  if (comm->me) return;
+  if (comm->me)
+    return;
   utils::logmesg(lmp, "pair_style mlip: {} for {}, cutoff {} Angstrom, on {}\n", mlip_model(potential.get()),
                  mlip_element_list(potential.get()), mlip_cutoff(potential.get()),
                  mlip_device(main_context()));
@@ -91,10 +98,12 @@ void PairMlipNative::print_devices() {
         MOST_ATOMS_TO_LEAVE_GPU);
   if (any_gpu && given.precision == FLOAT64)
     utils::logmesg(lmp, "  precision float64 runs on the CPU instead\n");
-  if (!any_gpu || comm->nprocs == 1) return;
+  if (!any_gpu || comm->nprocs == 1)
+    return;
   for (int rank = 0; rank < std::min(comm->nprocs, MOST_LINES); rank++)
     utils::logmesg(lmp, "  rank {} on {}\n", rank, &lines[LINE * rank]);
-  if (comm->nprocs > MOST_LINES) utils::logmesg(lmp, "  and {} more ranks\n", comm->nprocs - MOST_LINES);
+  if (comm->nprocs > MOST_LINES)
+    utils::logmesg(lmp, "  and {} more ranks\n", comm->nprocs - MOST_LINES);
   utils::logmesg(lmp, "  exchanging {}\n", Halo::takes_gpu_memory() ? "from GPU memory" : "through the host");
 }
 

@@ -51,7 +51,8 @@ void PairMlipNative::refuse_dispersion(const std::string &fault) {
 // Against another dispersion/d3, which is given the right elements.
 void PairMlipNative::require_elements_of_d3(const double *marks) {
   std::vector<std::string> words = {"*", "*"};
-  for (int type = 1; type <= atom->ntypes; type++) words.push_back(symbol_of(type) ? symbol_of(type) : "H");
+  for (int type = 1; type <= atom->ntypes; type++)
+    words.push_back(symbol_of(type) ? symbol_of(type) : "H");
   std::string settings[] = {"bj", "pbe", "1", "1"};
   char *settings_words[] = {settings[0].data(), settings[1].data(), settings[2].data(), settings[3].data()};
   int suffix;
@@ -69,18 +70,22 @@ void PairMlipNative::require_elements_of_d3(const double *marks) {
 
 // Several potentials may share one D3, as a mixture or as a base and its correction.
 static bool has_same_scale(const SubStyle &own, const SubStyle &d3, const std::vector<SubStyle> &styles) {
-  if (own.scale_variable >= 0 || d3.scale_variable >= 0) return own.scale_variable == d3.scale_variable;
+  if (own.scale_variable >= 0 || d3.scale_variable >= 0)
+    return own.scale_variable == d3.scale_variable;
   double sum = 0;
-  for (const SubStyle &style : styles) sum += style.name == own.name ? style.scale : 0;
+  for (const SubStyle &style : styles)
+    sum += style.name == own.name ? style.scale : 0;
   return d3.scale == own.scale || std::abs(d3.scale - sum) < 1e-9;
 }
 
 void PairMlipNative::require_dispersion() {
   d3_weights = {1, 1, 1};
-  if (!given.checks_dispersion) return;
+  if (!given.checks_dispersion)
+    return;
   const bool is_meant = mlip_text_setting(potential.get(), "dispersion");
   if (!force->pair_match(D3_STYLE, 1, 1)) {
-    if (is_meant) refuse_dispersion("there is no dispersion/d3");
+    if (is_meant)
+      refuse_dispersion("there is no dispersion/d3");
     return;
   }
   const std::vector<SubStyle> styles = sub_styles(lmp, this);
@@ -94,20 +99,25 @@ void PairMlipNative::require_dispersion() {
   const auto own =
       std::find_if(styles.begin(), styles.end(), [&](const auto &style) { return style.pair == this; });
   size_t n_shared = 0;
-  for (size_t k = 0; k < own->covers.size(); k++) n_shared += own->covers[k] && d3->covers[k];
+  for (size_t k = 0; k < own->covers.size(); k++)
+    n_shared += own->covers[k] && d3->covers[k];
 
   if (is_meant) {
     if (std::count_if(styles.begin(), styles.end(), is_d3) > 1)
       refuse_dispersion("there are several dispersion/d3");
-    if (!d3->pair->compute_flag) refuse_dispersion("pair_modify has turned dispersion/d3 off");
+    if (!d3->pair->compute_flag)
+      refuse_dispersion("pair_modify has turned dispersion/d3 off");
     if (!is_d3_of(potential.get(), settings->parameters.data()))
       refuse_dispersion("dispersion/d3 has another functional or damping");
     if (n_shared < size_t(std::count(own->covers.begin(), own->covers.end(), true)))
       refuse_dispersion("dispersion/d3 leaves out some of its pairs of types");
-    if (!has_same_scale(*own, *d3, styles)) refuse_dispersion("dispersion/d3 has another scale");
+    if (!has_same_scale(*own, *d3, styles))
+      refuse_dispersion("dispersion/d3 has another scale");
   }
-  if (!n_shared) return;
-  if (energy_unit != 1) error->all(FLERR, "pair_style mlip: dispersion/d3 gives eV, so it needs units metal");
+  if (!n_shared)
+    return;
+  if (energy_unit != 1)
+    error->all(FLERR, "pair_style mlip: dispersion/d3 gives eV, so it needs units metal");
   require_elements_of_d3(settings->element_marks);
   std::copy_n(d3->special_lj + 1, d3_weights.size(), d3_weights.begin());
 }

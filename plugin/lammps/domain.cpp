@@ -25,7 +25,9 @@ void PairMlipNative::unpack_forward_comm(int n, int first, double *buffer) {
     owners[first + k] = {static_cast<int>(buffer[2 * k]), static_cast<int>(buffer[2 * k + 1])};
 }
 
-const double *PairMlipNative::positions() const { return site_elements.empty() ? nullptr : atom->x[0]; }
+const double *PairMlipNative::positions() const {
+  return site_elements.empty() ? nullptr : atom->x[0];
+}
 
 // The bits of the groups that are excluded from all atoms. fix gcmc tries a deletion so, and the atom must
 // then lose its reference energy too.
@@ -45,7 +47,8 @@ void PairMlipNative::copy_lists(std::vector<char> &listed) {
   const double reach = mlip_cutoff(potential.get()) + neighbor->skin;
   const int removed = removed_groups();
   size_t capacity = 0;
-  for (int k = 0; k < list->inum; k++) capacity += list->numneigh[list->ilist[k]];
+  for (int k = 0; k < list->inum; k++)
+    capacity += list->numneigh[list->ilist[k]];
   lists.sites.reset(); // first, so that two copies are never held
   lists.sites.reset(new int[capacity + 1]);
   lists.counts.assign(atom->nlocal, -1);
@@ -53,13 +56,15 @@ void PairMlipNative::copy_lists(std::vector<char> &listed) {
   int *next = lists.sites.get();
   for (int k = 0; k < list->inum; k++) {
     const int i = list->ilist[k];
-    if (site_elements[i] < 0 || atom->mask[i] & removed) continue;
+    if (site_elements[i] < 0 || atom->mask[i] & removed)
+      continue;
     const double *centre = atom->x[i];
     lists.starts[i] = next;
     for (const int *entry = list->firstneigh[i], *end = entry + list->numneigh[i]; entry < end; entry++) {
       const int j = *entry & NEIGHMASK;
       const double *x = atom->x[j], dx = x[0] - centre[0], dy = x[1] - centre[1], dz = x[2] - centre[2];
-      if (dx * dx + dy * dy + dz * dz > reach * reach) continue;
+      if (dx * dx + dy * dy + dz * dz > reach * reach)
+        continue;
       listed[ *next++ = j] = true;
     }
     lists.counts[i] = static_cast<int>(next - lists.starts[i]);
@@ -75,15 +80,18 @@ void PairMlipNative::take_lists() {
     error->all(FLERR, "pair_style mlip: atoms were excluded during a run on a GPU; add neigh_modify exclude "
                       "with an empty group before the run, so that LAMMPS's lists are used");
   owners.resize(n_sites);
-  for (int i = 0; i < n_atoms; i++) owners[i] = {comm->me, i};
+  for (int i = 0; i < n_atoms; i++)
+    owners[i] = {comm->me, i};
   comm->forward_comm(this);
 
   std::vector<char> listed(n_sites, own_lists);
-  if (!own_lists) copy_lists(listed);
+  if (!own_lists)
+    copy_lists(listed);
   lists.positions.assign(positions(), positions() + 3 * size_t(n_sites));
   halo.connect(n_atoms, owners, listed);
   for (auto &of_precision : evaluators)
-    for (Evaluator &each : of_precision) each.has_domain = false;
+    for (Evaluator &each : of_precision)
+      each.has_domain = false;
   n_listed_atoms = n_atoms;
   lists_built = neighbor->ncalls;
 }
@@ -93,7 +101,8 @@ bool PairMlipNative::follow_lists() {
   // Commands such as write_data make new ghosts, but no lists of them.
   const bool is_first = lists_built < 0;
   if (is_first && !update->setupflag && !neighbor->ncalls) {
-    if (neighbor->style != Neighbor::NSQ) neighbor->setup_bins();
+    if (neighbor->style != Neighbor::NSQ)
+      neighbor->setup_bins();
     neighbor->build(1);
   }
   if (neighbor->ago == 0 || lists_built != neighbor->ncalls) {
@@ -124,6 +133,7 @@ void PairMlipNative::give_domain(Precision precision, Evaluator &to) {
                           core.on_gpu(to.context.get()) && Halo::takes_gpu_memory(),
                           given.state};
   mlip_error failure;
-  if (core.set_domain(to.context.get(), &ranks, lists.positions.data(), &failure)) stop(failure);
+  if (core.set_domain(to.context.get(), &ranks, lists.positions.data(), &failure))
+    stop(failure);
   to.has_domain = true;
 }

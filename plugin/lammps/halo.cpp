@@ -14,7 +14,8 @@ Halo::Halo(MPI_Comm ranks) : world(ranks) {
 std::vector<Halo::Link> Halo::links_of(const std::vector<int> &counts) {
   std::vector<Link> links;
   for (int rank = 0, first = 0; rank < static_cast<int>(counts.size()); first += counts[rank++])
-    if (counts[rank]) links.push_back({rank, first, counts[rank]});
+    if (counts[rank])
+      links.push_back({rank, first, counts[rank]});
   return links;
 }
 

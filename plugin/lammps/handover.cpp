@@ -9,7 +9,8 @@
 constexpr double ROUNDING = 4e-7;
 
 Handover::Handover(MPI_Comm ranks, int iterations, double n_atoms)
-    : world(ranks), span(iterations), total_atoms(n_atoms) {}
+    : world(ranks), span(iterations), total_atoms(n_atoms) {
+}
 
 double Handover::least_work() const {
   constexpr double SAFETY = 25;
@@ -20,7 +21,8 @@ double Handover::least_work() const {
 double Handover::work_ahead() const {
   constexpr double STIFFNESS = 10; // eV/Å²
   double work = 0;
-  for (double force : latest.forces) work += force * force / (2 * STIFFNESS);
+  for (double force : latest.forces)
+    work += force * force / (2 * STIFFNESS);
   return work;
 }
 
@@ -36,7 +38,8 @@ double Handover::work_since_start() const {
       square_distance += move * move;
       product += move * (latest.forces[k] - start.forces[k]);
     }
-    if (square_distance < JUMP * JUMP) work += std::abs(product) / 2;
+    if (square_distance < JUMP * JUMP)
+      work += std::abs(product) / 2;
   }
   return work;
 }
@@ -50,7 +53,8 @@ bool Handover::is_due(int64_t iteration, const double *positions, const double *
   latest.forces.assign(forces, forces + 3 * size_t(n_own));
   latest.iteration = iteration;
   const bool has_started = start.iteration >= 0;
-  if (has_started && iteration < start.iteration + span) return false;
+  if (has_started && iteration < start.iteration + span)
+    return false;
   double work = has_started ? work_since_start() : work_ahead();
   MPI_Allreduce(MPI_IN_PLACE, &work, 1, MPI_DOUBLE, MPI_SUM, world);
   return work < least_work();

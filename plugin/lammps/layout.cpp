@@ -19,11 +19,16 @@ using namespace LAMMPS_NS;
 namespace {
 
 struct Probe final : Pair {
-  explicit Probe(LAMMPS *lammps) : Pair(lammps) {}
-  void compute(int, int) override {}
-  void settings(int, char **) override {}
-  void coeff(int, char **) override {}
-  virtual void after_pairs_virtuals() {}
+  explicit Probe(LAMMPS *lammps) : Pair(lammps) {
+  }
+  void compute(int, int) override {
+  }
+  void settings(int, char **) override {
+  }
+  void coeff(int, char **) override {
+  }
+  virtual void after_pairs_virtuals() {
+  }
 
   // LAMMPS's constructor has set these, from the first members to the last.
   bool has_defaults() const {

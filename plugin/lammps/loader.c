@@ -33,7 +33,8 @@ static int version_of(void *lmp) {
 static const char *mpi_family(void) {
   int (*has_mpi)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "lammps_config_has_mpi_support");
   int (*ask)(char *, int *) = (int (*)(char *, int *))dlsym(RTLD_DEFAULT, "MPI_Get_library_version");
-  if (!has_mpi || !has_mpi() || !ask) return "serial";
+  if (!has_mpi || !has_mpi() || !ask)
+    return "serial";
   char description[8192] = "";
   ask(description, &(int){0});
   return strstr(description, "Open MPI") ? "openmpi" : "mpich";
@@ -44,7 +45,8 @@ static glob_t builds_named(const char *start) {
   char pattern[2 * PATH_MAX + 256];
   char *end = pattern;
   for (const char *c = folder; *c; c++) {
-    if (strchr("*?[\\", *c)) *end++ = '\\';
+    if (strchr("*?[\\", *c))
+      *end++ = '\\';
     *end++ = *c;
   }
   sprintf(end, "/%s*so", start);
@@ -56,7 +58,8 @@ static glob_t builds_named(const char *start) {
 static _Noreturn void refuse(const char *wanted, const char *reason) {
   const glob_t builds = builds_named(STEM);
   printf("ERROR: pair_style mlip: this LAMMPS needs %sso (%s). The builds there are:", wanted, reason);
-  for (size_t k = 0; k < builds.gl_pathc; k++) printf(" %s", strrchr(builds.gl_pathv[k], '/') + 1);
+  for (size_t k = 0; k < builds.gl_pathc; k++)
+    printf(" %s", strrchr(builds.gl_pathv[k], '/') + 1);
   puts(". Build mlip with this LAMMPS's MPI and headers: make install LAMMPS_INCLUDE=... PREFIX=...");
   exit(1);
 }
@@ -81,7 +84,8 @@ static void *create(void *lmp) {
                fits ? "it was built for another update of this version" : dlerror());
   }
   globfree(&builds);
-  if (!maker) refuse(name, reason);
+  if (!maker)
+    refuse(name, reason);
   return ((void *(*)(void *))maker)(lmp);
 }
 
@@ -89,7 +93,8 @@ __attribute__((visibility("default"))) void lammpsplugin_init(void *lmp, void *h
                                                               void (*enrol)(registration *, void *)) {
   Dl_info self;
   dladdr(folder, &self);
-  if (realpath(self.dli_fname, folder)) *strrchr(folder, '/') = 0;
+  if (realpath(self.dli_fname, folder))
+    *strrchr(folder, '/') = 0;
   /* LAMMPS warns unless this is its own, as "22 Jul 2025". */
   static char version[32];
   const int date = version_of(lmp);

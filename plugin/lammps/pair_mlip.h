@@ -72,7 +72,9 @@ private:
   void require_dispersion();
 
   Evaluator &evaluator(Precision precision, bool with_moments);
-  mlip_context *main_context() { return evaluator(FLOAT32, false).context.get(); }
+  mlip_context *main_context() {
+    return evaluator(FLOAT32, false).context.get();
+  }
   void drop_contexts();
   void drop_unneeded_contexts();
   void print_devices();

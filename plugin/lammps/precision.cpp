@@ -50,24 +50,31 @@ void PairMlipNative::begin_minimisation() {
   minimisation = {};
   minimisation.allowed_iterations = update->nsteps;
   minimisation.searches_lines = style == "cg" || style == "sd";
-  if (!is_damped && !minimisation.searches_lines) return; // hftn takes differences of forces from the start
-  if (finite_differences().ever) return;                  // a minimiser cannot go back and forth
-  if (force->pair_match("hybrid/scaled", 1)) return;      // a negative scale would turn the shift upwards
+  if (!is_damped && !minimisation.searches_lines)
+    return; // hftn takes differences of forces from the start
+  if (finite_differences().ever)
+    return; // a minimiser cannot go back and forth
+  if (force->pair_match("hybrid/scaled", 1))
+    return; // a negative scale would turn the shift upwards
   minimisation.precision = FLOAT32;
-  if (is_damped && update->etol == 0 && update->ftol > energy_unit * SAFE_FORCE * std::sqrt(n_atoms)) return;
+  if (is_damped && update->etol == 0 && update->ftol > energy_unit * SAFE_FORCE * std::sqrt(n_atoms))
+    return;
   minimisation.handover.emplace(world, is_damped ? DAMPED_SPAN : 1, n_atoms);
 }
 
 // A minimiser that stops early cuts the run short, and then evaluates once more for the output.
 void PairMlipNative::end_minimisation() {
-  if (minimisation.precision == FLOAT32) minimisation.precision = precision_of_single_points();
+  if (minimisation.precision == FLOAT32)
+    minimisation.precision = precision_of_single_points();
   minimisation.handover.reset();
   minimisation.shift = 0;
 }
 
 void PairMlipNative::evaluate_for_minimiser(const mlip_results &results) {
-  if (update->setupflag) begin_minimisation();
-  if (update->nsteps != minimisation.allowed_iterations) end_minimisation();
+  if (update->setupflag)
+    begin_minimisation();
+  if (update->nsteps != minimisation.allowed_iterations)
+    end_minimisation();
   evaluate(minimisation.precision, results);
   auto &handover = minimisation.handover;
   if (handover && handover->is_due(update->ntimestep, positions(), forces.data(), atom->nlocal)) {
@@ -79,7 +86,8 @@ void PairMlipNative::evaluate_for_minimiser(const mlip_results &results) {
     handover.reset();
   }
   *results.energy += minimisation.shift * atom->nlocal;
-  for (double &energy : atom_energies) energy += minimisation.shift;
+  for (double &energy : atom_energies)
+    energy += minimisation.shift;
 }
 
 void PairMlipNative::evaluate_precisely_enough(const mlip_results &results) {

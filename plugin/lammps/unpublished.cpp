@@ -56,10 +56,12 @@ const Compute *LAMMPS_NS::stress_of_heat_flux(const Compute *flux) {
 
 std::vector<SubStyle> LAMMPS_NS::sub_styles(const LAMMPS *lmp, const Pair *known) {
   Force *force = lmp->force;
-  if (force->pair == known) return {};
+  if (force->pair == known)
+    return {};
   const auto *hybrid = static_cast<const Hybrid *>(force->pair);
   const auto *scaled = static_cast<const HybridScaled *>(force->pair_match("^hybrid/scaled", 0));
-  if (!std::count(hybrid->styles, hybrid->styles + hybrid->n_styles, known)) return {};
+  if (!std::count(hybrid->styles, hybrid->styles + hybrid->n_styles, known))
+    return {};
 
   const int n_types = lmp->atom->ntypes;
   std::vector<SubStyle> styles;

@@ -18,12 +18,15 @@ using namespace LAMMPS_NS;
 
 void PairMlipNative::warn_of_masses() {
   constexpr double SAME_MASS = 0.1;
-  if (told.of_masses || comm->me || !atom->mass) return;
+  if (told.of_masses || comm->me || !atom->mass)
+    return;
   told.of_masses = true;
   for (int type = 1; type <= atom->ntypes; type++) {
-    if (type_map[type] < 0 || !atom->mass_setflag[type]) continue;
+    if (type_map[type] < 0 || !atom->mass_setflag[type])
+      continue;
     const int own = mlip_element_number(potential.get(), type_map[type]);
-    if (std::abs(atom->mass[type] - mlip_mass(own)) <= SAME_MASS) continue;
+    if (std::abs(atom->mass[type] - mlip_mass(own)) <= SAME_MASS)
+      continue;
     for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
       if (std::abs(atom->mass[type] - mlip_mass(z)) < SAME_MASS)
         error->warning(
@@ -34,25 +37,30 @@ void PairMlipNative::warn_of_masses() {
 
 void PairMlipNative::warn_of_volume() {
   const char *warning = mlip_pressure_warning(potential.get());
-  if (!warning || told.of_volume || comm->me) return;
+  if (!warning || told.of_volume || comm->me)
+    return;
   double volume = 1;
   for (int axis = 0; axis < 3; axis++)
-    if (domain->periodicity[axis]) volume *= domain->prd[axis];
+    if (domain->periodicity[axis])
+      volume *= domain->prd[axis];
   if (told.first_volume == 0 || atom->natoms != told.first_natoms) { // as after `replicate`
     told.first_volume = volume;
     told.first_natoms = atom->natoms;
   }
   told.of_volume = std::abs(volume / told.first_volume - 1) > 1e-6;
-  if (told.of_volume) error->warning(FLERR, "pair_style mlip: the box changes, but {}", warning);
+  if (told.of_volume)
+    error->warning(FLERR, "pair_style mlip: the box changes, but {}", warning);
 }
 
 void PairMlipNative::note_close_pairs(Precision precision, const mlip_context *context) {
   const mlip_close_pair *pairs;
   const int count = core_in(precision).close_pairs(context, &pairs);
   for (const mlip_close_pair *pair = pairs; pair < pairs + count; pair++) {
-    if (!mlip_warning(&told.to_first_rank, pair)) continue;
+    if (!mlip_warning(&told.to_first_rank, pair))
+      continue;
     Notice notice{update->ntimestep, {}, *pair};
-    for (int k = 0; k < 2 && atom->tag_enable; k++) notice.ids[k] = atom->tag[pair->atoms[k]];
+    for (int k = 0; k < 2 && atom->tag_enable; k++)
+      notice.ids[k] = atom->tag[pair->atoms[k]];
     notices.push_back(notice);
   }
 }
@@ -61,7 +69,8 @@ void PairMlipNative::note_close_pairs(Precision precision, const mlip_context *c
 void PairMlipNative::warn_of_close_pairs() {
   int has_news = !notices.empty();
   MPI_Allreduce(MPI_IN_PLACE, &has_news, 1, MPI_INT, MPI_MAX, world);
-  if (!has_news) return;
+  if (!has_news)
+    return;
   int own_bytes = static_cast<int>(notices.size() * sizeof(Notice));
   std::vector<int> bytes(comm->nprocs), starts(comm->nprocs + 1);
   MPI_Gather(&own_bytes, 1, MPI_INT, bytes.data(), 1, MPI_INT, 0, world);

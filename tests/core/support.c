@@ -12,7 +12,8 @@ static double distance_to_nearest(const sample *s, const double *x, int n) {
       double square = 0;
       for (int c = 0; c < 3; c++) {
         double d = s->x[j][c] - x[c];
-        for (int k = 0; k < 3; k++) d += shift[k] * s->cell[k][c];
+        for (int k = 0; k < 3; k++)
+          d += shift[k] * s->cell[k][c];
         square += d * d;
       }
       least = fmin(least, sqrt(square));
@@ -31,7 +32,8 @@ sample random_sample(int n, const char *periodic, uint64_t seed) {
     s.elements[i] = (int)(random_bits(&seed) % N_ELEMENTS);
     do {
       double fraction[3];
-      for (int k = 0; k < 3; k++) fraction[k] = random_uniform(&seed);
+      for (int k = 0; k < 3; k++)
+        fraction[k] = random_uniform(&seed);
       for (int c = 0; c < 3; c++)
         s.x[i][c] = fraction[0] * s.cell[0][c] + fraction[1] * s.cell[1][c] + fraction[2] * s.cell[2][c];
     } while (distance_to_nearest(&s, s.x[i], i) < 1.5);
@@ -65,7 +67,8 @@ void transform(sample *s, const double m[3][3]) {
   for (int i = 0; i < s->n + 3; i++) {
     double *r = i < s->n ? s->x[i] : s->cell[i - s->n];
     const double old[3] = {r[0], r[1], r[2]};
-    for (int c = 0; c < 3; c++) r[c] = m[c][0] * old[0] + m[c][1] * old[1] + m[c][2] * old[2];
+    for (int c = 0; c < 3; c++)
+      r[c] = m[c][0] * old[0] + m[c][1] * old[1] + m[c][2] * old[2];
   }
 }
 
@@ -95,12 +98,15 @@ mlip_potential *random_potential(const char *recipe) {
   return p;
 }
 
-const char *test_device(void) { return getenv("MLIP_TEST_DEVICE") ? getenv("MLIP_TEST_DEVICE") : "cpu"; }
+const char *test_device(void) {
+  return getenv("MLIP_TEST_DEVICE") ? getenv("MLIP_TEST_DEVICE") : "cpu";
+}
 
 mlip_context *context_with(const mlip_potential *p, mlip_options options) {
   mlip_context *c;
   mlip_error error = {.message = ""};
-  if (!options.device) options.device = test_device();
+  if (!options.device)
+    options.device = test_device();
   mlip_context_create(p, &options, &c, &error);
   assert_string_equal(error.message, "");
   return c;
@@ -121,18 +127,23 @@ void evaluate(mlip_context *c, sample *s) {
 void require_instruction_set(const char *simd) {
   static arena memory;
   const instruction_set *sets[4];
-  if (FAILED(&memory)) assert_string_equal(memory.error.message, "");
+  if (FAILED(&memory))
+    assert_string_equal(memory.error.message, "");
   setenv("MLIP_SIMD", simd, 1);
   usable_instruction_sets(&memory, sets);
-  if (strcmp(sets[0]->name, simd)) skip();
+  if (strcmp(sets[0]->name, simd))
+    skip();
 }
 
 sample random_slopes(int n, double size) {
   sample slopes = {.n = n, .energy = 0.7 * size};
   uint64_t seed = 3;
-  for (int k = 0; k < 6; k++) slopes.virial[k] = 0.1 * size * random_normal(&seed);
-  for (int k = 0; k < 3 * n; k++) slopes.forces[k / 3][k % 3] = size * random_normal(&seed);
-  for (int i = 0; i < n; i++) slopes.charges[i] = 0.1 * size * random_normal(&seed);
+  for (int k = 0; k < 6; k++)
+    slopes.virial[k] = 0.1 * size * random_normal(&seed);
+  for (int k = 0; k < 3 * n; k++)
+    slopes.forces[k / 3][k % 3] = size * random_normal(&seed);
+  for (int i = 0; i < n; i++)
+    slopes.charges[i] = 0.1 * size * random_normal(&seed);
   return slopes;
 }
 
@@ -151,14 +162,16 @@ real *gradient_of(const mlip_potential *p, mlip_context *c, const sample *slopes
 
 static void check_value(double a, double b, double allowed, const char *what, size_t index, const char *file,
                         int line) {
-  if (fabs(a - b) <= allowed) return;
+  if (fabs(a - b) <= allowed)
+    return;
   print_error("%s[%zu] is %.12g, not %.12g within %g\n", what, index, a, b, allowed);
   _fail(file, line);
 }
 
 static double largest_of(const double *values, int count) {
   double largest = 0;
-  for (int k = 0; k < count; k++) largest = fmax(largest, fabs(values[k]));
+  for (int k = 0; k < count; k++)
+    largest = fmax(largest, fabs(values[k]));
   return largest;
 }
 
@@ -170,18 +183,22 @@ static int compare_numbers(const void *a, const void *b) {
 void check_close(const double *a, const double *b, int count, double tolerance, const char *what,
                  const char *file, int line) {
   const double scale = fmax(1, largest_of(b, count));
-  for (int k = 0; k < count; k++) check_value(a[k], b[k], tolerance * scale, what, k, file, line);
+  for (int k = 0; k < count; k++)
+    check_value(a[k], b[k], tolerance * scale, what, k, file, line);
 }
 
 /* What the errors of a part are relative to. Its terms cancel, so they may be some times larger than it. */
-static double scale_of_part(double part, double whole) { return fmin(5 * part, whole); }
+static double scale_of_part(double part, double whole) {
+  return fmin(5 * part, whole);
+}
 
 void check_rows(const double *a, const double *b, int rows, int width, double tolerance, const char *what,
                 const char *file, int line) {
   const double least_size = 0.01; /* for where symmetry cancels every row */
   double sizes[MOST_ATOMS] = {0};
   assert_true(rows <= MOST_ATOMS);
-  for (int row = 0; row < rows; row++) sizes[row] = largest_of(b + row * width, width);
+  for (int row = 0; row < rows; row++)
+    sizes[row] = largest_of(b + row * width, width);
   qsort(sizes, rows, sizeof *sizes, compare_numbers);
   const double usual = fmax(least_size, sizes[rows / 2]);
   const double whole = fmax(1, largest_of(b, rows * width));
@@ -192,7 +209,8 @@ void check_rows(const double *a, const double *b, int rows, int width, double to
 }
 
 void check_contains(const char *text, const char *part, const char *file, int line) {
-  if (strstr(text, part)) return;
+  if (strstr(text, part))
+    return;
   print_error("\"%s\" lacks \"%s\"\n", text, part);
   _fail(file, line);
 }
@@ -206,11 +224,14 @@ void assert_same_results(const sample *a, const sample *b) {
   assert_rows_close(a->charges, b->charges, b->n, 1, ROUNDING);
 }
 
-static size_t size_of(mlip_parameter part) { return (size_t)part.rows * part.columns; }
+static size_t size_of(mlip_parameter part) {
+  return (size_t)part.rows * part.columns;
+}
 
 static double largest_weight(const real *values, size_t count) {
   double largest = 0;
-  for (size_t k = 0; k < count; k++) largest = fmax(largest, fabs(values[k]));
+  for (size_t k = 0; k < count; k++)
+    largest = fmax(largest, fabs(values[k]));
   return largest;
 }
 
@@ -318,7 +339,8 @@ static void assert_virial(line along) {
   for (int k = 0; k < 6; k++) {
     along.index = k;
     assert_slope(-s->virial[k], &along, 4 * STEP, "-virial");
-    for (int i = 0; i < s->n; i++) by_atom[k] += s->atom_virials[i][k];
+    for (int i = 0; i < s->n; i++)
+      by_atom[k] += s->atom_virials[i][k];
   }
   assert_close(by_atom, s->virial, 6, ROUNDING);
 }
@@ -359,7 +381,8 @@ static void assert_gradient(line along) {
     double slope = 0;
     for (size_t w = part.offset; w < part.offset + size_of(part); w++) {
       direction[w] = (real)(random_normal(&seed) / sqrt(part.rows));
-      if (direction[w] * gradient[w] < 0) direction[w] *= -1;
+      if (direction[w] * gradient[w] < 0)
+        direction[w] *= -1;
       slope += direction[w] * gradient[w];
     }
     along.index = k;

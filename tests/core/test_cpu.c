@@ -17,7 +17,8 @@ typedef struct {
 /* Also trains, if there is room for a `gradient`. */
 static void run(const mlip_potential *p, way how, sample *s, real *gradient) {
   static arena memory;
-  if (FAILED(&memory)) assert_string_equal(memory.error.message, "");
+  if (FAILED(&memory))
+    assert_string_equal(memory.error.message, "");
   setenv("MLIP_SIMD", how.simd, 1);
   engine *e;
   cpu_backend.create(&memory,
@@ -57,7 +58,8 @@ static void compare_with_interpreter(const char *const *models, const char *simd
     slopes = random_slopes(a.n, 1);
     run(p, (way){"portable", 1, SIZE_MAX}, &a, expected);
     for (const way *how = ways; how < ways + COUNT(ways); how++) {
-      if (strcmp(how->simd, simd)) continue;
+      if (strcmp(how->simd, simd))
+        continue;
       b = a;
       run(p, *how, &b, NULL);
       assert_same_results(&b, &a);

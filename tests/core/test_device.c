@@ -20,7 +20,9 @@ static arena memory;
 static emulated_counts (*count)(void);
 static void (*transfer)(void *, const void *, size_t);
 
-static mlip_context *open_context(mlip_options options) { return context_with(potential, options); }
+static mlip_context *open_context(mlip_options options) {
+  return context_with(potential, options);
+}
 
 static void evaluate_on_cpu(sample *s) {
   mlip_context *c = open_context((mlip_options){.device = "cpu"});
@@ -140,10 +142,14 @@ static void lists_are_kept_within_the_skin(void **) {
   a = random_sample(40, "TTT", 5);
   uint64_t seed = 1;
   for (int step = 0; step < 12; step++) {
-    for (int k = 0; k < 3 * a.n; k++) a.x[k / 3][k % 3] += 0.15 * (random_uniform(&seed) - 0.5);
-    if (step == 5) a.x[3][1] += 2;
-    if (step == 7) a.cell[0][0] -= 0.7;
-    if (step == 9) a.n--;
+    for (int k = 0; k < 3 * a.n; k++)
+      a.x[k / 3][k % 3] += 0.15 * (random_uniform(&seed) - 0.5);
+    if (step == 5)
+      a.x[3][1] += 2;
+    if (step == 7)
+      a.cell[0][0] -= 0.7;
+    if (step == 9)
+      a.n--;
     a.elements[step] = (a.elements[step] + 1) % N_ELEMENTS;
     b = a;
     const emulated_counts before = count ? count() : (emulated_counts){0};
@@ -196,7 +202,8 @@ static void a_domain_with_a_halo_matches_its_structure(void **) {
   int *exports = NEW(&memory, int, a.n), *slot = NEW(&memory, int, a.n);
   for (int site = a.n; site < d->n_sites; site++) {
     int atom = sites.site_atom[site];
-    if (!slot[atom]) exports[d->n_exports++] = atom, slot[atom] = a.n + d->n_halo++;
+    if (!slot[atom])
+      exports[d->n_exports++] = atom, slot[atom] = a.n + d->n_halo++;
     sites.site_atom[site] = slot[atom];
   }
   assert_true(d->n_exports < a.n * 3 / 4);
@@ -212,7 +219,8 @@ static void a_domain_with_a_halo_matches_its_structure(void **) {
     /* All but the atoms' virials; where a stage needs several tensors, the first. */
     if (count && !strcmp(mlip_model(potential), "acenet"))
       assert_int_equal(link.overlapped, link.exchanges - 1);
-    if (count) assert_true(link.overlapped > 0);
+    if (count)
+      assert_true(link.overlapped > 0);
   }
   mlip_context_free(c);
 }
@@ -236,7 +244,8 @@ static void leave_free(long bytes) {
 static int repair_the_gpu(void **) {
   static const char *const faults[] = {"EMULATED_FAULT", "EMULATED_GPUS", "EMULATED_MEMORY",
                                        "SLURM_JOB_GPUS"};
-  for (int k = 0; k < COUNT(faults); k++) unsetenv(faults[k]);
+  for (int k = 0; k < COUNT(faults); k++)
+    unsetenv(faults[k]);
   return 0;
 }
 
@@ -267,9 +276,11 @@ static void failures_of_the_gpu_are_named(void **) {
 }
 
 int main(void) {
-  if (FAILED(&memory)) return 1;
+  if (FAILED(&memory))
+    return 1;
   void *emulation = getenv("MLIP_CUDA_LIBRARY") ? dlopen(getenv("MLIP_CUDA_LIBRARY"), RTLD_NOW) : NULL;
-  if (emulation) count = dlsym(emulation, "emulated_count"), transfer = dlsym(emulation, "emulated_transfer");
+  if (emulation)
+    count = dlsym(emulation, "emulated_count"), transfer = dlsym(emulation, "emulated_transfer");
   const struct CMUnitTest of_each_model[] = {cmocka_unit_test(results_and_gradients_match_the_cpu),
                                              cmocka_unit_test(gradients_repeat_whatever_ran_before),
                                              cmocka_unit_test(a_domain_with_a_halo_matches_its_structure)};
@@ -281,11 +292,13 @@ int main(void) {
       cmocka_unit_test_teardown(failures_of_the_gpu_are_named, repair_the_gpu)};
   int failed = 0;
   for (int k = 0; k < COUNT(models); k++) {
-    if (k) setenv("MLIP_CUDA_TILE", "37", 1);
+    if (k)
+      setenv("MLIP_CUDA_TILE", "37", 1);
     potential = random_potential(models[k]);
     failed += cmocka_run_group_tests(of_each_model, NULL, NULL);
     failed += cmocka_run_group_tests(of_acenet, NULL, NULL);
-    if (count) failed += cmocka_run_group_tests(of_the_emulation, NULL, NULL);
+    if (count)
+      failed += cmocka_run_group_tests(of_the_emulation, NULL, NULL);
     mlip_potential_free(potential);
   }
   for (const char *const *model = small_models + 1; *model; model++) {

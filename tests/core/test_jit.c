@@ -9,7 +9,8 @@ static int row_index[ROWS];
 static real *values_for(const operand_layout *o, uint64_t seed) {
   size_t size = (size_t)ROUND_UP(ROWS, EDGE_BLOCK) * o->stride;
   real *values = NEW(&memory, real, size);
-  for (size_t k = 0; k < size; k++) values[k] = (real)(2 * random_uniform(&seed) - 1);
+  for (size_t k = 0; k < size; k++)
+    values[k] = (real)(2 * random_uniform(&seed) - 1);
   return values;
 }
 
@@ -77,7 +78,8 @@ static void random_formulas(void **simd) {
   require_instruction_set(*simd);
   static const int first_edge[CENTRES + 1] = {0, 0, 1, 40, 40, 77, ROWS, ROWS};
   static double found[2][ROWS * MOST_DIM * MOST_CHANNELS];
-  for (int row = 0; row < ROWS; row++) row_index[row] = row * row % 37;
+  for (int row = 0; row < ROWS; row++)
+    row_index[row] = row * row % 37;
   for (uint64_t trial = 0; trial < 120; trial++) {
     uint64_t seed = trial;
     const kernel_layout layout = random_layout(&seed);
@@ -118,7 +120,8 @@ static void functions_are_accurate(void **simd) {
     formula *f = formula_new(&memory);
     store(f, 0, 0, apply(f, cases[c].kind, load(f, 0, 0)));
     const operand_layout row = {ROWS_DIRECT, N, 1, N, true, false, false};
-    for (int k = 0; k < N; k++) x[k] = (real)(cases[c].low + (cases[c].high - cases[c].low) * k / N);
+    for (int k = 0; k < N; k++)
+      x[k] = (real)(cases[c].low + (cases[c].high - cases[c].low) * k / N);
     for (int way = 0; way < 2; way++)
       run_with(way ? *simd : "portable", &(kernel_layout){f, LOOP_ROWS, N, 1, 2, {row, row}},
                &(kernel_call){.rows = 1, .at = {{x, NULL}, {y[way], NULL}}});
@@ -134,7 +137,8 @@ static void functions_are_accurate(void **simd) {
 }
 
 int main(void) {
-  if (FAILED(&memory)) return 1;
+  if (FAILED(&memory))
+    return 1;
   const struct CMUnitTest tests[] = {WITH_SET(random_formulas, avx2), WITH_SET(random_formulas, avx512),
                                      WITH_SET(functions_are_accurate, avx2),
                                      WITH_SET(functions_are_accurate, avx512)};

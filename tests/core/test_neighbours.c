@@ -28,7 +28,8 @@ static census by_brute_force(const sample *s, double cutoff) {
         d[c] = s->x[j][c] - s->x[i][c] + shift[0] * s->cell[0][c] + shift[1] * s->cell[1][c] +
                shift[2] * s->cell[2][c];
       double square = d[0] * d[0] + d[1] * d[1] + d[2] * d[2];
-      if (square > 0 && square < cutoff * cutoff) note(&found, i, d, s->elements[j]);
+      if (square > 0 && square < cutoff * cutoff)
+        note(&found, i, d, s->elements[j]);
     }
   }
   return found;
@@ -44,7 +45,8 @@ static void random_cells(void **) {
     s = random_sample(1 + (int)(random_bits(&state) % (seed < 48 ? 6 : 60)), periodic, seed);
     double cutoff = 2 + 3 * random_uniform(&state), shear = random_uniform(&state);
     transform(&s, (const double[3][3]){{1, shear, 0}, {0, 1, -shear}, {0, 0, 1}});
-    for (int c = 0; c < 3; c++) s.x[0][c] -= s.cell[seed % 3][c];
+    for (int c = 0; c < 3; c++)
+      s.x[0][c] -= s.cell[seed % 3][c];
     const mlip_structure structure = structure_of(&s);
     sites_build(&memory, &sites, &structure, 1, cutoff);
     neighbours_search(&memory, &list, &sites.set, sites.positions);
@@ -93,7 +95,8 @@ static void contacts_follow_the_repulsion(void **) {
 }
 
 int main(void) {
-  if (FAILED(&memory)) return 1;
+  if (FAILED(&memory))
+    return 1;
   const struct CMUnitTest tests[] = {cmocka_unit_test(random_cells), cmocka_unit_test(vacuum_costs_no_memory),
                                      cmocka_unit_test(contacts_follow_the_repulsion)};
   int failed = cmocka_run_group_tests(tests, NULL, NULL);

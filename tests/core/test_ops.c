@@ -5,7 +5,9 @@
 enum { C = 8 };
 static term_kind function_under_test;
 
-static view silu(graph *g, view x) { return activated(g, x, SILU); }
+static view silu(graph *g, view x) {
+  return activated(g, x, SILU);
+}
 
 static view parameter(graph *g, int rows, int columns) {
   return graph_parameter(g, NAMED(g, "p%d", g->n_tensors), rows, columns, 0.5, 0.3);
@@ -28,9 +30,15 @@ static view summed(graph *g, view edges, row_map onto) {
   return atoms;
 }
 
-static view atom_features(graph *g) { return summed(g, edge_features(g), ROW_CENTRE); }
-static void finish_atoms(graph *g, view x) { add_into(g, silu(g, flattened(x)), g->energy); }
-static void finish_edges(graph *g, view x) { finish_atoms(g, summed(g, x, ROW_CENTRE)); }
+static view atom_features(graph *g) {
+  return summed(g, edge_features(g), ROW_CENTRE);
+}
+static void finish_atoms(graph *g, view x) {
+  add_into(g, silu(g, flattened(x)), g->energy);
+}
+static void finish_edges(graph *g, view x) {
+  finish_atoms(g, summed(g, x, ROW_CENTRE));
+}
 
 static void function(graph *g) {
   view x = atom_features(g), y = graph_like(g, x, 1, C);
@@ -70,8 +78,12 @@ static void gather_then_gate(graph *g) {
 static void sum_onto_neighbours(graph *g) {
   finish_atoms(g, summed(g, product(g, edge_features(g), by(atom_features(g), ROW_CENTRE)), ROW_NEIGHBOUR));
 }
-static void linear_on_atoms(graph *g) { finish_atoms(g, dense(g, "w", atom_features(g), 24)); }
-static void linear_on_edges(graph *g) { finish_edges(g, dense(g, "w", silu(g, edge_features(g)), 16)); }
+static void linear_on_atoms(graph *g) {
+  finish_atoms(g, dense(g, "w", atom_features(g), 24));
+}
+static void linear_on_edges(graph *g) {
+  finish_edges(g, dense(g, "w", silu(g, edge_features(g)), 16));
+}
 static void linear_on_parameters(graph *g) {
   view table = dense(g, "w", silu(g, parameter(g, N_ELEMENTS, 5)), C);
   finish_atoms(g, product(g, atom_features(g), by(table, ROW_ELEMENT)));
@@ -110,15 +122,20 @@ static void steep_switch(graph *g) {
 }
 
 static double huge;
-static view huge_features(graph *g) { return product(g, atom_features(g), one_number(g, huge)); }
-static void huge_energy(graph *g) { add_into(g, flattened(huge_features(g)), g->energy); }
+static view huge_features(graph *g) {
+  return product(g, atom_features(g), one_number(g, huge));
+}
+static void huge_energy(graph *g) {
+  add_into(g, flattened(huge_features(g)), g->energy);
+}
 static void huge_total(graph *g) {
   finish_atoms(g, product(g, graph_total(g, huge_features(g)), one_number(g, 0.01 / huge)));
 }
 
 static mlip_potential *potential_of(void (*build)(graph *)) {
   mlip_potential *p = potential_new();
-  if (FAILED(&p->arena)) assert_string_equal(p->arena.error.message, "");
+  if (FAILED(&p->arena))
+    assert_string_equal(p->arena.error.message, "");
   graph *g = graph_new(&p->arena, N_ELEMENTS, 4);
   build(g);
   potential_adopt(p, g);
@@ -160,7 +177,9 @@ static void a_steep_switch_stays_finite(void **) {
   check(steep_switch);
 }
 
-static int allow_all_instructions(void **) { return unsetenv("MLIP_SIMD"); }
+static int allow_all_instructions(void **) {
+  return unsetenv("MLIP_SIMD");
+}
 
 /* Returns whether the device gave results. A GPU may refuse, since its sums have a limit. */
 static bool is_right_or_refused(const mlip_potential *p) {
@@ -193,10 +212,14 @@ static void huge_sums_never_wrap_round(void **) {
     }
 }
 
-static void model(void **state) { check(*(void (**)(graph *))*state); }
+static void model(void **state) {
+  check(*(void (**)(graph *))*state);
+}
 #define MODEL(build)                                                                                         \
   {                                                                                                          \
-    .name = #build, .test_func = model, .initial_state = &(void (*)(graph *)) { build }                      \
+    .name = #build, .test_func = model, .initial_state = &(void (*)(graph *)) {                              \
+      build                                                                                                  \
+    }                                                                                                        \
   }
 
 int main(void) {

@@ -17,7 +17,8 @@ static int set_up(void **state) {
                                         .optimiser = &(mlip_optimiser){.adam = *state, .frozen = frozen}});
   fitted = target = random_sample(20, "TTT", 1);
   evaluate(context, &target);
-  for (int k = 0; k < 3 * target.n; k++) target.forces[k / 3][k % 3] *= -0.5;
+  for (int k = 0; k < 3 * target.n; k++)
+    target.forces[k / 3][k % 3] *= -0.5;
   return 0;
 }
 
@@ -56,7 +57,8 @@ static real *averaged(int expected_skips) {
 
 static void it_descends(void **) {
   double first = step(1);
-  for (int k = 0; k < 40; k++) step(1);
+  for (int k = 0; k < 40; k++)
+    step(1);
   assert_true(step(1) < 0.1 * first);
 }
 
@@ -66,7 +68,8 @@ static void a_gradient_that_is_not_finite_is_skipped(void **) {
   step(NAN);
   real *after = averaged(1);
   assert_memory_equal(before, after, mlip_weight_count(potential) * sizeof(real));
-  for (int k = 0; k < 10; k++) step(1);
+  for (int k = 0; k < 10; k++)
+    step(1);
   assert_true(step(1) < first);
   free(before);
   free(after);
@@ -88,15 +91,19 @@ static void frozen_weights_stay_and_the_average_follows(void **) {
 static void a_restored_state_goes_on_exactly(void **) {
   real *saved[MLIP_N_PARTS];
   double errors[2];
-  for (int k = 0; k < 7; k++) step(1);
-  for (mlip_part part = 0; part < MLIP_N_PARTS; part++) saved[part] = part_of_state(part);
+  for (int k = 0; k < 7; k++)
+    step(1);
+  for (mlip_part part = 0; part < MLIP_N_PARTS; part++)
+    saved[part] = part_of_state(part);
   for (int turn = 0; turn < 2; turn++) {
-    for (int k = 0; k < 25; k++) errors[turn] = step(1);
+    for (int k = 0; k < 25; k++)
+      errors[turn] = step(1);
     for (mlip_part part = 0; part < MLIP_N_PARTS; part++)
       assert_int_equal(mlip_write_part(context, part, saved[part], NULL), MLIP_OK);
   }
   assert_true(errors[0] == errors[1]);
-  for (mlip_part part = 0; part < MLIP_N_PARTS; part++) free(saved[part]);
+  for (mlip_part part = 0; part < MLIP_N_PARTS; part++)
+    free(saved[part]);
 }
 
 /* The norm of each part of the gradient that rank 0 of two would send. Nothing comes back. */
@@ -108,7 +115,8 @@ typedef struct {
 static void note_norm(void *user, const real *values, const int *counts, int total, real *sums) {
   outbox *sent = user;
   double *norm = &sent->norms[sent->count++];
-  for (int k = 0; k < total; k++) *norm = hypot(*norm, values[k]);
+  for (int k = 0; k < total; k++)
+    *norm = hypot(*norm, values[k]);
   memcpy(sums, values, counts[0] * sizeof(real));
 }
 
@@ -116,7 +124,8 @@ static void give_first_weights(void *, real *values, const int *) {
   memcpy(values, mlip_weights(potential), mlip_weight_count(potential) * sizeof(real));
 }
 
-static void wait_for_nothing(void *) {}
+static void wait_for_nothing(void *) {
+}
 
 /* Training could not show a wrong factor, since both optimisers divide it out. */
 static void a_sharded_gradient_matches_the_cpu(void **) {

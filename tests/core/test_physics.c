@@ -45,13 +45,16 @@ static void assert_like_supercell(void) {
     int n = b.n, copies = b.periodic[k] ? 3 + k % 2 : 1;
     for (int i = n; i < n * copies; i++) {
       b.elements[b.n++] = b.elements[i % n];
-      for (int c = 0; c < 3; c++) b.x[i][c] = b.x[i % n][c] + i / n * b.cell[k][c];
+      for (int c = 0; c < 3; c++)
+        b.x[i][c] = b.x[i % n][c] + i / n * b.cell[k][c];
     }
-    for (int c = 0; c < 3; c++) b.cell[k][c] *= copies;
+    for (int c = 0; c < 3; c++)
+      b.cell[k][c] *= copies;
   }
   evaluate(context, &a);
   evaluate(context, &b);
-  for (int c = 0; c < 6; c++) b.virial[c] *= (double)a.n / b.n;
+  for (int c = 0; c < 6; c++)
+    b.virial[c] *= (double)a.n / b.n;
   b.energy *= (double)a.n / b.n;
   b.n = a.n;
   assert_same_results(&a, &b);
@@ -71,7 +74,8 @@ static void small_thin_and_sheared_cells_match_their_supercells(void **) {
   a = random_sample(4, "TTT", 4);
   evaluate(context, &a);
   double energy = a.energy;
-  for (int c = 0; c < 3; c++) a.cell[2][c] += 17 * (a.cell[1][c] += 9 * a.cell[0][c]); /* the same lattice */
+  for (int c = 0; c < 3; c++)
+    a.cell[2][c] += 17 * (a.cell[1][c] += 9 * a.cell[0][c]); /* the same lattice */
   assert_like_supercell();
   assert_close(&a.energy, &energy, 1, ROUNDING);
 }
@@ -87,7 +91,8 @@ static void rotated_mirrored_shifted_and_reordered(void **) {
     uint64_t state = seed;
     for (int reflections = 1 + seed % 2; reflections--;) {
       double n[3], m[3][3];
-      for (int c = 0; c < 3; c++) n[c] = random_normal(&state);
+      for (int c = 0; c < 3; c++)
+        n[c] = random_normal(&state);
       for (int k = 0; k < 9; k++)
         m[k / 3][k % 3] = (k % 4 == 0) - 2 * n[k / 3] * n[k % 3] / (n[0] * n[0] + n[1] * n[1] + n[2] * n[2]);
       transform(&b, m);
@@ -102,7 +107,8 @@ static void rotated_mirrored_shifted_and_reordered(void **) {
     }
     evaluate(context, &moved);
     assert_close(&moved.energy, &a.energy, 1, ROUNDING);
-    for (int i = 0; i < a.n; i++) memcpy(b.forces[i], moved.forces[i * 7 % a.n], sizeof b.forces[i]);
+    for (int i = 0; i < a.n; i++)
+      memcpy(b.forces[i], moved.forces[i * 7 % a.n], sizeof b.forces[i]);
     assert_rows_close(b.forces, forces.x, a.n, 3, ROUNDING);
   }
 }
@@ -142,7 +148,8 @@ static void every_neighbour_counts(void **) {
       random_potential("acenet {\"layers\": 1, \"channels\": 8, \"r_max\": 20, \"neighbours\": 500}");
   mlip_context *c = context_of(p, 2, false);
   a = random_sample(MOST_ATOMS, "FFF", 8);
-  for (int k = 0; k < 3; k++) a.x[0][k] = (a.cell[0][k] + a.cell[1][k] + a.cell[2][k]) / 2;
+  for (int k = 0; k < 3; k++)
+    a.x[0][k] = (a.cell[0][k] + a.cell[1][k] + a.cell[2][k]) / 2;
   transform(&a, (const double[3][3]){{0.7, 0, 0}, {0, 0.7, 0}, {0, 0, 0.7}});
   evaluate(c, &a);
   for (int j = a.n - 1; j > 0; j -= 120) {
@@ -222,7 +229,8 @@ static mlip_error failure_of(sample *s) {
 
 static void bad_structures_are_named(void **) {
   a = random_sample(40, "TTT", 1);
-  for (int c = 0; c < 3; c++) a.x[31][c] = a.x[7][c] + a.cell[1][c];
+  for (int c = 0; c < 3; c++)
+    a.x[31][c] = a.x[7][c] + a.cell[1][c];
   mlip_error error = failure_of(&a);
   assert_contains(error.message, "same spot");
   assert_true(MIN(error.atoms[0], error.atoms[1]) == 7 && MAX(error.atoms[0], error.atoms[1]) == 31);

@@ -52,7 +52,8 @@ static void a_trimmed_potential_is_the_same(void **) {
     mlip_potential *p = random_potential(*model), *trimmed;
     assert_int_equal(mlip_derive(p, NULL, (const int[]){14, 1}, 2, &trimmed, NULL), MLIP_OK);
     b = a = random_sample(12, "TTT", 1);
-    for (int i = 0; i < a.n; i++) a.elements[i] = 2 * (i % 2), b.elements[i] = 1 - i % 2;
+    for (int i = 0; i < a.n; i++)
+      a.elements[i] = 2 * (i % 2), b.elements[i] = 1 - i % 2;
     evaluate_with(p, &a);
     evaluate_with(trimmed, &b);
     assert_same_results(&b, &a);
@@ -66,7 +67,8 @@ static void a_saved_committee_gives_its_mean_and_spread(void **) {
   for (int k = 0; k < MEMBERS; k++) {
     each[k] = random_sample(N, "TTT", 1);
     evaluate_with(random_potential(small_models[k]), &each[k]);
-    if (k) assert_int_equal(mlip_join(committee, random_potential(small_models[k]), NULL), MLIP_OK);
+    if (k)
+      assert_int_equal(mlip_join(committee, random_potential(small_models[k]), NULL), MLIP_OK);
   }
   assert_int_equal(mlip_save(committee, path, NULL), MLIP_OK);
   mlip_potential_free(committee);
@@ -74,11 +76,13 @@ static void a_saved_committee_gives_its_mean_and_spread(void **) {
 
   double mean[3 * N] = {0}, spread[N] = {0}, found[N] = {0};
   for (int c = 0; c < 3 * N; c++) {
-    for (int k = 0; k < MEMBERS; k++) mean[c] += each[k].forces[c / 3][c % 3] / MEMBERS;
+    for (int k = 0; k < MEMBERS; k++)
+      mean[c] += each[k].forces[c / 3][c % 3] / MEMBERS;
     for (int k = 0; k < MEMBERS; k++)
       spread[c / 3] += pow(each[k].forces[c / 3][c % 3] - mean[c], 2) / (MEMBERS - 1);
   }
-  for (int i = 0; i < N; i++) spread[i] = sqrt(spread[i]);
+  for (int i = 0; i < N; i++)
+    spread[i] = sqrt(spread[i]);
   for (int is_first = 0; is_first < 2; is_first++) {
     mlip_context *c = context_with(committee, (mlip_options){.first_member = is_first});
     const mlip_structure structure = structure_of(each);

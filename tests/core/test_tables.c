@@ -28,9 +28,11 @@ static void scale_networks(mlip_potential *p, double first, double last) {
   for (int k = 0; k < mlip_parameter_count(p); k++) {
     const mlip_parameter part = mlip_parameter_at(p, k);
     const char *end = strstr(part.name, ".radial.");
-    if (!end) continue;
+    if (!end)
+      continue;
     const double scale = !strcmp(end, ".radial.0") ? first : strpbrk(end, "eo") ? last : 1;
-    for (int w = 0; w < part.rows * part.columns; w++) weights[part.offset + w] *= (real)scale;
+    for (int w = 0; w < part.rows * part.columns; w++)
+      weights[part.offset + w] *= (real)scale;
   }
   mlip_set_weights(p, weights);
 }
@@ -71,7 +73,8 @@ static finding compare(const segment *s, const real *points, const double *x, in
       slope_errors += pow(slope - true_slope, 2) / channels;
     }
     worst.size = fmax(worst.size, sqrt(sizes));
-    if (pow(root_at(s, probe), 2) < NEAREST) continue;
+    if (pow(root_at(s, probe), 2) < NEAREST)
+      continue;
     const double rounding = FLT_EPSILON * sqrt(values) / h;
     worst.error = fmax(worst.error, fmax(10 * sqrt(value_errors), sqrt(slope_errors) - rounding));
   }
@@ -89,7 +92,8 @@ static double share_of_bound(const table_set *set, exact_functions *exact, int t
     const segment *s = &cells[cell];
     const int n = 3 * PROBES * s->intervals;
     double *r = NEW(&memory, double, n);
-    for (int k = 0; k < n; k++) r[k] = pow(root_at(s, k / 3), 2) + (k % 3 - 1) * DR;
+    for (int k = 0; k < n; k++)
+      r[k] = pow(root_at(s, k / 3), 2) + (k % 3 - 1) * DR;
     const double *const *x = exact_values(exact, radial->grid.pair_of[table], r, n);
     n_paths = 0;
     for (int k = 0; k < radial->n_functions; k++) {
@@ -102,7 +106,8 @@ static double share_of_bound(const table_set *set, exact_functions *exact, int t
   double worst = 0;
   for (int path = 0; path < n_paths; path++) {
     double scale = 0;
-    for (int cell = bond; cell < set->n_cells; cell++) scale = fmax(scale, found[path][cell].size / 4);
+    for (int cell = bond; cell < set->n_cells; cell++)
+      scale = fmax(scale, found[path][cell].size / 4);
     for (int cell = set->n_cells - 1; cell >= 0; cell--) {
       scale = fmax(scale, found[path][cell].size);
       worst = fmax(worst, found[path][cell].error / (TABLE_TOLERANCE * scale));
@@ -193,7 +198,8 @@ static void networks_too_sharp_or_too_many_stay_on_the_edges(void **) {
   mlip_potential_free(potential);
 
   int numbers[89];
-  for (int k = 0; k < COUNT(numbers); k++) numbers[k] = k + 1;
+  for (int k = 0; k < COUNT(numbers); k++)
+    numbers[k] = k + 1;
   const char *settings = "{\"channels\": 8, \"agnesi\": [1.08, 0.92, 4.58]}";
   assert_int_equal(mlip_create("mace", settings, numbers, COUNT(numbers), 1, &potential, NULL), MLIP_OK);
   assert_null(tables_fit(&memory, &memory, potential->exact, potential->weights));
@@ -201,7 +207,8 @@ static void networks_too_sharp_or_too_many_stay_on_the_edges(void **) {
 }
 
 int main(void) {
-  if (FAILED(&memory)) return 1;
+  if (FAILED(&memory))
+    return 1;
   const struct CMUnitTest once[] = {
 #ifndef MLIP_FLOAT64
       cmocka_unit_test(they_follow_the_weights),

@@ -72,7 +72,8 @@ static const benchmark benchmarks[] = {
 
 static mlip_error error;
 static void check(mlip_status status) {
-  if (status) fprintf(stderr, "bench: %s\n", error.message), exit(1);
+  if (status)
+    fprintf(stderr, "bench: %s\n", error.message), exit(1);
 }
 
 static mlip_structure build(const benchmark *b, const int cells[3]) {
@@ -80,7 +81,8 @@ static mlip_structure build(const benchmark *b, const int cells[3]) {
   const int n = l->n_sites * cells[0] * cells[1] * cells[2];
   double *positions = calloc(3 * n, sizeof *positions);
   int *elements = calloc(n, sizeof *elements);
-  if (!positions || !elements) abort();
+  if (!positions || !elements)
+    abort();
   mlip_structure s = {.n_atoms = n, .positions = positions, .elements = elements};
   uint64_t seed = 1;
   for (int i = 0; i < n; i++) {
@@ -89,7 +91,8 @@ static mlip_structure build(const benchmark *b, const int cells[3]) {
       positions[3 * i + c] =
           l->side * (cell % cells[c] + l->sites[i % l->n_sites][c]) + 0.03 * random_normal(&seed);
   }
-  for (int c = 0; c < 3; c++) s.cell[c][c] = l->side * cells[c], s.periodic[c] = !b->batch;
+  for (int c = 0; c < 3; c++)
+    s.cell[c][c] = l->side * cells[c], s.periodic[c] = !b->batch;
   return s;
 }
 
@@ -101,8 +104,10 @@ static void run(const benchmark *b, const char *device, double fraction) {
   const int n = b->batch ? (int)ceil(b->batch * fraction) : 1, atoms = n * one.n_atoms;
   mlip_structure *all = calloc(n, sizeof *all);
   double *energy = calloc(n + 3 * atoms, sizeof *energy), best = INFINITY;
-  if (!all || !energy) abort();
-  for (int k = 0; k < n; k++) all[k] = one;
+  if (!all || !energy)
+    abort();
+  for (int k = 0; k < n; k++)
+    all[k] = one;
   mlip_potential *p;
   mlip_context *c;
   const mlip_optimiser adam = {.adam = true};
@@ -122,11 +127,13 @@ static void run(const benchmark *b, const char *device, double fraction) {
     if (b->batch)
       check(mlip_accumulate(c, &(mlip_loss_slopes){.energy = energy, .forces = results.forces}, &error)),
           check(mlip_descend(c, 1, 1e-6, 1, &error));
-    if (step) best = fmin(best, seconds_now() - before); /* a step waits for the gradient of the one before */
+    if (step)
+      best = fmin(best, seconds_now() - before); /* a step waits for the gradient of the one before */
   }
   printf("| %s | %d | %.3f | %.3f | %.1f | %.1f | %.1f | %s |\n", b->name, atoms, 1e3 * best,
          1e6 * best / atoms, best * b->epoch / n, 1e-3 * mlip_memory(c) / atoms, started - opened, b->target);
-  if (b == benchmarks + COUNT(benchmarks) - 1) printf("\nOn %s\n", mlip_device(c));
+  if (b == benchmarks + COUNT(benchmarks) - 1)
+    printf("\nOn %s\n", mlip_device(c));
   fflush(stdout);
   mlip_context_free(c), mlip_potential_free(p);
   free(all), free(energy), free((void *)one.positions), free((void *)one.elements);

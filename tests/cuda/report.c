@@ -8,7 +8,8 @@
 int main(int argc, char **argv) {
   static arena memory;
   mlip_potential *p;
-  if (argc < 3) return 2;
+  if (argc < 3)
+    return 2;
   if (FAILED(&memory) || mlip_load(argv[1], &p, &memory.error))
     return fprintf(stderr, "%s\n", memory.error.message), 1;
   const plan *planned =

@@ -26,7 +26,9 @@ template <class type> function *describe_kernel(void (*kernel)(const type &)) {
 #define KERNEL_OF(name, type) void name(const type &args)
 #define KERNEL_HANDLE(kernel) describe_kernel(kernel)
 
-__forceinline__ unsigned lane_in_warp() { return (threadIdx.y * blockDim.x + threadIdx.x) % 32; }
+__forceinline__ unsigned lane_in_warp() {
+  return (threadIdx.y * blockDim.x + threadIdx.x) % 32;
+}
 
 template <class number> __forceinline__ number __shfl_xor_sync(unsigned mask, number x, int distance) {
   unsigned long long bits = 0;
@@ -38,12 +40,21 @@ template <class number> __forceinline__ number __shfl_xor_sync(unsigned mask, nu
 inline unsigned __ballot_sync(unsigned mask, bool vote) {
   const unsigned long long *votes = meet_warp(mask, vote);
   unsigned ballot = 0;
-  for (int lane = 0; lane < 32; lane++) ballot |= (votes[lane] == 1 && mask >> lane & 1) << lane;
+  for (int lane = 0; lane < 32; lane++)
+    ballot |= (votes[lane] == 1 && mask >> lane & 1) << lane;
   return ballot;
 }
 
-template <class number> number atomicAdd(number *at, number x) { return (*at += x) - x; }
-inline void atomicMax(unsigned long long *at, unsigned long long x) { *at = *at > x ? *at : x; }
-template <class number> number __ldg(const number *at) { return *at; }
-inline int __popc(unsigned x) { return __builtin_popcount(x); }
+template <class number> number atomicAdd(number *at, number x) {
+  return (*at += x) - x;
+}
+inline void atomicMax(unsigned long long *at, unsigned long long x) {
+  *at = *at > x ? *at : x;
+}
+template <class number> number __ldg(const number *at) {
+  return *at;
+}
+inline int __popc(unsigned x) {
+  return __builtin_popcount(x);
+}
 #define sinpif(x) (float)sin(M_PI *(x))

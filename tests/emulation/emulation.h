@@ -14,7 +14,9 @@
   abort();
 }
 
-inline long setting(const char *name, long fallback) { return getenv(name) ? atol(getenv(name)) : fallback; }
+inline long setting(const char *name, long fallback) {
+  return getenv(name) ? atol(getenv(name)) : fallback;
+}
 
 extern emulated_counts counts;
 

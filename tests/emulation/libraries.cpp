@@ -16,17 +16,29 @@ struct library {
   cudaStream_t on = nullptr;
 };
 
-int cublasCreate(cublasHandle_t *h) { return *h = new library, 0; }
-int cublasDestroy(cublasHandle_t h) { return delete h, 0; }
-int cublasSetStream(cublasHandle_t h, cudaStream_t s) { return h->on = s, 0; }
+int cublasCreate(cublasHandle_t *h) {
+  return *h = new library, 0;
+}
+int cublasDestroy(cublasHandle_t h) {
+  return delete h, 0;
+}
+int cublasSetStream(cublasHandle_t h, cudaStream_t s) {
+  return h->on = s, 0;
+}
 // Its pages are dropped, since each would slow every change of protection.
 int cublasSetWorkspace(cublasHandle_t, void *memory, size_t bytes) {
   require_device(memory, bytes), drain_all();
   return madvise((void *)((size_t)memory / 4096 * 4096), bytes, MADV_DONTNEED);
 }
-int cusolverDnCreate(cusolverDnHandle_t *h) { return cublasCreate(h); }
-int cusolverDnDestroy(cusolverDnHandle_t h) { return cublasDestroy(h); }
-int cusolverDnSetStream(cusolverDnHandle_t h, cudaStream_t s) { return cublasSetStream(h, s); }
+int cusolverDnCreate(cusolverDnHandle_t *h) {
+  return cublasCreate(h);
+}
+int cusolverDnDestroy(cusolverDnHandle_t h) {
+  return cublasDestroy(h);
+}
+int cusolverDnSetStream(cusolverDnHandle_t h, cudaStream_t s) {
+  return cublasSetStream(h, s);
+}
 
 static bool is_matrix(const float *x, int rows, int columns, int leading) {
   require_device(x, rows && columns ? sizeof(float) * ((size_t)leading * (columns - 1) + rows) : 0);
@@ -41,7 +53,8 @@ static std::vector<float> rounded_copy(const float *x, int rows, int columns, in
                                                                           : MLIP_TF32;
   std::vector<float> copy((size_t)rows * columns);
   for (size_t j = 0; j < (size_t)columns; j++)
-    for (int i = 0; i < rows; i++) copy[j * rows + i] = rounded(x[j * leading + i], precision);
+    for (int i = 0; i < rows; i++)
+      copy[j * rows + i] = rounded(x[j * leading + i], precision);
   return copy;
 }
 
@@ -52,7 +65,9 @@ static int cut_for(int k, std::initializer_list<long long> shape) {
   return (int)(std::hash<std::string_view>()(bytes) % std::max(k, 1));
 }
 
-static long long alignment_of(const void *matrix) { return (long long)matrix % 256; }
+static long long alignment_of(const void *matrix) {
+  return (long long)matrix % 256;
+}
 
 int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasOperation_t on_b, int m, int n,
                                int k, const void *alpha, const void *all_a, int, int lda, long long stride_a,
@@ -94,7 +109,8 @@ int cusolverDnSsyevd_bufferSize(cusolverDnHandle_t, int, int, int n, const float
 
 int cusolverDnSsyevd(cusolverDnHandle_t h, int, int, int n, float *a, int lda, float *w, float *work,
                      int size, int *info) {
-  if (!is_matrix(a, n, n, lda) || !is_matrix(w, n, 1, n) || !is_matrix(work, size, 1, size)) return 3;
+  if (!is_matrix(a, n, n, lda) || !is_matrix(w, n, 1, n) || !is_matrix(work, size, 1, size))
+    return 3;
   require_device(info, sizeof *info);
   enqueue(h->on, [=] {
     memset(work, 0xff, size * sizeof(float)),
@@ -109,20 +125,26 @@ struct compilation {
   std::string source, image;
 };
 
-int nvrtcGetNumSupportedArchs(int *count) { return *count = 1, 0; }
-int nvrtcGetSupportedArchs(int *known) { return *known = 90, 0; }
+int nvrtcGetNumSupportedArchs(int *count) {
+  return *count = 1, 0;
+}
+int nvrtcGetSupportedArchs(int *known) {
+  return *known = 90, 0;
+}
 
 // The headers are those in cuda/kernels/, so here they only count towards the name.
 int nvrtcCreateProgram(nvrtcProgram *p, const char *source, const char *, int n, const char *const *headers,
                        const char *const *) {
   std::string all = std::string(source) + __DATE__ __TIME__;
-  while (n--) all += headers[n];
+  while (n--)
+    all += headers[n];
   *p = new compilation{source, KERNEL_CACHE "/" + std::to_string(std::hash<std::string>()(all)) + ".so"};
   return 0;
 }
 
 int nvrtcCompileProgram(nvrtcProgram p, int, const char *const *) {
-  if (!access(p->image.c_str(), F_OK)) return 0;
+  if (!access(p->image.c_str(), F_OK))
+    return 0;
   const std::string draft = p->image + std::to_string(getpid());
   setenv("EMULATED_OUTPUT", draft.c_str(), 1);
   FILE *compiler = popen(KERNEL_COMPILER " -o \"$EMULATED_OUTPUT\"", "w");
@@ -130,19 +152,37 @@ int nvrtcCompileProgram(nvrtcProgram p, int, const char *const *) {
          rename(draft.c_str(), p->image.c_str());
 }
 
-int nvrtcGetProgramLogSize(nvrtcProgram, size_t *size) { return *size = 1, 0; }
-int nvrtcGetProgramLog(nvrtcProgram, char *log) { return *log = 0; }
-int nvrtcGetCUBINSize(nvrtcProgram p, size_t *size) { return *size = p->image.size() + 1, 0; }
-int nvrtcGetCUBIN(nvrtcProgram p, char *image) { return strcpy(image, p->image.c_str()), 0; }
-int nvrtcGetPTXSize(nvrtcProgram, size_t *) { return 1; }
-int nvrtcGetPTX(nvrtcProgram, char *) { return 1; }
-int nvrtcDestroyProgram(nvrtcProgram *p) { return delete *p, 0; }
-const char *nvrtcGetErrorString(nvrtcResult) { return "the host's compiler failed"; }
+int nvrtcGetProgramLogSize(nvrtcProgram, size_t *size) {
+  return *size = 1, 0;
+}
+int nvrtcGetProgramLog(nvrtcProgram, char *log) {
+  return *log = 0;
+}
+int nvrtcGetCUBINSize(nvrtcProgram p, size_t *size) {
+  return *size = p->image.size() + 1, 0;
+}
+int nvrtcGetCUBIN(nvrtcProgram p, char *image) {
+  return strcpy(image, p->image.c_str()), 0;
+}
+int nvrtcGetPTXSize(nvrtcProgram, size_t *) {
+  return 1;
+}
+int nvrtcGetPTX(nvrtcProgram, char *) {
+  return 1;
+}
+int nvrtcDestroyProgram(nvrtcProgram *p) {
+  return delete *p, 0;
+}
+const char *nvrtcGetErrorString(nvrtcResult) {
+  return "the host's compiler failed";
+}
 
 int cuModuleLoadData(CUmodule *m, const void *image) {
   return !(*m = (CUmodule)dlopen((const char *)image, RTLD_NOW));
 }
-int cuModuleUnload(CUmodule m) { return dlclose(m); }
+int cuModuleUnload(CUmodule m) {
+  return dlclose(m);
+}
 int cuModuleGetFunction(CUfunction *kernel, CUmodule m, const char *name) {
   void *address = dlsym(m, name);
   *kernel = describe_kernel((void (*)(const formula_args &))address);

@@ -45,11 +45,14 @@ unsigned released() {
   unsigned all = 0;
   for (unsigned left = waiting; left;) {
     unsigned mask = lanes[__builtin_ctz(left)].waits_for, agreed = 0;
-    for (int k = 0; k < LANES; k++) agreed |= (waiting >> k & 1 && lanes[k].waits_for == mask) << k;
-    if (agreed == mask) all |= mask;
+    for (int k = 0; k < LANES; k++)
+      agreed |= (waiting >> k & 1 && lanes[k].waits_for == mask) << k;
+    if (agreed == mask)
+      all |= mask;
     left &= ~agreed;
   }
-  if (!all) misuse("lanes wait for others that have ended or diverged");
+  if (!all)
+    misuse("lanes wait for others that have ended or diverged");
   return all;
 }
 
@@ -77,7 +80,8 @@ void run_warp(unsigned first_thread) {
 } // namespace
 
 const unsigned long long *meet_warp(unsigned mask, unsigned long long value) {
-  if (!(mask >> current & 1)) misuse("a lane is not in its own mask");
+  if (!(mask >> current & 1))
+    misuse("a lane is not in its own mask");
   waiting |= 1u << current, lanes[current].waits_for = mask, given[current] = value;
   switch_fibre(&lanes[current].top, scheduler);
   return shown;
@@ -95,7 +99,8 @@ cudaError_t cudaLaunchKernel(const void *handle, dim3 grid, dim3 block, void **a
     running = kernel, running_args = copy.data(), blockDim = block;
     for (blockIdx.y = grid.y; blockIdx.y--;)
       for (blockIdx.x = grid.x; blockIdx.x--;)
-        for (unsigned first = 0; first < threads; first += LANES) run_warp(first);
+        for (unsigned first = 0; first < threads; first += LANES)
+          run_warp(first);
   });
   return cudaSuccess;
 }

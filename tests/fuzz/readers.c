@@ -17,19 +17,25 @@ static void read_frames(const char *path, const char *energy_keys) {
   reader r;
   reader_open(&r, path, &(reading){.keys[ENERGY] = energy_keys, .may_lack_labels = true});
   r.keeps = EXTRAS_BESIDE_PREDICTIONS;
-  while (reader_next(&r)) continue;
+  while (reader_next(&r))
+    continue;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   const char *path = as_file(bytes, size);
-  if (is_hdf5(path)) return -1; /* that would only test HDF5 */
+  if (is_hdf5(path))
+    return -1; /* that would only test HDF5 */
   const int first_free = dup(0);
   last_words = survive;
-  if (!setjmp(refused)) read_frames(path, NULL);
-  if (!setjmp(refused)) read_frames(path, "E,pbe_energy");
+  if (!setjmp(refused))
+    read_frames(path, NULL);
+  if (!setjmp(refused))
+    read_frames(path, "E,pbe_energy");
   train_settings settings = {0};
   const command train = train_command(&settings);
-  if (!setjmp(refused)) read_config(&train, path, &(arguments){.given = json_object()});
-  for (int file = first_free; file < first_free + 8; file++) close(file);
+  if (!setjmp(refused))
+    read_config(&train, path, &(arguments){.given = json_object()});
+  for (int file = first_free; file < first_free + 8; file++)
+    close(file);
   return 0;
 }

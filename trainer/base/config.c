@@ -20,7 +20,8 @@ static const char *scalar_of(const config *c, int index) {
 static words items_of(config *c, int index) {
   const yaml_node_t *node = yaml_document_get_node(&c->document, index);
   words items = {0};
-  if (node->type != YAML_SEQUENCE_NODE) *APPEND(items.at, items.count) = scalar_of(c, index);
+  if (node->type != YAML_SEQUENCE_NODE)
+    *APPEND(items.at, items.count) = scalar_of(c, index);
   for (const int *item = node->data.sequence.items.start;
        node->type == YAML_SEQUENCE_NODE && item < node->data.sequence.items.top; item++)
     *APPEND(items.at, items.count) = scalar_of(c, *item);
@@ -30,7 +31,8 @@ static words items_of(config *c, int index) {
 static const char *joined(config *c, int index, bool in_brackets) {
   const words items = items_of(c, index);
   const char *all = "";
-  for (int k = 0; k < items.count; k++) all = text("%s%s%s", all, k ? "," : "", items.at[k]);
+  for (int k = 0; k < items.count; k++)
+    all = text("%s%s%s", all, k ? "," : "", items.at[k]);
   return in_brackets && yaml_document_get_node(&c->document, index)->type == YAML_SEQUENCE_NODE
              ? text("[%s]", all)
              : all;
@@ -40,7 +42,8 @@ static void read_value(config *c, const option *o, int index) {
   const yaml_node_t *node = yaml_document_get_node(&c->document, index);
   if (o->paths) {
     const words files = items_of(c, index);
-    for (int k = 0; k < files.count; k++) set_option(o, files.at[k], c->where);
+    for (int k = 0; k < files.count; k++)
+      set_option(o, files.at[k], c->where);
     return;
   }
   if (!o->map || node->type != YAML_MAPPING_NODE) {
@@ -54,7 +57,8 @@ static void read_value(config *c, const option *o, int index) {
 
 void read_config(const command *cmd, const char *path, arguments *found) {
   FILE *stream = fopen(path, "rb");
-  if (!stream) die("%s: cannot open it: %s; check the path", path, strerror(errno));
+  if (!stream)
+    die("%s: cannot open it: %s; check the path", path, strerror(errno));
   yaml_parser_t parser;
   config c;
   yaml_document_t more;
@@ -79,7 +83,8 @@ void read_config(const command *cmd, const char *path, arguments *found) {
     if (json_object_get(seen, o ? o->name : cmd->operands))
       die("%s%.60s is given twice; remove one", c.where, key);
     json_object_set_new(seen, o ? o->name : cmd->operands, json_true());
-    if (o && !strcmp(o->name, "config")) die("%sone file of settings cannot name another", c.where);
+    if (o && !strcmp(o->name, "config"))
+      die("%sone file of settings cannot name another", c.where);
     if (o)
       read_value(&c, o, pair->value);
     else
@@ -104,6 +109,7 @@ void write_config(const command *c, words operands, const char *path) {
   FILE *out = open_output(path);
   write_entry(out, c->operands, option_value(&(option){.paths = &operands}));
   for (const option *o = c->options; o->help; o++)
-    if (o->name && strcmp(o->name, "config") && option_value(o)) write_entry(out, o->name, option_value(o));
+    if (o->name && strcmp(o->name, "config") && option_value(o))
+      write_entry(out, o->name, option_value(o));
   commit_output();
 }

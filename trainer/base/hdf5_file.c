@@ -23,7 +23,8 @@ bool is_hdf5(const char *path) {
   char start[4] = "";
   FILE *stream = stat(path, &status) || !S_ISREG(status.st_mode) ? NULL : fopen(path, "rb");
   bool is_read = stream && fread(start, 1, sizeof start, stream) == sizeof start;
-  if (stream) fclose(stream);
+  if (stream)
+    fclose(stream);
   return is_read && !memcmp(start, "\x89HDF", sizeof start);
 }
 
@@ -39,7 +40,8 @@ hdf5_file hdf5_open(const char *path) {
 hdf5_file hdf5_create(const char *path, const char *on_disk, const char *format, int version) {
   hdf5_file f = {.path = path, .is_written = true};
   hid_t list = access_list();
-  if (!on_disk) H5Pset_fapl_core(list, 1 << 20, false);
+  if (!on_disk)
+    H5Pset_fapl_core(list, 1 << 20, false);
   f.id = hdf5_check(&f, H5Fcreate(on_disk ? on_disk : "/in memory/", H5F_ACC_TRUNC, H5P_DEFAULT, list), "it");
   H5Pclose(list);
   hid_t scalar = H5Screate(H5S_SCALAR),
@@ -63,7 +65,8 @@ void hdf5_save(hdf5_file *f) {
 }
 
 int hdf5_version(const hdf5_file *f, const char *format, int version) {
-  if (H5Aexists(f->id, format) <= 0) return 0;
+  if (H5Aexists(f->id, format) <= 0)
+    return 0;
   int found = 0;
   hid_t attribute = hdf5_check(f, H5Aopen(f->id, format, H5P_DEFAULT), format),
         space = H5Aget_space(attribute);
@@ -84,7 +87,8 @@ void hdf5_write(const hdf5_file *f, const char *name, hid_t type, const void *va
     H5Pset_fletcher32(list);
   }
   hid_t dataset = hdf5_check(f, H5Dcreate2(f->id, name, type, space, H5P_DEFAULT, list, H5P_DEFAULT), name);
-  if (count) hdf5_check(f, H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), name);
+  if (count)
+    hdf5_check(f, H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), name);
   hdf5_check(f, H5Dclose(dataset), name);
   H5Pclose(list);
   H5Sclose(space);
@@ -105,7 +109,8 @@ void *hdf5_read(const hdf5_file *f, const char *name, hid_t type, size_t *count)
   hdf5_check(f, hdf5_shape(f, dataset, shape) == 1 && shape[0] < 1L << 32 ? 0 : -1, name);
   *count = shape[0];
   void *values = allocate(*count + 1, H5Tget_size(type));
-  if (*count) hdf5_check(f, H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), name);
+  if (*count)
+    hdf5_check(f, H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), name);
   H5Dclose(dataset);
   return values;
 }

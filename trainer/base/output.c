@@ -15,14 +15,17 @@
  * potential follows the header's size and opening brace. There it is padded, to keep the tensors aligned. */
 enum { SEAL_BITS = 32, SEAL_SIZE = SEAL_BITS + 1, POTENTIAL_START = 9, POTENTIAL_PADDING = 7 };
 
-static uLong add_to_crc(uLong crc, const void *bytes, size_t size) { return crc32_z(crc, bytes, size); }
+static uLong add_to_crc(uLong crc, const void *bytes, size_t size) {
+  return crc32_z(crc, bytes, size);
+}
 
 static uLong first_crc(void) {
   return add_to_crc(0, program_invocation_short_name, strlen(program_invocation_short_name));
 }
 
 static void spell_seal(uLong crc, char seal[SEAL_SIZE]) {
-  for (int bit = 0; bit < SEAL_BITS; bit++) seal[bit] = crc >> bit & 1 ? '\t' : ' ';
+  for (int bit = 0; bit < SEAL_BITS; bit++)
+    seal[bit] = crc >> bit & 1 ? '\t' : ' ';
   seal[SEAL_BITS] = '\n';
 }
 
@@ -40,7 +43,8 @@ static uLong crc_of_rest(gzFile in, uLong crc, char *held, int n_held) {
 
 static bool is_own_output(const output_file *o) {
   gzFile in = gzopen(o->path, "rb");
-  if (!in) return false;
+  if (!in)
+    return false;
   char found[SEAL_SIZE] = "", expected[SEAL_SIZE];
   uLong crc = first_crc();
   if (o->format == POTENTIAL_FILE) {
@@ -62,11 +66,15 @@ static bool is_own_output(const output_file *o) {
 static bool names_a_format(const char *name) {
   enum { MKTEMP_LETTERS = 10 };
   const char *dot = strrchr(name, '.');
-  if (is_listed(name, "POSCAR CONTCAR OUTCAR XDATCAR ML_AB")) return true;
-  if (!dot || dot == name) return false;
+  if (is_listed(name, "POSCAR CONTCAR OUTCAR XDATCAR ML_AB"))
+    return true;
+  if (!dot || dot == name)
+    return false;
   const char *ending = dot + 1;
-  if (!isalpha((unsigned char)*ending) || strlen(ending) == MKTEMP_LETTERS) return false;
-  if (tolower((unsigned char)*ending) == 'v' && isdigit((unsigned char)ending[1])) return false;
+  if (!isalpha((unsigned char)*ending) || strlen(ending) == MKTEMP_LETTERS)
+    return false;
+  if (tolower((unsigned char)*ending) == 'v' && isdigit((unsigned char)ending[1]))
+    return false;
   return !is_listed(ending, "txt dat out tmp new");
 }
 
@@ -78,9 +86,11 @@ static file_format format_by_name(const output_file *o) {
       die("%s: this is the name of another format; end a potential's name with .mlip", o->path);
     return POTENTIAL_FILE;
   }
-  if (has_ending(name, ".h5") || has_ending(name, ".hdf5")) return DATA_SET_FILE;
+  if (has_ending(name, ".h5") || has_ending(name, ".hdf5"))
+    return DATA_SET_FILE;
   const bool is_gzipped = has_ending(name, ".gz");
-  if (is_gzipped) *strrchr(name, '.') = 0;
+  if (is_gzipped)
+    *strrchr(name, '.') = 0;
   const bool is_xyz = has_ending(name, ".xyz") || has_ending(name, ".extxyz");
   if (!is_xyz && names_a_format(name))
     die("%s: this is the name of another format; end it with .xyz, .extxyz, .xyz.gz or .h5", o->path);
@@ -113,31 +123,38 @@ static void end_by_signal(int number) {
 static void leave_nothing_when_stopped(void) {
   static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
   for (int k = 0; k < COUNT(numbers); k++)
-    if (signal(numbers[k], end_by_signal) == SIG_IGN) signal(numbers[k], SIG_IGN);
+    if (signal(numbers[k], end_by_signal) == SIG_IGN)
+      signal(numbers[k], SIG_IGN);
 }
 
 void check_output(output_file *o, words inputs) {
   leave_nothing_when_stopped();
   struct stat status;
   const bool exists = !stat(o->path, &status);
-  if (exists && S_ISDIR(status.st_mode)) die("%s: this is a folder; give -o the name of a file", o->path);
+  if (exists && S_ISDIR(status.st_mode))
+    die("%s: this is a folder; give -o the name of a file", o->path);
   if (!exists && !lstat(o->path, &status) && !o->force)
     die("%s: it is a link to nothing; give -o another name, or add --force to replace it", o->path);
-  if (!strcmp(o->path, "-")) die("-o - is no file; for the standard output, write -o /dev/stdout");
+  if (!strcmp(o->path, "-"))
+    die("-o - is no file; for the standard output, write -o /dev/stdout");
   o->format = format_by_name(o);
   if (exists && !S_ISREG(status.st_mode)) {
-    if (o->format == DATA_SET_FILE) die("%s: a data set cannot go to a pipe; give -o a file", o->path);
+    if (o->format == DATA_SET_FILE)
+      die("%s: a data set cannot go to a pipe; give -o a file", o->path);
     return;
   }
   char *target = exists ? realpath(o->path, NULL) : text("%s", o->path);
-  if (!target || access(text("%s/.", dirname(target)), W_OK)) cannot_write(o->path);
-  if (!exists) return;
+  if (!target || access(text("%s/.", dirname(target)), W_OK))
+    cannot_write(o->path);
+  if (!exists)
+    return;
 
   const bool is_own = is_own_output(o);
   for (int k = 0; k < inputs.count; k++)
     if (!(is_own && is_folder(inputs.at[k])) && holds(inputs.at[k], &status))
       die("%s: this is also an input, which would be lost; give -o another name", o->path);
-  if (o->force || !status.st_size) return;
+  if (o->force || !status.st_size)
+    return;
   if (!is_own)
     die("%s: it exists, and is not as %s wrote it; give -o another name, or add --force to replace it",
         o->path, program_invocation_short_name);
@@ -160,7 +177,8 @@ static bool put_text(sealed_text *t, const char *bytes, size_t size) {
 
 static ssize_t write_text(void *cookie, const char *bytes, size_t size) {
   sealed_text *t = cookie;
-  if (!put_text(t, "\n", t->owes_newline)) return 0;
+  if (!put_text(t, "\n", t->owes_newline))
+    return 0;
   t->owes_newline = size && bytes[size - 1] == '\n';
   return put_text(t, bytes, size - t->owes_newline) ? (ssize_t)size : 0;
 }
@@ -178,23 +196,27 @@ FILE *open_text(const output_file *o) {
   t->crc = first_crc();
   t->file = gzdopen(dup(fileno(open_output(o->path))), o->format == GZIPPED_XYZ_FILE ? "wb" : "wbT");
   FILE *stream = fopencookie(t, "w", (cookie_io_functions_t){.write = write_text, .close = close_text});
-  if (!t->file || !stream) cannot_write(o->path);
+  if (!t->file || !stream)
+    cannot_write(o->path);
   return stream;
 }
 
 void commit_text(const output_file *o, FILE *stream) {
-  if (ferror(stream) || fclose(stream)) cannot_write(o->path);
+  if (ferror(stream) || fclose(stream))
+    cannot_write(o->path);
   commit_output();
 }
 
 void commit_data_set(const output_file *o) {
   gzFile in = gzopen(unfinished_output(), "rb");
   FILE *out = fopen(unfinished_output(), "ab");
-  if (!in || !out) cannot_write(o->path);
+  if (!in || !out)
+    cannot_write(o->path);
   char seal[SEAL_SIZE];
   spell_seal(crc_of_rest(in, first_crc(), seal, 0), seal);
   gzclose(in);
-  if (!fwrite(seal, SEAL_SIZE, 1, out) || fclose(out)) cannot_write(o->path);
+  if (!fwrite(seal, SEAL_SIZE, 1, out) || fclose(out))
+    cannot_write(o->path);
   commit_output();
 }
 
@@ -202,7 +224,8 @@ void commit_data_set(const output_file *o) {
 void save_potential(const output_file *o, const mlip_potential *p) {
   CHECKED(mlip_save, p, o->path);
   struct stat status;
-  if (stat(o->path, &status) || !S_ISREG(status.st_mode)) return;
+  if (stat(o->path, &status) || !S_ISREG(status.st_mode))
+    return;
   const size_t added = SEAL_SIZE + POTENTIAL_PADDING, size = status.st_size + added;
   char *content = NEW(char, size);
   char *seal = content + POTENTIAL_START;

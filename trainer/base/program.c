@@ -11,7 +11,8 @@ static whole_file output;
 static const char *output_path;
 
 void remove_unfinished_output(void) {
-  if (output_path && *output.temporary) unlink(output.temporary);
+  if (output_path && *output.temporary)
+    unlink(output.temporary);
 }
 
 void die(const char *format, ...) {
@@ -21,26 +22,32 @@ void die(const char *format, ...) {
   vsnprintf(message, sizeof message, format, args);
   va_end(args);
   for (char *c = message; *c; c++) /* it may quote a file's bytes */
-    if ((unsigned char)*c < ' ' || *c == 0x7f) *c = '?';
+    if ((unsigned char)*c < ' ' || *c == 0x7f)
+      *c = '?';
   remove_unfinished_output();
   fflush(stdout);
   char line[sizeof message + 64];
   snprintf(line, sizeof line, "%.40s: error: %s\n", program_invocation_short_name, message);
-  if (last_words) last_words(line);
+  if (last_words)
+    last_words(line);
   fputs(line, stderr);
   _exit(1); /* HDF5's handlers would try to finish its files */
 }
 
 void check(mlip_status status, const mlip_error *error) {
-  if (status) die("%s", error->message);
+  if (status)
+    die("%s", error->message);
 }
 
 static void *present(void *memory) {
-  if (!memory) die("out of memory");
+  if (!memory)
+    die("out of memory");
   return memory;
 }
 
-void *allocate(size_t count, size_t size) { return present(calloc(MAX(count, 1), size)); }
+void *allocate(size_t count, size_t size) {
+  return present(calloc(MAX(count, 1), size));
+}
 
 void *make_room(void *array, size_t count, size_t size) {
   return array && count <= malloc_usable_size(array) / size
@@ -61,7 +68,8 @@ char *printable(const char *name) {
   char *copy = text("%s", name);
   json_t *valid = json_string(name);
   for (char *c = copy; *c; c++)
-    if ((unsigned char)*c < ' ' || *c == 0x7f || (!valid && *c & 0x80)) *c = '?';
+    if ((unsigned char)*c < ' ' || *c == 0x7f || (!valid && *c & 0x80))
+      *c = '?';
   json_decref(valid);
   return copy;
 }
@@ -70,7 +78,8 @@ bool is_listed(const char *name, const char *list) {
   const size_t length = strlen(name);
   while (*list) {
     const size_t word = strcspn(list, " ");
-    if (word == length && !strncasecmp(name, list, length)) return true;
+    if (word == length && !strncasecmp(name, list, length))
+      return true;
     list += word + (list[word] != 0);
   }
   return false;
@@ -90,9 +99,11 @@ int atomic_numbers_of(const char *symbols, int numbers[MLIP_MAX_ATOMIC_NUMBER]) 
   int count = 0;
   for (char *rest = text("%s", symbols); rest && count < MLIP_MAX_ATOMIC_NUMBER;) {
     const char *symbol = strsep(&rest, ", ");
-    if (!*symbol) continue;
+    if (!*symbol)
+      continue;
     numbers[count] = mlip_atomic_number(symbol);
-    if (!numbers[count++]) die("--elements has \"%s\", which is no element; write it like Sr,Ti,O", symbol);
+    if (!numbers[count++])
+      die("--elements has \"%s\", which is no element; write it like Sr,Ti,O", symbol);
   }
   return count;
 }
@@ -102,19 +113,24 @@ void cannot_write(const char *path) {
 }
 
 FILE *open_output(const char *path) {
-  if (!whole_file_open(&output, path)) cannot_write(path);
+  if (!whole_file_open(&output, path))
+    cannot_write(path);
   output_path = path;
   return output.stream;
 }
 
-const char *unfinished_output(void) { return *output.temporary ? output.temporary : output_path; }
+const char *unfinished_output(void) {
+  return *output.temporary ? output.temporary : output_path;
+}
 
 void commit_output(void) {
-  if (!whole_file_commit(&output)) cannot_write(output_path);
+  if (!whole_file_commit(&output))
+    cannot_write(output_path);
   output_path = NULL;
 }
 
 int finish(void) {
-  if (fflush(stdout) || ferror(stdout)) cannot_write("standard output");
+  if (fflush(stdout) || ferror(stdout))
+    cannot_write("standard output");
   return 0;
 }

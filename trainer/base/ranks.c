@@ -13,7 +13,8 @@ static MPI_Request vote = MPI_REQUEST_NULL, sum = MPI_REQUEST_NULL;
 /* Most errors strike all ranks alike. The others wait, so that only rank 0's message is seen. */
 static void abort_all(const char *line) {
   signal(SIGTERM, SIG_DFL);
-  if (ranks.rank) sleep(3);
+  if (ranks.rank)
+    sleep(3);
   fputs(line, stderr);
   MPI_Abort(MPI_COMM_WORLD, 1);
 }
@@ -22,7 +23,8 @@ static void abort_all(const char *line) {
 static int launched_tasks(void) {
   static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
   for (int k = 0; k < COUNT(sizes); k++)
-    if (getenv(sizes[k])) return atoi(getenv(sizes[k]));
+    if (getenv(sizes[k]))
+      return atoi(getenv(sizes[k]));
   return getenv("PMIX_RANK") ? -1 : 1;
 }
 
@@ -39,7 +41,8 @@ static void share_cores(void) {
     CPU_AND(&all[k], &all[k], &own);
     sharing += CPU_COUNT(&all[k]) > 0;
   }
-  if (sharing > 1) ranks.threads = MAX(1, CPU_COUNT(&own) / sharing);
+  if (sharing > 1)
+    ranks.threads = MAX(1, CPU_COUNT(&own) / sharing);
   free(all);
   MPI_Comm_free(&node);
 }
@@ -47,8 +50,10 @@ static void share_cores(void) {
 void ranks_start(void) {
   const int launched = launched_tasks();
   ranks.is_launched = getenv("PMIX_RANK") || getenv("PMI_RANK");
-  if (ranks.is_launched) prctl(PR_SET_PDEATHSIG, SIGKILL); /* ranks would outlive a killed launcher */
-  if (launched == 1) return;
+  if (ranks.is_launched)
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* ranks would outlive a killed launcher */
+  if (launched == 1)
+    return;
   int provided;
   MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &ranks.rank);
@@ -59,12 +64,14 @@ void ranks_start(void) {
         launched, ranks.count);
   has_mpi = true;
   last_words = abort_all;
-  if (ranks.rank && !freopen("/dev/null", "w", stdout)) die("cannot open /dev/null");
+  if (ranks.rank && !freopen("/dev/null", "w", stdout))
+    die("cannot open /dev/null");
   share_cores();
 }
 
 void ranks_finish(void) {
-  if (!has_mpi) return;
+  if (!has_mpi)
+    return;
   MPI_Wait(&vote, MPI_STATUS_IGNORE);
   last_words = NULL;
   MPI_Finalize();
@@ -76,23 +83,34 @@ static void reduce(double *values, size_t count, MPI_Op how) {
     MPI_Allreduce(MPI_IN_PLACE, values + at, (int)MIN(MOST, count - at), MPI_DOUBLE, how, MPI_COMM_WORLD);
 }
 
-void ranks_sum(double *values, size_t count) { reduce(values, count, MPI_SUM); }
-void ranks_min(double *values, size_t count) { reduce(values, count, MPI_MIN); }
-void ranks_wait(void) { ranks_sum(&(double){0}, 1); }
+void ranks_sum(double *values, size_t count) {
+  reduce(values, count, MPI_SUM);
+}
+void ranks_min(double *values, size_t count) {
+  reduce(values, count, MPI_MIN);
+}
+void ranks_wait(void) {
+  ranks_sum(&(double){0}, 1);
+}
 
-long slice_start(long count, int rank) { return count * rank / ranks.count; }
+long slice_start(long count, int rank) {
+  return count * rank / ranks.count;
+}
 
 static void gather(void *items, const int *counts, MPI_Datatype type) {
   int *starts = NEW(int, ranks.count);
-  for (int r = 1; r < ranks.count; r++) starts[r] = starts[r - 1] + counts[r - 1];
+  for (int r = 1; r < ranks.count; r++)
+    starts[r] = starts[r - 1] + counts[r - 1];
   MPI_Allgatherv(MPI_IN_PLACE, 0, type, items, counts, starts, type, MPI_COMM_WORLD);
   free(starts);
 }
 
 void ranks_gather_slices(void *items, long count, size_t size) {
-  if (!has_mpi) return;
+  if (!has_mpi)
+    return;
   int *counts = NEW(int, ranks.count);
-  for (int r = 0; r < ranks.count; r++) counts[r] = (int)(slice_start(count, r + 1) - slice_start(count, r));
+  for (int r = 0; r < ranks.count; r++)
+    counts[r] = (int)(slice_start(count, r + 1) - slice_start(count, r));
   MPI_Datatype item;
   MPI_Type_contiguous((int)size, MPI_BYTE, &item);
   MPI_Type_commit(&item);
@@ -103,10 +121,12 @@ void ranks_gather_slices(void *items, long count, size_t size) {
 
 int ranks_vote(int bits) {
   static int tally;
-  if (has_mpi) MPI_Wait(&vote, MPI_STATUS_IGNORE);
+  if (has_mpi)
+    MPI_Wait(&vote, MPI_STATUS_IGNORE);
   const int result = tally;
   tally = bits;
-  if (has_mpi) MPI_Iallreduce(MPI_IN_PLACE, &tally, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD, &vote);
+  if (has_mpi)
+    MPI_Iallreduce(MPI_IN_PLACE, &tally, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD, &vote);
   return result;
 }
 

@@ -10,7 +10,8 @@ typedef struct {
 } observations;
 
 static void observe(observations *all, products sums) {
-  if (sums.pp > 0) *APPEND(all->at, all->count) = sums;
+  if (sums.pp > 0)
+    *APPEND(all->at, all->count) = sums;
 }
 
 /* 0 if the components do not go together. */
@@ -35,14 +36,17 @@ static double chance_of(double scatter, long n, int n_components) {
 static ratio consensus(observations all, int n_components, double most_chance) {
   enum { FEW = 10 };
   double *values = NEW(double, all.count);
-  for (long k = 0; k < all.count; k++) values[k] = sqrt(all.at[k].pp);
+  for (long k = 0; k < all.count; k++)
+    values[k] = sqrt(all.at[k].pp);
   const double least = quantile(values, all.count, all.count > FEW ? 0.4 : 0);
   const bool do_vary = quantile(values, all.count, 0.8) > 1.5 * quantile(values, all.count, 0.2);
   long n = 0;
   for (long k = 0; k < all.count; k++)
-    if (sqrt(all.at[k].pp) >= least) values[n++] = factor_of(all.at[k]);
+    if (sqrt(all.at[k].pp) >= least)
+      values[n++] = factor_of(all.at[k]);
   const double median = quantile(values, n, 0.5);
-  for (long k = 0; k < n; k++) values[k] = log_distance(values[k], median);
+  for (long k = 0; k < n; k++)
+    values[k] = log_distance(values[k], median);
   const double scatter = quantile(values, n, 0.75);
   free(values);
   free(all.at);
@@ -55,7 +59,8 @@ static ratio consensus(observations all, int n_components, double most_chance) {
 static ratio teacher_ratio(sample s, double most_chance) {
   observations all = {0};
   for (const specimen *x = s.at; x < s.at + s.count; x++)
-    if (factor_of(x->taught)) observe(&all, x->taught);
+    if (factor_of(x->taught))
+      observe(&all, x->taught);
   const ratio found = consensus(all, 3, most_chance);
   for (specimen *x = s.at; x < s.at + s.count; x++)
     x->is_understood = log_distance(factor_of(x->taught), found.factor) < log(2);
@@ -72,11 +77,13 @@ static bool starts_run(const specimen *x, int length) {
 static ratio energy_ratio(sample s, label teacher, double most_chance) {
   observations all = {0};
   for (const specimen *x = s.at; x < s.at + s.count; x++) {
-    if (!starts_run(x, 2)) continue;
+    if (!starts_run(x, 2))
+      continue;
     double label = x[1].label.energy - x->label.energy;
     double predicted = x[1].predicted.energy - x->predicted.energy;
     if (teacher == FORCES && x[1].entry.volume > x->entry.volume) {
-      if (!starts_run(x, 3)) continue;
+      if (!starts_run(x, 3))
+        continue;
       const double along = (x[1].entry.volume - x->entry.volume) / (x[2].entry.volume - x->entry.volume);
       label -= along * (x[2].label.energy - x->label.energy);
       predicted -= along * (x[2].predicted.energy - x->predicted.energy);
@@ -98,7 +105,8 @@ static double shear(const double virial[6], int c) {
 static ratio virial_ratio(sample s, double most_chance) {
   observations all = {0};
   for (const specimen *x = s.at; x < s.at + s.count; x++) {
-    if (!x->is_understood) continue;
+    if (!x->is_understood)
+      continue;
     const bool is_pair = starts_run(x, 2);
     products sums = {0};
     for (int c = 0; c < 6; c++)

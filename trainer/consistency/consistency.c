@@ -29,7 +29,8 @@ static bool lacks_forces(const specimen *x, int source) {
 /* ---- One file against another ---- */
 
 static void mark_elements(const frame *f, bool has_number[N_NUMBERS]) {
-  for (int atom = 0; atom < f->about.n_atoms; atom++) has_number[f->atoms[atom].number] = true;
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
+    has_number[f->atoms[atom].number] = true;
 }
 
 /* Whether what a scout learned from `standard` holds for `other`. */
@@ -41,7 +42,8 @@ static bool can_vouch(const dataset *data, sample standard, sample other) {
   for (long k = 0; k < other.count; k++) {
     const frame *f = dataset_peek(data, &other.at[k].entry);
     for (int atom = 0; atom < f->about.n_atoms; atom++)
-      if (!has_number[f->atoms[atom].number]) return false;
+      if (!has_number[f->atoms[atom].number])
+        return false;
     n_rich += other.at[k].is_understood && has_many_forces(f);
   }
   return 2 * n_rich > other.count;
@@ -58,16 +60,19 @@ static bool is_unstable(const dataset *data, sample s) {
   long n_atoms = 0;
   long n_unstable = 0;
   for (const specimen *x = s.at; x < s.at + s.count; x++) {
-    if (!x->is_understood) continue;
+    if (!x->is_understood)
+      continue;
     const frame *f = dataset_peek(data, &x->entry);
-    if (!has_many_forces(f) || !(bonds_of(f, 1).share > 0.9)) continue;
+    if (!has_many_forces(f) || !(bonds_of(f, 1).share > 0.9))
+      continue;
     n_witnesses++;
     n_atoms += x->entry.n_atoms;
     n_unstable += x->stiffness * x->taught.lp < 0;
     mark_elements(f, has_number);
   }
   int n_elements = 0;
-  for (int z = 0; z < N_NUMBERS; z++) n_elements += has_number[z];
+  for (int z = 0; z < N_NUMBERS; z++)
+    n_elements += has_number[z];
   return n_witnesses >= LEAST_WITNESSES && n_atoms >= ATOMS_PER_ELEMENT * n_elements &&
          n_unstable > 0.9 * n_witnesses;
 }
@@ -94,7 +99,8 @@ static double root_mean_force(sample s) {
   double square = 0;
   double count = 0;
   for (const specimen *x = s.at; x < s.at + s.count; x++) {
-    if (!x->is_understood) continue;
+    if (!x->is_understood)
+      continue;
     square += x->taught.ll;
     count += 3.0 * x->entry.n_atoms;
   }
@@ -135,7 +141,8 @@ static bool is_contradictory(const finding *found) {
 /* The best file to hold others against has energies that agree with its forces, forces of a size that suits
  * eV and Å, and many frames; in that order. */
 static double authority_of(const exhibit *e) {
-  if (isnan(e->found.factors[FORCES]) || is_contradictory(&e->found)) return 0;
+  if (isnan(e->found.factors[FORCES]) || is_contradictory(&e->found))
+    return 0;
   const bool has_usual_forces = e->found.force_size > 0.1 && e->found.force_size < 5;
   return 2 * has_usual_forces + !isnan(e->found.factors[ENERGY]) + 1 - 1.0 / (1 + e->frames.count);
 }
@@ -146,7 +153,8 @@ static bool differs_from(const dataset *data, const exhibit *standard, exhibit *
   if (!authority_of(standard) || !is_far(e->found.factors[FORCES] / unit, 3, 0) ||
       !can_vouch(data, standard->frames, e->frames))
     return false;
-  for (label which = 0; which < N_COMPARED; which++) e->found.factors[which] /= unit;
+  for (label which = 0; which < N_COMPARED; which++)
+    e->found.factors[which] /= unit;
   e->found.standard = data->sources[standard->source].store.path;
   return true;
 }
@@ -159,19 +167,25 @@ static bool is_guilty(const dataset *data, const exhibit *standard, exhibit *e) 
 static bool find_contradiction(inquiry *q, sample s, label teacher) {
   const dataset *data = q->data;
   bool *is_sampled = NEW(bool, data->n_sources);
-  for (long k = 0; k < s.count; k++) is_sampled[s.at[k].entry.source] = true;
+  for (long k = 0; k < s.count; k++)
+    is_sampled[s.at[k].entry.source] = true;
   exhibit *all = NULL;
   int n = 0;
   int standard = 0;
   for (int source = 0; source < data->n_sources; source++) {
-    if (!is_sampled[source]) continue;
+    if (!is_sampled[source])
+      continue;
     *APPEND(all, n) = examine(q, s, source, teacher);
-    if (authority_of(&all[n - 1]) > authority_of(&all[standard])) standard = n - 1;
+    if (authority_of(&all[n - 1]) > authority_of(&all[standard]))
+      standard = n - 1;
   }
-  if (n > 1) *APPEND(all, n) = examine(q, s, ALL_FILES, teacher);
+  if (n > 1)
+    *APPEND(all, n) = examine(q, s, ALL_FILES, teacher);
   int k = 0;
-  while (k < n && !is_guilty(data, &all[standard], &all[k])) k++;
-  if (k < n) q->guilty = all[k];
+  while (k < n && !is_guilty(data, &all[standard], &all[k]))
+    k++;
+  if (k < n)
+    q->guilty = all[k];
   for (int other = 0; other < n; other++) {
     q->has_compared |= teacher == FORCES && !isnan(all[other].found.factors[ENERGY]);
     free(all[other].frames.at);
@@ -226,9 +240,11 @@ static void require_few_wild(inquiry q, frame_set unscreened, const screening *s
     return;
   q.frames = unscreened;
   require_no_contradiction(&q, work);
-  if (screened->n_left_out <= FEW_WILD || screened->n_left_out < MOST_WILD_SHARE * unscreened.count) return;
+  if (screened->n_left_out <= FEW_WILD || screened->n_left_out < MOST_WILD_SHARE * unscreened.count)
+    return;
   /* The run stops in any case, so a hint is worth more work and needs less proof. */
-  if (investigate(&q, MOST_WORK, 1, HINT_CHANCE)) refuse(&q);
+  if (investigate(&q, MOST_WORK, 1, HINT_CHANCE))
+    refuse(&q);
   die("%s: %s, and %ld of the %ld frames are as wild; check --energy-unit, --forces-unit and --stress-unit "
       "and "
       "that all frames come from one method, or remove them, or train on them with --trust-labels",

@@ -13,15 +13,18 @@ enum { MOST_FRAMES = 32 };
 
 static bool has_one_element(const frame *f) {
   for (int atom = 1; atom < f->about.n_atoms; atom++)
-    if (f->atoms[atom].number != f->atoms->number) return false;
+    if (f->atoms[atom].number != f->atoms->number)
+      return false;
   return true;
 }
 
 /* In a gas or an expanded crystal, atoms pull at each other. Without forces, only a pressure rules that out,
  * or that the frame is a molecule of several elements. */
 static bool may_be_expanded(const frame *f, double push) {
-  if (!isnan(push)) return push < PULL;
-  if (!f->about.periodic) return has_one_element(f);
+  if (!isnan(push))
+    return push < PULL;
+  if (!f->about.periodic)
+    return has_one_element(f);
   return !(f->about.virial[0] + f->about.virial[1] + f->about.virial[2] > 0);
 }
 
@@ -34,12 +37,15 @@ static bool is_in_bohr(const dataset *data, frame_set file) {
   double n_expanded = 0;
   for (long k = 0; k < n_drawn && n_bonded < HARDLY_ANY * n_drawn; k++) {
     const frame *f = dataset_peek(data, &file.at[k * file.count / n_drawn]);
-    if (f->about.n_atoms <= 2 && !(f->about.periodic && volume_of(&f->about) < DIMER_BOX)) continue;
+    if (f->about.n_atoms <= 2 && !(f->about.periodic && volume_of(&f->about) < DIMER_BOX))
+      continue;
     const bonds as_read = bonds_of(f, 1);
-    if (isnan(as_read.share)) continue;
+    if (isnan(as_read.share))
+      continue;
     n_frames++;
     n_bonded += as_read.share;
-    if (as_read.share > MOST) continue;
+    if (as_read.share > MOST)
+      continue;
     const bonds converted = bonds_of(f, BOHR);
     n_bonded_if_bohr += converted.share;
     n_expanded += may_be_expanded(f, converted.push);
@@ -60,6 +66,7 @@ void require_angstroms(const dataset *data, frame_set unscreened, const reading 
   while (unscreened.count && !declares_angstrom) {
     const frame_set file = next_file(&unscreened);
     const char *path = data->sources[file.at->source].store.path;
-    if (is_in_bohr(data, file) && !reading_of(path, how)->declares_length_unit) refuse(data, path);
+    if (is_in_bohr(data, file) && !reading_of(path, how)->declares_length_unit)
+      refuse(data, path);
   }
 }

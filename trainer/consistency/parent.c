@@ -22,11 +22,13 @@ static bool is_reversed(const dataset *data, frame_set file, const evaluator *pa
   int n_witnesses = 0;
   for (long k = 0; k < n_drawn && n_witnesses < ENOUGH_WITNESSES; k++) {
     const entry *e = &file.at[k * file.count / n_drawn];
-    if (!has_many_forces(dataset_peek(data, e))) continue;
+    if (!has_many_forces(dataset_peek(data, e)))
+      continue;
     const products sums = forces_against(data, e, parent);
     const bool are_opposite = correlation(sums) < -LEAST_CORRELATION;
     const bool is_lively = sums.pp > LEAST_FORCE * LEAST_FORCE * 3 * e->n_atoms;
-    if (!are_opposite && (is_lively || correlation(sums) > LEAST_CORRELATION)) return false;
+    if (!are_opposite && (is_lively || correlation(sums) > LEAST_CORRELATION))
+      return false;
     n_witnesses += is_lively;
   }
   return n_witnesses > 1;
@@ -38,7 +40,8 @@ void require_forces_like_parent(const dataset *data, const train_settings *setti
   const frame_set all = joined_sets(data->sets[TRAIN], data->sets[VALID]);
   for (frame_set rest = all; rest.count;) {
     const frame_set file = next_file(&rest);
-    if (!is_reversed(data, file, &witness)) continue;
+    if (!is_reversed(data, file, &witness))
+      continue;
     const char *path = data->sources[file.at->source].store.path;
     die("%s: its forces are the reverse of those of %s: the likely cause is gradients in place of forces; "
         "give "

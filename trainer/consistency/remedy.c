@@ -20,8 +20,12 @@ typedef struct {
   double misfit, cost;
 } guess;
 
-static bool is_known(const finding *found, label which) { return !isnan(found->factors[which]); }
-static bool is_changed(const guess *g, label which) { return fabs(log(g->changes[which])) > 1e-6; }
+static bool is_known(const finding *found, label which) {
+  return !isnan(found->factors[which]);
+}
+static bool is_changed(const guess *g, label which) {
+  return fabs(log(g->changes[which])) > 1e-6;
+}
 
 static void work_out_changes(guess *g, const finding *found, const reading *how) {
   reading other = *how;
@@ -43,7 +47,8 @@ static double misfit_of(const guess *g, const finding *found) {
   double sum = 0;
   double squares = 0;
   for (label which = 0; which < N_COMPARED; which++) {
-    if (!is_known(found, which)) continue;
+    if (!is_known(found, which))
+      continue;
     const double weight = 1 / pow(least_error[which] + found->scatters[which] / 5, 2);
     const double value = log(fabs(found->factors[which]) * g->changes[which]);
     weights += weight;
@@ -57,7 +62,8 @@ static double misfit_of(const guess *g, const finding *found) {
 static bool is_mixed(const guess *g, label a, label b) {
   const char *first = g->names[a];
   const char *second = g->names[b];
-  if (!is_changed(g, a) || !is_changed(g, b) || !strchr(second, '/')) return false;
+  if (!is_changed(g, a) || !is_changed(g, b) || !strchr(second, '/'))
+    return false;
   return strncmp(first, second, strcspn(first, "/"));
 }
 
@@ -68,11 +74,15 @@ static double cost_of(const guess *g, const finding *found) {
   if (!isnan(found->force_size))
     cost += pow(log(found->force_size * g->changes[FORCES] / USUAL_FORCE) / log(2.5), 2);
   for (label which = 0; which < N_COMPARED; which++) {
-    if (found->has_label[which] && is_changed(g, which) && !found->standard) cost += 3;
-    if (*g->names[which]) cost += 0.1;
-    for (label other = which + 1; other < N_COMPARED; other++) cost += 6 * is_mixed(g, which, other);
+    if (found->has_label[which] && is_changed(g, which) && !found->standard)
+      cost += 3;
+    if (*g->names[which])
+      cost += 0.1;
+    for (label other = which + 1; other < N_COMPARED; other++)
+      cost += 6 * is_mixed(g, which, other);
   }
-  if (!strcmp(g->names[ENERGY], "Ry")) cost += 1;
+  if (!strcmp(g->names[ENERGY], "Ry"))
+    cost += 1;
   return cost;
 }
 
@@ -84,7 +94,8 @@ static guess best_guess(const finding *found, const reading *how, const char *en
       work_out_changes(&g, found, how);
       g.misfit = misfit_of(&g, found);
       g.cost = cost_of(&g, found);
-      if (g.cost < best.cost) best = g;
+      if (g.cost < best.cost)
+        best = g;
     }
   return best;
 }
@@ -97,7 +108,8 @@ static int by_cost(const void *a, const void *b) {
 /* The best for each unit of energy, the likeliest first. Returns their number. */
 static int rank_guesses(const finding *found, const reading *how, guess *guesses) {
   int n = 0;
-  for (; unit_names[ENERGY][n]; n++) guesses[n] = best_guess(found, how, unit_names[ENERGY][n]);
+  for (; unit_names[ENERGY][n]; n++)
+    guesses[n] = best_guess(found, how, unit_names[ENERGY][n]);
   qsort(guesses, n, sizeof *guesses, by_cost);
   return n;
 }
@@ -105,14 +117,17 @@ static int rank_guesses(const finding *found, const reading *how, guess *guesses
 /* Ratios say nothing of a factor that all labels share. */
 static bool is_rival(const guess *g, const guess *best) {
   for (label which = 0; which < N_COMPARED; which++)
-    if (is_changed(g, which) && !is_changed(best, which)) return false;
+    if (is_changed(g, which) && !is_changed(best, which))
+      return false;
   return is_changed(g, ENERGY) && g->misfit < MOST_MISFIT && g->cost < best->cost + RIVAL_COST;
 }
 
 /* The sign of the energies is the least likely to be wrong, and that of the virials the most. */
 static bool is_flipped(const finding *found, label which) {
-  if (found->standard) return found->factors[which] < 0;
-  if (is_known(found, ENERGY)) return found->factors[which] * found->factors[ENERGY] < 0;
+  if (found->standard)
+    return found->factors[which] < 0;
+  if (is_known(found, ENERGY))
+    return found->factors[which] * found->factors[ENERGY] < 0;
   return found->factors[which] * found->factors[FORCES] * (found->is_unstable ? -1 : 1) < 0;
 }
 
@@ -121,8 +136,10 @@ const char *gradients_flag(const reading *how) {
 }
 
 static const char *sign_flag(const finding *found, const reading *how, label which) {
-  if (which == FORCES) return gradients_flag(how);
-  if (found->reads_stress) return how->stress_sign ? "--stress-sign ase" : "--stress-sign vasp";
+  if (which == FORCES)
+    return gradients_flag(how);
+  if (found->reads_stress)
+    return how->stress_sign ? "--stress-sign ase" : "--stress-sign vasp";
   return how->virial_sign ? "--virial-sign minus" : "--virial-sign plus";
 }
 
@@ -153,8 +170,10 @@ static label odd_one_out(const finding *found) {
   double most = -1;
   for (label which = 0; which < N_COMPARED; which++) {
     double total = 0;
-    for (label other = 0; other < N_COMPARED; other++) total += fmax(0, distance(found, which, other));
-    if (!is_known(found, which) || total < most - 1e-9) continue;
+    for (label other = 0; other < N_COMPARED; other++)
+      total += fmax(0, distance(found, which, other));
+    if (!is_known(found, which) || total < most - 1e-9)
+      continue;
     most = total;
     odd = which;
   }
@@ -182,8 +201,10 @@ static const char *joined(const char *list, const char *between, const char *ite
 static const char *flags_of(const guess *g, const finding *found, const reading *how) {
   const char *flags = NULL;
   for (label which = 0; which < N_COMPARED; which++) {
-    if (*g->names[which]) flags = joined(flags, " ", text("--%s %s", unit_options[which], g->names[which]));
-    if (is_flipped(found, which)) flags = joined(flags, " ", sign_flag(found, how, which));
+    if (*g->names[which])
+      flags = joined(flags, " ", text("--%s %s", unit_options[which], g->names[which]));
+    if (is_flipped(found, which))
+      flags = joined(flags, " ", sign_flag(found, how, which));
   }
   return flags;
 }
@@ -196,17 +217,20 @@ diagnosis diagnose(const finding *found, const reading *how) {
   const bool is_explained = g.misfit < MOST_MISFIT && !is_flipped(found, ENERGY);
   for (label which = 0; which < N_COMPARED && is_explained; which++) {
     const bool has_wrong_unit = is_known(found, which) && is_changed(&g, which);
-    if (!d.cause && (has_wrong_unit || is_flipped(found, which))) d.culprit = which;
+    if (!d.cause && (has_wrong_unit || is_flipped(found, which)))
+      d.culprit = which;
     if (has_wrong_unit)
       d.cause = joined(d.cause, " and ",
                        text("%s in another unit, by a factor of %s", plural(found, which),
                             factor_text(fmax(g.changes[which], 1 / g.changes[which]))));
-    if (!is_flipped(found, which)) continue;
+    if (!is_flipped(found, which))
+      continue;
     d.cause = joined(d.cause, " and ",
                      which == FORCES ? "gradients, which have the opposite sign, in place of forces"
                                      : text("%s of the opposite sign", plural(found, which)));
   }
-  if (d.cause) d.flags = flags_of(&g, found, how);
+  if (d.cause)
+    d.flags = flags_of(&g, found, how);
   for (int k = 1; k < n_guesses && d.cause; k++)
     if (is_rival(&guesses[k], &g))
       d.other_flags = joined(d.other_flags, ", or ", flags_of(&guesses[k], found, how));
@@ -220,6 +244,7 @@ const reading *reading_of(const char *path, const reading *how) {
 }
 
 const char *where_to_give(const char *path, int n_files) {
-  if (is_packed(path)) return " (to mlip-pack, when you pack the source of this file again)";
+  if (is_packed(path))
+    return " (to mlip-pack, when you pack the source of this file again)";
   return n_files > 1 ? " (to mlip-pack, if this file alone needs it)" : "";
 }

@@ -13,10 +13,14 @@ static int part_of(const dataset *data, const entry *e) {
 static int by_likeness(const void *a, const void *b, void *data) {
   const entry *x = a;
   const entry *y = b;
-  if (part_of(data, x) != part_of(data, y)) return ORDER(part_of(data, x), part_of(data, y));
-  if (x->formula != y->formula) return ORDER(x->formula, y->formula);
-  if (x->type != y->type) return ORDER(x->type, y->type);
-  if (x->volume != y->volume) return ORDER(x->volume, y->volume);
+  if (part_of(data, x) != part_of(data, y))
+    return ORDER(part_of(data, x), part_of(data, y));
+  if (x->formula != y->formula)
+    return ORDER(x->formula, y->formula);
+  if (x->type != y->type)
+    return ORDER(x->type, y->type);
+  if (x->volume != y->volume)
+    return ORDER(x->volume, y->volume);
   return x->source != y->source ? ORDER(x->source, y->source) : ORDER(x->index, y->index);
 }
 
@@ -43,7 +47,8 @@ sample draw_sample(const dataset *data, frame_set frames, double atoms) {
   const frame_set all = joined_sets(frames, (frame_set){frames.at, 0});
   long count = 0;
   for (long k = 0; k < all.count; k++)
-    if (!all.at[k].is_extreme && all.at[k].n_atoms < atoms) all.at[count++] = all.at[k];
+    if (!all.at[k].is_extreme && all.at[k].n_atoms < atoms)
+      all.at[count++] = all.at[k];
   qsort_r(all.at, count, sizeof *all.at, by_likeness, (void *)data);
 
   frame_set *parts = NULL;
@@ -55,7 +60,8 @@ sample draw_sample(const dataset *data, frame_set frames, double atoms) {
   }
   sample s = {0};
   const long n_drawn = MIN(n_parts, MOST_FILES);
-  for (long k = 0; k < n_drawn; k++) draw_from(&s, parts[k * n_parts / n_drawn], atoms / n_drawn);
+  for (long k = 0; k < n_drawn; k++)
+    draw_from(&s, parts[k * n_parts / n_drawn], atoms / n_drawn);
   free(parts);
   free(all.at);
   return s;
@@ -66,14 +72,16 @@ void note_labels(const dataset *data, sample s, bool uses_energies, bool uses_vi
     const frame_record *about = &dataset_peek(data, &x->entry)->about;
     const bool has_virial = uses_virials && !isnan(about->virial[0]);
     x->label.energy = uses_energies ? about->energy / about->n_atoms : NAN;
-    for (int c = 0; c < 6; c++) x->label.virial[c] = has_virial ? about->virial[c] / about->n_atoms : NAN;
+    for (int c = 0; c < 6; c++)
+      x->label.virial[c] = has_virial ? about->virial[c] / about->n_atoms : NAN;
   }
 }
 
 sample subsample(sample s, bool (*is_wanted)(const specimen *x, int source), int source) {
   sample part = {0};
   for (const specimen *x = s.at; x < s.at + s.count; x++) {
-    if (!is_wanted(x, source)) continue;
+    if (!is_wanted(x, source))
+      continue;
     specimen *copy = APPEND(part.at, part.count);
     *copy = *x;
     copy->is_like_next = x->is_like_next && is_wanted(x + 1, source);
@@ -86,21 +94,26 @@ bool has_many_forces(const frame *f) {
   long seen[MANY];
   int n = 0;
   double largest = 0;
-  for (int k = 0; k < 3 * f->about.n_atoms; k++) largest = fmax(largest, fabs(f->atoms[k / 3].force[k % 3]));
+  for (int k = 0; k < 3 * f->about.n_atoms; k++)
+    largest = fmax(largest, fabs(f->atoms[k / 3].force[k % 3]));
   for (int k = 0; k < 3 * f->about.n_atoms && n < MANY; k++) {
     const double share = fabs(f->atoms[k / 3].force[k % 3]) / largest;
-    if (isnan(share)) continue;
+    if (isnan(share))
+      continue;
     const long size = lround(100 * share);
     int at = 0;
-    while (at < n && seen[at] != size) at++;
-    if (at == n) seen[n++] = size;
+    while (at < n && seen[at] != size)
+      at++;
+    if (at == n)
+      seen[n++] = size;
   }
   return n == MANY;
 }
 
 frame_set next_file(frame_set *rest) {
   frame_set file = {rest->at, 0};
-  while (file.count < rest->count && file.at[file.count].source == file.at->source) file.count++;
+  while (file.count < rest->count && file.at[file.count].source == file.at->source)
+    file.count++;
   rest->at += file.count;
   rest->count -= file.count;
   return file;

@@ -31,13 +31,16 @@ typedef struct {
 } scout;
 
 void add_product(products *sums, double label, double predicted) {
-  if (isnan(label) || isnan(predicted)) return;
+  if (isnan(label) || isnan(predicted))
+    return;
   sums->ll += label * label;
   sums->lp += label * predicted;
   sums->pp += predicted * predicted;
 }
 
-double correlation(products sums) { return sums.lp / sqrt(sums.ll * sums.pp); }
+double correlation(products sums) {
+  return sums.lp / sqrt(sums.ll * sums.pp);
+}
 
 static lesson lesson_of(const frame *f, label teacher, const int *element_of) {
   const size_t n = f->about.n_atoms;
@@ -60,7 +63,8 @@ static void prepare_lessons(scout *sc, const dataset *data, sample s, int seed) 
   for (long k = 0; k < s.count; k++) {
     const frame *f = dataset_peek(data, &s.at[k].entry);
     for (const atom_record *atom = f->atoms; atom < f->atoms + f->about.n_atoms; atom++) {
-      if (element_of[atom->number] >= 0) continue;
+      if (element_of[atom->number] >= 0)
+        continue;
       element_of[atom->number] = n_elements;
       atomic_numbers[n_elements++] = atom->number;
     }
@@ -76,7 +80,8 @@ static double typical_label(const scout *sc) {
   double *sizes = NEW(double, sc->count);
   for (long k = 0; k < sc->count; k++) {
     products sums = {0};
-    for (size_t c = 0; c < sc->lessons[k].n_labels; c++) add_product(&sums, sc->lessons[k].labels[c], 1);
+    for (size_t c = 0; c < sc->lessons[k].n_labels; c++)
+      add_product(&sums, sc->lessons[k].labels[c], 1);
     sizes[k] = sums.ll > 1e-12 ? sqrt(sums.ll / sums.pp) : NAN;
   }
   const double typical = quantile(sizes, sc->count, 0.8);
@@ -89,7 +94,8 @@ static double *predict(scout *sc, const lesson *l, double *energy, double virial
   CHECKED(mlip_compute, sc->context, &l->structure, 1,
           (&(mlip_results){.energy = energy, .virial = virial, .forces = sc->forces}));
   *energy /= l->structure.n_atoms;
-  for (int c = 0; c < 6; c++) virial[c] /= l->structure.n_atoms;
+  for (int c = 0; c < 6; c++)
+    virial[c] /= l->structure.n_atoms;
   return sc->teacher == FORCES ? sc->forces : virial;
 }
 
@@ -109,13 +115,16 @@ static void learn(scout *sc, const lesson *l) {
   CHECKED(mlip_accumulate, sc->context, &slopes);
 }
 
-static double apparent_gain(products sums) { return copysign(sqrt(sums.ll / sums.pp), sums.lp); }
+static double apparent_gain(products sums) {
+  return copysign(sqrt(sums.ll / sums.pp), sums.lp);
+}
 
 /* The file that is fitted best sets the scale. Another only gets its own gain if it clearly has one. */
 static void revise_gains(scout *sc) {
   int best = 0;
   for (int k = 0; k < sc->n_sources; k++)
-    if (!(fabs(correlation(sc->sums[k])) <= fabs(correlation(sc->sums[best]))) && sc->sums[k].lp) best = k;
+    if (!(fabs(correlation(sc->sums[k])) <= fabs(correlation(sc->sums[best]))) && sc->sums[k].lp)
+      best = k;
   const double usual = copysign(sc->gains[best], sc->sums[best].lp);
   for (int k = 0; k < sc->n_sources; k++) {
     const double ratio = apparent_gain(sc->sums[k]) / apparent_gain(sc->sums[best]);
@@ -157,7 +166,8 @@ static double shake(scout *sc, const lesson *l, const double *forces, uint64_t s
   double energy = 0;
   double virial[6] = {0};
   const double *shaken = predict(sc, l, &energy, virial);
-  for (size_t k = 0; k < l->n_labels; k++) stiffness -= shifts[k] * shaken[k];
+  for (size_t k = 0; k < l->n_labels; k++)
+    stiffness -= shifts[k] * shaken[k];
   free(shifts);
   return stiffness;
 }
@@ -177,7 +187,8 @@ static void free_scout(scout *sc) {
 }
 
 bool send_scout(const dataset *data, sample s, label teacher, double work, int seed) {
-  if (!s.count) return false;
+  if (!s.count)
+    return false;
   scout sc = {teacher,
               NEW(lesson, s.count),
               s.count,
@@ -187,7 +198,8 @@ bool send_scout(const dataset *data, sample s, label teacher, double work, int s
   prepare_lessons(&sc, data, s, seed);
   const double scale = typical_label(&sc);
   if (!isnan(scale)) {
-    for (int k = 0; k < sc.n_sources; k++) sc.gains[k] = scale;
+    for (int k = 0; k < sc.n_sources; k++)
+      sc.gains[k] = scale;
     /* On one thread of the CPU, so that the verdict is the same wherever the run is started. */
     const mlip_options options = {
         .device = "cpu", .threads = 1, .training = true, .optimiser = &(mlip_optimiser){0}};
@@ -197,7 +209,8 @@ bool send_scout(const dataset *data, sample s, label teacher, double work, int s
       const lesson *l = &sc.lessons[k];
       const double *values = predict(&sc, l, &s.at[k].predicted.energy, s.at[k].predicted.virial);
       s.at[k].taught = (products){0};
-      for (size_t c = 0; c < l->n_labels; c++) add_product(&s.at[k].taught, l->labels[c], values[c]);
+      for (size_t c = 0; c < l->n_labels; c++)
+        add_product(&s.at[k].taught, l->labels[c], values[c]);
       s.at[k].stiffness = teacher == FORCES ? shake(&sc, l, values, seed + k) : NAN;
     }
   }

@@ -9,12 +9,14 @@ void extras_free(extras *e) {
 
 static FILE *open_memory(char **to, size_t *size) {
   FILE *stream = open_memstream(to, size);
-  if (!stream) die("out of memory");
+  if (!stream)
+    die("out of memory");
   return stream;
 }
 
 static void close_memory(FILE *stream) {
-  if (fclose(stream)) die("out of memory");
+  if (fclose(stream))
+    die("out of memory");
 }
 
 /* OLD_ as often as it takes to make the name new in this frame. */
@@ -28,15 +30,18 @@ static void write_old_name(FILE *out, const xyz_file *x, const char *name, bool 
 }
 
 static void keep_entry(FILE *out, const xyz_file *x, const xyz_entry *entry, fate its_fate) {
-  if (its_fate == DROPPED) return;
+  if (its_fate == DROPPED)
+    return;
   fputc(' ', out);
   const char *from = entry->source, *end = from + entry->source_length;
   if (its_fate == RENAMED) {
     write_old_name(out, x, entry->key, false);
     from = memchr(from, '=', entry->source_length);
   }
-  if (from) fwrite(from, 1, end - from, out);
-  if (end[-1] == '=') fputs("\"\"", out); /* or it would take the next key for its value */
+  if (from)
+    fwrite(from, 1, end - from, out);
+  if (end[-1] == '=')
+    fputs("\"\"", out); /* or it would take the next key for its value */
 }
 
 void begin_extras(extras_keeper *k, extras *e, const xyz_file *x, fate_of decide, const void *context) {
@@ -49,7 +54,8 @@ void begin_extras(extras_keeper *k, extras *e, const xyz_file *x, fate_of decide
   k->is_kept = NEW(bool, x->n_fields);
   for (const xyz_column *column = x->columns; column < x->columns + x->n_columns; column++) {
     const fate its_fate = decide(context, column, column->name, true);
-    if (its_fate == DROPPED) continue;
+    if (its_fate == DROPPED)
+      continue;
     fputc(':', out);
     if (its_fate == RENAMED)
       write_old_name(out, x, column->name, true);
@@ -64,7 +70,8 @@ void begin_extras(extras_keeper *k, extras *e, const xyz_file *x, fate_of decide
 
 void add_extra_fields(extras_keeper *k, const xyz_file *x) {
   for (int field = 0; field < x->n_fields; field++)
-    if (k->is_kept[field]) fprintf(k->fields, " %.*s", x->fields[field].length, x->fields[field].text);
+    if (k->is_kept[field])
+      fprintf(k->fields, " %.*s", x->fields[field].length, x->fields[field].text);
   fputc('\n', k->fields);
 }
 

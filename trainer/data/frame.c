@@ -35,7 +35,8 @@ void frame_die(const frame *f, const char *format, ...) {
 void require_sane(const frame *f) {
   const frame_record *about = &f->about;
   double labels = 0, virial = 0;
-  for (int k = 0; k < 6; k++) virial += isnan(about->virial[0]) ? 0 : about->virial[k];
+  for (int k = 0; k < 6; k++)
+    virial += isnan(about->virial[0]) ? 0 : about->virial[k];
   if (isinf(about->energy) || !isfinite(virial) || isinf(about->charge))
     frame_die(f, "a label is not finite; correct it, or remove this frame");
   if (!(about->weight >= 0 && about->weight <= 1e12))
@@ -48,7 +49,8 @@ void require_sane(const frame *f) {
   for (const atom_record *atom = f->atoms; atom < f->atoms + about->n_atoms; atom++) {
     if (atom->number < 1 || atom->number > MLIP_MAX_ATOMIC_NUMBER)
       frame_die(f, "%d is no atomic number; correct it, or remove this frame", atom->number);
-    if (!isnan(atom->force[0])) labels += atom->force[0] + atom->force[1] + atom->force[2];
+    if (!isnan(atom->force[0]))
+      labels += atom->force[0] + atom->force[1] + atom->force[2];
     if (!isfinite(labels) || isinf(atom->charge))
       frame_die(f, "atom %d has a label that is not finite; correct it, or remove this frame",
                 (int)(atom - f->atoms) + 1);
@@ -56,10 +58,14 @@ void require_sane(const frame *f) {
 }
 
 void forget_label(frame *f, int which) {
-  if (which == ENERGY_WEIGHT) f->about.energy = NAN;
-  if (which == VIRIAL_WEIGHT) f->about.virial[0] = NAN;
-  for (int k = 0; k < f->about.n_atoms && which == FORCES_WEIGHT; k++) f->atoms[k].force[0] = NAN;
-  for (int k = 0; k < f->about.n_atoms && which == CHARGES_WEIGHT; k++) f->atoms[k].charge = NAN;
+  if (which == ENERGY_WEIGHT)
+    f->about.energy = NAN;
+  if (which == VIRIAL_WEIGHT)
+    f->about.virial[0] = NAN;
+  for (int k = 0; k < f->about.n_atoms && which == FORCES_WEIGHT; k++)
+    f->atoms[k].force[0] = NAN;
+  for (int k = 0; k < f->about.n_atoms && which == CHARGES_WEIGHT; k++)
+    f->atoms[k].charge = NAN;
 }
 
 void forget_state(frame_record *about) {
@@ -70,7 +76,8 @@ void forget_state(frame_record *about) {
 /* An isolated atom gives its reference energy whatever its weight, as in MACE. */
 void forget_unweighted_labels(frame *f) {
   for (int which = 0; which < N_WEIGHTS; which++)
-    if (f->about.label_weights[which] == 0 && !is_isolated_atom(f)) forget_label(f, which);
+    if (f->about.label_weights[which] == 0 && !is_isolated_atom(f))
+      forget_label(f, which);
 }
 
 frame unlabelled_copy(const frame *f) {
@@ -85,9 +92,11 @@ frame unlabelled_copy(const frame *f) {
 }
 
 int intern_name(name_table *names, const char *name) {
-  if (!names->index) names->index = json_object();
+  if (!names->index)
+    names->index = json_object();
   const json_t *known = json_object_get(names->index, name);
-  if (known) return (int)json_integer_value(known);
+  if (known)
+    return (int)json_integer_value(known);
   json_object_set_new_nocheck(names->index, name, json_integer(names->count));
   *APPEND(names->at, names->count) = printable(name);
   return names->count - 1;

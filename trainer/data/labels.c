@@ -21,23 +21,28 @@ static const label_family usual[] = {{{{"free_energy", "energy"},
                                      {{{"TotEnergy"}}},
                                      {{{"U0", "energy_U0"}}}};
 
-static bool is_by_atom(label which) { return which == FORCES || which == CHARGES; }
+static bool is_by_atom(label which) {
+  return which == FORCES || which == CHARGES;
+}
 
 static const void *find_name(const xyz_file *x, label which, const char *name) {
-  if (is_by_atom(which)) return xyz_find_column(x, name);
+  if (is_by_atom(which))
+    return xyz_find_column(x, name);
   return xyz_find_entry(x, name);
 }
 
 static bool is_in_family(const label_family *family, label which, const char *name) {
   for (int k = 0; k < N_SPELLINGS && family->names[which][k]; k++)
-    if (!strcasecmp(name, family->names[which][k])) return true;
+    if (!strcasecmp(name, family->names[which][k]))
+      return true;
   return false;
 }
 
 label usual_label(const char *name, bool is_column) {
   for (label which = 0; which < N_LABELS; which++)
     for (int k = 0; k < COUNT(usual) && is_by_atom(which) == is_column; k++)
-      if (is_in_family(&usual[k], which, name)) return which;
+      if (is_in_family(&usual[k], which, name))
+        return which;
   return N_LABELS;
 }
 
@@ -49,7 +54,8 @@ static bool has_key(const reader *r, label which, const char *key) {
   bool is_found = false;
   while (!is_found && xyz_next_frame(&x)) {
     is_found = find_name(&x, which, key);
-    for (int atom = 0; atom < x.n_atoms && !is_found; atom++) xyz_next_atom(&x, atom);
+    for (int atom = 0; atom < x.n_atoms && !is_found; atom++)
+      xyz_next_atom(&x, atom);
   }
   xyz_close(&x);
   return is_found;
@@ -61,7 +67,8 @@ static label_family family_around(label which, const char *key) {
   for (int spelling = 0; spelling < N_SPELLINGS; spelling++) {
     const char *word = usual->names[which][spelling];
     const char *at = strcasestr(key, word);
-    if (!at) continue;
+    if (!at)
+      continue;
     for (label other = 0; other < N_LABELS; other++)
       for (int k = 0; k < N_SPELLINGS && usual->names[other][k]; k++)
         family.names[other][k] =
@@ -71,17 +78,22 @@ static label_family family_around(label which, const char *key) {
   return family;
 }
 
-static label anchor_of(const reader *r) { return r->given[ENERGY] ? ENERGY : FORCES; }
+static label anchor_of(const reader *r) {
+  return r->given[ENERGY] ? ENERGY : FORCES;
+}
 
 void begin_search(reader *r, label_search *search) {
   *search = (label_search){.n_families = COUNT(usual)};
   memcpy(search->families, usual, sizeof usual);
   choose_given_keys(r, has_key);
   const label anchor = anchor_of(r);
-  if (!r->given[anchor]) return;
+  if (!r->given[anchor])
+    return;
   for (int k = 0; k < search->n_families; k++)
-    if (is_in_family(&usual[k], anchor, r->given[anchor])) search->own = &search->families[k];
-  if (search->own) return;
+    if (is_in_family(&usual[k], anchor, r->given[anchor]))
+      search->own = &search->families[k];
+  if (search->own)
+    return;
   search->families[search->n_families] = family_around(anchor, r->given[anchor]);
   search->own = &search->families[search->n_families++];
 }
@@ -96,7 +108,8 @@ typedef struct {
 static match find_in_family(const xyz_file *x, const label_family *family, label which) {
   for (int k = 0; k < N_SPELLINGS && family->names[which][k]; k++) {
     const void *item = find_name(x, which, family->names[which][k]);
-    if (item) return (match){family->names[which][k], item};
+    if (item)
+      return (match){family->names[which][k], item};
   }
   return (match){0};
 }
@@ -111,7 +124,8 @@ static bool has_unused(const xyz_file *x, const label_family *family, label whic
  */
 static bool is_rival(const reader *r, const xyz_file *x, const label_family *family, label which,
                      const frame_labels *chosen) {
-  if (which == ENERGY || which == FORCES) return has_unused(x, family, anchor_of(r), chosen);
+  if (which == ENERGY || which == FORCES)
+    return has_unused(x, family, anchor_of(r), chosen);
   return has_unused(x, family, ENERGY, chosen) && has_unused(x, family, FORCES, chosen);
 }
 
@@ -121,9 +135,11 @@ static const void *find_usual(reader *r, label_search *search, const xyz_file *x
   const void *item = NULL;
   for (const label_family *family = search->families; family < search->families + search->n_families;
        family++) {
-    if (has_own && family != search->own) continue;
+    if (has_own && family != search->own)
+      continue;
     const match found = find_in_family(x, family, which);
-    if (!found.item || found.item == chosen->of[VIRIAL] || found.item == chosen->of[STRESS]) continue;
+    if (!found.item || found.item == chosen->of[VIRIAL] || found.item == chosen->of[STRESS])
+      continue;
     if (search->own && !has_own && is_rival(r, x, family, which, chosen)) {
       search->passed_over[which] = found.name;
       continue;
@@ -133,7 +149,8 @@ static const void *find_usual(reader *r, label_search *search, const xyz_file *x
     if (is_new_family && search->used[which] && which != CHARGES)
       xyz_die(x, "both %s and %s could be the %s; choose with --%s-key", r->found[which], found.name,
               LABEL_NAMES[which], LABEL_NAMES[which]);
-    if (is_new_family || found.name == family->names[which][0]) r->found[which] = found.name;
+    if (is_new_family || found.name == family->names[which][0])
+      r->found[which] = found.name;
     search->used[which] = family;
     item = found.item;
   }
@@ -145,11 +162,15 @@ static bool may_be_forces(const xyz_column *column) {
   static const char *const others[] = {
       "*pos*", "*coord*", "*frac*", "*scaled*", "vel*",  "*_vel*",  "v",       "*mom*",   "mag*",    "*spin*",
       "*dip*", "mu",      "*disp*", "*field*",  "*mask", "*colo*r", "*image*", "*shift*", "*torque*"};
-  if (!strncasecmp(column->name, "OLD_", 4)) return false;
-  if (column->count != 3) return is_listed(column->name, "fx force_x forces_x force forces");
-  if (strcasestr(column->name, "force")) return true;
+  if (!strncasecmp(column->name, "OLD_", 4))
+    return false;
+  if (column->count != 3)
+    return is_listed(column->name, "fx force_x forces_x force forces");
+  if (strcasestr(column->name, "force"))
+    return true;
   for (int k = 0; k < COUNT(others); k++)
-    if (!fnmatch(others[k], column->name, FNM_CASEFOLD)) return false;
+    if (!fnmatch(others[k], column->name, FNM_CASEFOLD))
+      return false;
   return column->type == 'R';
 }
 
@@ -179,8 +200,10 @@ static void note_names(const reader *r, label_search *search, const xyz_file *x)
   search->has_neighbours |= x->n_atoms > 1;
   const bool has_more_columns = x->n_columns > 2; /* than the species and the positions */
   for (int k = 0; k < x->n_columns && has_more_columns && !r->found[FORCES] && !search->likely_forces; k++)
-    if (may_be_forces(&x->columns[k])) search->likely_forces = text("%.40s", x->columns[k].name);
-  if (x->index > 1) return;
+    if (may_be_forces(&x->columns[k]))
+      search->likely_forces = text("%.40s", x->columns[k].name);
+  if (x->index > 1)
+    return;
   search->first_line = x->header_line;
   search->entries = names_of(x, false);
   search->columns = names_of(x, true);
@@ -194,8 +217,10 @@ static void note_names(const reader *r, label_search *search, const xyz_file *x)
 frame_labels find_labels(reader *r, label_search *search, const xyz_file *x) {
   frame_labels chosen = {0};
   for (label which = 0; which < N_LABELS; which++) {
-    if (r->given[which]) chosen.of[which] = find_name(x, which, r->given[which]);
-    if (chosen.of[which]) r->found[which] = r->given[which];
+    if (r->given[which])
+      chosen.of[which] = find_name(x, which, r->given[which]);
+    if (chosen.of[which])
+      r->found[which] = r->given[which];
   }
   for (label which = 0; which < N_LABELS; which++)
     if (!r->given[which] && !ignores(&r->how, which))
@@ -208,9 +233,11 @@ frame_labels find_labels(reader *r, label_search *search, const xyz_file *x) {
 
 /* Where other keys are not kept, those that may be labels must not be lost unnoticed. */
 static bool may_lack_labels(const reader *r, const label_search *search) {
-  if (r->how.may_lack_labels) return true;
+  if (r->how.may_lack_labels)
+    return true;
   for (label which = ENERGY; which <= STRESS; which++)
-    if (r->found[which]) return false;
+    if (r->found[which])
+      return false;
   return r->how.may_be_unlabelled && (r->keeps || !(search->has_decimals || search->likely_forces));
 }
 
@@ -220,7 +247,8 @@ static void require_label(const reader *r, const label_search *search, label whi
   if (r->given[which])
     frame_die(&first, "no frame has %s (this one has: %s); correct --%s-key", r->given[which],
               is_by_atom(which) ? search->columns : search->entries, name);
-  if (which > FORCES || may_lack_labels(r, search)) return;
+  if (which > FORCES || may_lack_labels(r, search))
+    return;
   if (passed_over)
     frame_die(&first,
               "%s may be of another calculation than %s; confirm with --%s-key %s, or use --%s-key none",

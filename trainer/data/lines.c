@@ -28,10 +28,12 @@ static void refill(lines *l) {
 
 void lines_open(lines *l, const char *path) {
   *l = (lines){.path = path, .stream = gzopen(path, "rb"), .buffer = NEW(char, 1)};
-  if (!l->stream) die("%s: cannot open it: %s; check the path", path, strerror(errno));
+  if (!l->stream)
+    die("%s: cannot open it: %s; check the path", path, strerror(errno));
   l->next = l->end = l->buffer;
   refill(l);
-  if (!strncmp(l->next, "\xef\xbb\xbf", 3)) l->next += 3;
+  if (!strncmp(l->next, "\xef\xbb\xbf", 3))
+    l->next += 3;
 }
 
 void lines_close(lines *l) {
@@ -47,19 +49,24 @@ char *next_line(lines *l) {
       l->follows_cr = false;
     }
     end = memchr(l->next, '\n', MIN(l->end - l->next, 4096));
-    if (!end) end = l->next + strcspn(l->next, "\r\n");
+    if (!end)
+      end = l->next + strcspn(l->next, "\r\n");
     char *cr = memchr(l->next, '\r', end - l->next);
-    if (cr) end = cr;
-    if (end < l->end || l->is_exhausted) break;
+    if (cr)
+      end = cr;
+    if (end < l->end || l->is_exhausted)
+      break;
     refill(l);
   }
-  if (l->next == l->end) return NULL;
+  if (l->next == l->end)
+    return NULL;
   char *line = l->next;
   l->follows_cr = *end == '\r';
   l->lacks_newline = end == l->end;
   l->next = end + !l->lacks_newline;
   l->number++;
   *end = 0;
-  while (*line == ' ' || *line == '\t') line++;
+  while (*line == ' ' || *line == '\t')
+    line++;
   return line;
 }

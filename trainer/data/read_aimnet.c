@@ -48,7 +48,8 @@ static size_t width_of(const state *s, int array) {
 
 static void close_group(state *s) {
   for (int array = 0; array < N_ARRAYS; array++) {
-    if (s->arrays[array]) H5Dclose(s->arrays[array]);
+    if (s->arrays[array])
+      H5Dclose(s->arrays[array]);
     s->arrays[array] = 0;
   }
 }
@@ -61,9 +62,11 @@ static bool open_group(reader *r, state *s) {
   for (int array = 0; array < N_ARRAYS && group >= 0 && H5Iget_type(group) == H5I_GROUP; array++) {
     const char *name = name_of(r, array);
     const label which = label_of(array);
-    if (which < N_LABELS && ignores(&r->how, which)) continue;
+    if (which < N_LABELS && ignores(&r->how, which))
+      continue;
     if (H5Lexists(group, name, H5P_DEFAULT) <= 0) {
-      if (array == COORD) break;
+      if (array == COORD)
+        break;
       if (array == NUMBERS || given_name(r, array) || (array == ENERGIES && !r->how.may_lack_labels))
         die("%s: group %d has no array %s; name the right one with --energy-key, --forces-key or "
             "--charges-key",
@@ -83,23 +86,27 @@ static bool open_group(reader *r, state *s) {
           r->path, name, (int)s->next_group);
     s->block_frames = 1 + BLOCK_ATOMS / s->n_atoms;
     GROW(s->values[array], s->block_frames * width_of(s, array));
-    if (which < N_LABELS) r->found[which] = name;
+    if (which < N_LABELS)
+      r->found[which] = name;
   }
-  if (group >= 0) H5Oclose(group);
+  if (group >= 0)
+    H5Oclose(group);
   return s->arrays[COORD];
 }
 
 static bool next(reader *r) {
   state *s = r->state;
   while (s->next_frame == s->n_frames) {
-    if (s->next_group == s->n_groups) return false;
+    if (s->next_group == s->n_groups)
+      return false;
     open_group(r, s);
   }
   const size_t in_block = s->next_frame % s->block_frames;
   const double *own[N_ARRAYS] = {0};
   r->frame.about.n_atoms = (int)s->n_atoms;
   for (int array = 0; array < N_ARRAYS; array++) {
-    if (!s->arrays[array]) continue;
+    if (!s->arrays[array])
+      continue;
     if (!in_block)
       hdf5_rows(&s->file, s->arrays[array], H5T_NATIVE_DOUBLE, s->next_frame,
                 MIN(s->block_frames, s->n_frames - s->next_frame), s->values[array], false);
@@ -112,10 +119,14 @@ static bool next(reader *r) {
 
   const units unit = units_of(&r->how);
   frame_record *about = &r->frame.about;
-  if (own[ENERGIES]) about->energy = unit.energy * *own[ENERGIES];
-  if (own[TOTAL]) about->charge = *own[TOTAL];
-  if (own[MULT]) about->multiplicity = *own[MULT];
-  if (r->how.ignores_state) forget_state(about);
+  if (own[ENERGIES])
+    about->energy = unit.energy * *own[ENERGIES];
+  if (own[TOTAL])
+    about->charge = *own[TOTAL];
+  if (own[MULT])
+    about->multiplicity = *own[MULT];
+  if (r->how.ignores_state)
+    forget_state(about);
   GROW(r->frame.atoms, s->n_atoms);
   for (size_t k = 0; k < s->n_atoms; k++) {
     atom_record *atom = &r->frame.atoms[k];
@@ -132,7 +143,8 @@ static bool next(reader *r) {
 static void close_file(reader *r) {
   state *s = r->state;
   close_group(s);
-  for (int array = 0; array < N_ARRAYS; array++) free(s->values[array]);
+  for (int array = 0; array < N_ARRAYS; array++)
+    free(s->values[array]);
   H5Fclose(s->file.id);
 }
 
@@ -147,6 +159,7 @@ bool open_aimnet(reader *r) {
   s->n_groups = root.nlinks;
   choose_given_keys(r, has_array);
   while (s->next_group < s->n_groups)
-    if (open_group(r, s)) return true;
+    if (open_group(r, s))
+      return true;
   return false;
 }

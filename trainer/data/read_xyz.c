@@ -19,7 +19,8 @@ typedef struct {
 
 static double number_of(const xyz_file *x, const xyz_entry *entry) {
   xyz_field item = {entry->value, (int)strlen(entry->value)};
-  if (xyz_items(entry, NULL, 0) == 1) xyz_items(entry, &item, 1);
+  if (xyz_items(entry, NULL, 0) == 1)
+    xyz_items(entry, &item, 1);
   return xyz_number(x, entry->key, item);
 }
 
@@ -27,7 +28,8 @@ static double number_of(const xyz_file *x, const xyz_entry *entry) {
 static double find_number(const xyz_file *x, double fallback, const char *const *keys) {
   for (; *keys; keys++) {
     const xyz_entry *entry = xyz_find_entry(x, *keys);
-    if (entry) return number_of(x, entry);
+    if (entry)
+      return number_of(x, entry);
   }
   return fallback;
 }
@@ -44,14 +46,21 @@ static void read_units(reader *r, state *s) {
   const xyz_column *forces = s->labels.of[FORCES];
   stated_units stated = {0};
   for (const xyz_entry *e = s->x.entries; e < s->x.entries + s->x.n_entries; e++) {
-    if (!has_ending(e->key, "_unit")) continue;
-    if (is_unit_of(e->key, "energy") && !stated.energy) stated.energy = e->value;
-    if (is_unit_of(e->key, "length")) stated.length = e->value;
-    if (energy && is_unit_of(e->key, energy->key)) stated.energy = e->value;
-    if (forces && is_unit_of(e->key, forces->name)) stated.forces = e->value;
-    if (stress && is_unit_of(e->key, stress->key)) stated.stress = e->value;
+    if (!has_ending(e->key, "_unit"))
+      continue;
+    if (is_unit_of(e->key, "energy") && !stated.energy)
+      stated.energy = e->value;
+    if (is_unit_of(e->key, "length"))
+      stated.length = e->value;
+    if (energy && is_unit_of(e->key, energy->key))
+      stated.energy = e->value;
+    if (forces && is_unit_of(e->key, forces->name))
+      stated.forces = e->value;
+    if (stress && is_unit_of(e->key, stress->key))
+      stated.stress = e->value;
   }
-  if (!energy && !forces && !stress && !s->labels.of[VIRIAL]) stated.energy = NULL;
+  if (!energy && !forces && !stress && !s->labels.of[VIRIAL])
+    stated.energy = NULL;
   const bool states_any = stated.energy || stated.length || stated.forces || stated.stress;
   s->unit = states_any ? units_in(&r->how, stated, r->path) : s->declared;
   r->knows_energy_unit |= stated.energy != NULL;
@@ -77,12 +86,14 @@ static void read_cell(const state *s, frame_record *about) {
   const xyz_file *x = &s->x;
   const xyz_entry *lattice = xyz_find_entry(x, "Lattice"), *pbc = xyz_find_entry(x, "pbc");
   xyz_field items[9];
-  if (!lattice && !pbc) refuse_other_cells(x);
+  if (!lattice && !pbc)
+    refuse_other_cells(x);
   if (lattice && xyz_items(lattice, items, 9) != 9)
     xyz_die(x, "Lattice needs nine numbers, in quotation marks");
   for (int k = 0; k < 9 && lattice; k++)
     about->cell[k / 3][k % 3] = s->unit.length * xyz_number(x, "Lattice", items[k]);
-  if (pbc && xyz_items(pbc, items, 3) != 3) xyz_die(x, "pbc needs three values; write it like pbc=\"T T F\"");
+  if (pbc && xyz_items(pbc, items, 3) != 3)
+    xyz_die(x, "pbc needs three values; write it like pbc=\"T T F\"");
   for (int k = 0; k < 3; k++)
     about->periodic |= (pbc ? xyz_logical(x, "pbc", items[k]) : lattice != NULL) << k;
   if (about->periodic && !lattice)
@@ -96,7 +107,8 @@ static double agreed_number(const xyz_file *x, const char *const *keys) {
   const xyz_entry *first = NULL;
   for (; *keys; keys++) {
     const xyz_entry *entry = xyz_find_entry(x, *keys);
-    if (!entry) continue;
+    if (!entry)
+      continue;
     if (first && fabs(number_of(x, entry) - number_of(x, first)) > SAME_STATE)
       xyz_die(x, "%s and %s disagree; correct or remove one", first->key, entry->key);
     first = entry;
@@ -111,7 +123,8 @@ static void read_state(state *s, frame_record *about) {
   about->charge = agreed_number(x, KEYS("charge", "total_charge"));
   about->multiplicity = agreed_number(x, KEYS("multiplicity", "mult", "spin_multiplicity"));
   const double spin = find_number(x, NAN, KEYS("spin"));
-  if (isnan(spin)) return;
+  if (isnan(spin))
+    return;
   if (!isnan(about->multiplicity)) {
     const double unpaired = about->multiplicity - 1;
     if (spin != about->multiplicity && spin != unpaired && spin != unpaired / 2)
@@ -132,7 +145,8 @@ static void take_initial_charges(frame *f, double sum) {
   if (fabs(total - f->about.charge) > SAME_STATE)
     frame_die(f, "its charge is %g, but its initial_charges sum to %g; correct or remove one",
               f->about.charge, total);
-  if (isnan(f->about.charge) && total != 0) f->about.charge = total;
+  if (isnan(f->about.charge) && total != 0)
+    f->about.charge = total;
 }
 
 /* MACE's names, and GPUMD's. Returns N_LABELS for any other key. */
@@ -140,9 +154,11 @@ static label weighted_label(const char *key) {
   static const char *const names[] = {
       "config_energy_weight energy_weight", "config_forces_weight config_force_weight",
       "config_virials_weight config_virial_weight", "config_stress_weight", "config_charges_weight"};
-  if (!has_ending(key, "_weight")) return N_LABELS;
+  if (!has_ending(key, "_weight"))
+    return N_LABELS;
   label which = 0;
-  while (which < N_LABELS && !is_listed(key, names[which])) which++;
+  while (which < N_LABELS && !is_listed(key, names[which]))
+    which++;
   return which;
 }
 
@@ -150,28 +166,34 @@ static label weighted_label(const char *key) {
 static void read_weights(const state *s, double weights[N_LABELS]) {
   const xyz_file *x = &s->x;
   bool is_given[N_LABELS] = {0};
-  for (label which = 0; which < N_LABELS; which++) weights[which] = 1;
+  for (label which = 0; which < N_LABELS; which++)
+    weights[which] = 1;
   for (const xyz_entry *e = x->entries; e < x->entries + x->n_entries; e++) {
     const label which = weighted_label(e->key);
-    if (which == N_LABELS) continue;
+    if (which == N_LABELS)
+      continue;
     weights[which] = number_of(x, e);
     is_given[which] = true;
   }
-  if (!is_given[VIRIAL] && (weights[STRESS] != 0 || !s->labels.of[STRESS])) weights[VIRIAL] = weights[STRESS];
-  if (!is_given[STRESS] && !s->labels.of[VIRIAL]) weights[STRESS] = weights[VIRIAL];
+  if (!is_given[VIRIAL] && (weights[STRESS] != 0 || !s->labels.of[STRESS]))
+    weights[VIRIAL] = weights[STRESS];
+  if (!is_given[STRESS] && !s->labels.of[VIRIAL])
+    weights[STRESS] = weights[VIRIAL];
 }
 
 /* From six numbers in Voigt's order, or from nine. */
 static given_tensor read_tensor(const state *s, label which, double factor, double weight) {
   static const int upper[] = {0, 4, 8, 5, 2, 1}, lower[] = {0, 4, 8, 7, 6, 3};
   const xyz_entry *entry = s->labels.of[which];
-  if (!entry) return (given_tensor){0};
+  if (!entry)
+    return (given_tensor){0};
   xyz_field items[9];
   const int n = xyz_items(entry, items, 9);
   if (n != 6 && n != 9)
     xyz_die(&s->x, "%s has %d numbers; give nine, or six as xx yy zz yz xz xy", entry->key, n);
   double values[9];
-  for (int k = 0; k < n; k++) values[k] = factor * xyz_number(&s->x, entry->key, items[k]);
+  for (int k = 0; k < n; k++)
+    values[k] = factor * xyz_number(&s->x, entry->key, items[k]);
   given_tensor tensor = {.key = entry->key, .weight = weight};
   for (int k = 0; k < 6; k++)
     tensor.virial[k] = n == 6 ? values[k] : (values[upper[k]] + values[lower[k]]) / 2;
@@ -187,7 +209,8 @@ static int element_named(const xyz_file *x, xyz_field field) {
   long number = strtol(name, &end, 10);
   if (*end) {
     char *kind = name + strcspn(name, "0123456789_");
-    if (*kind == '_' || !kind[strspn(kind, "0123456789")]) *kind = 0;
+    if (*kind == '_' || !kind[strspn(kind, "0123456789")])
+      *kind = 0;
     number = mlip_atomic_number(name);
   }
   if (number < 1 || number > MLIP_MAX_ATOMIC_NUMBER)
@@ -197,9 +220,11 @@ static int element_named(const xyz_file *x, xyz_field field) {
 
 static int read_element(const xyz_file *x, xyz_field field) {
   static uint8_t known[1 << 16]; /* by its one or two bytes */
-  if (field.length > 2) return element_named(x, field);
+  if (field.length > 2)
+    return element_named(x, field);
   uint8_t *cached = &known[(uint8_t)field.text[0] << 8 | (field.length > 1 ? (uint8_t)field.text[1] : 0)];
-  if (!*cached) *cached = (uint8_t)element_named(x, field);
+  if (!*cached)
+    *cached = (uint8_t)element_named(x, field);
   return *cached;
 }
 
@@ -212,7 +237,8 @@ static void resolve_types(const state *s, frame *f) {
     highest = MAX(highest, atom->number);
     n_present += !is_present[atom->number];
     is_present[atom->number] = true;
-    if (atom->number <= s->n_types) atom->number = s->types[atom->number - 1];
+    if (atom->number <= s->n_types)
+      atom->number = s->types[atom->number - 1];
   }
   if (s->n_types ? highest > s->n_types : f->index == 1 && highest == n_present)
     frame_die(f, "it numbers its atom types; name types 1 to %d with mlip-convert --elements", highest);
@@ -227,9 +253,11 @@ static const xyz_column *with_width(const xyz_file *x, const xyz_column *column,
 static void find_structure(state *s) {
   const xyz_file *x = &s->x;
   s->species = xyz_find_column(x, "species");
-  if (!s->species) s->species = xyz_find_column(x, "Z");
+  if (!s->species)
+    s->species = xyz_find_column(x, "Z");
   s->positions = xyz_find_column(x, "pos");
-  if (!s->positions) s->positions = xyz_find_column(x, "positions");
+  if (!s->positions)
+    s->positions = xyz_find_column(x, "positions");
   if (!s->species || !with_width(x, s->positions, 3))
     xyz_die(x, "Properties must include species:S:1 and pos:R:3");
 }
@@ -237,14 +265,17 @@ static void find_structure(state *s) {
 /* What is in the frame's records is written from there, in eV and Å. */
 static bool is_recorded(const state *s, const void *item, const char *name, bool is_column) {
   for (label which = 0; which < N_LABELS; which++)
-    if (item == s->labels.of[which]) return true;
-  if (is_column) return item == s->species || item == s->positions;
+    if (item == s->labels.of[which])
+      return true;
+  if (is_column)
+    return item == s->species || item == s->positions;
   return is_listed(name, "Properties Lattice pbc charge multiplicity config_weight") ||
          weighted_label(name) < N_LABELS;
 }
 
 static bool states_a_unit(const reader *r, const char *key) {
-  if (!has_ending(key, "_unit")) return false;
+  if (!has_ending(key, "_unit"))
+    return false;
   char name[64];
   snprintf(name, sizeof name, "%.*s", (int)(strrchr(key, '_') - key), key);
   bool is_ours = !strcasecmp(name, "length") || usual_label(name, false) < N_LABELS ||
@@ -259,12 +290,16 @@ static fate fate_of_extra(const void *context, const void *item, const char *nam
   const state *s = r->state;
   const char *state_names =
       is_column ? "initial_charges" : "charge total_charge multiplicity mult spin_multiplicity spin";
-  if (r->how.ignores_state && is_listed(name, state_names) && item != s->labels.of[CHARGES]) return RENAMED;
-  if (is_recorded(s, item, name, is_column) || (!is_column && states_a_unit(r, name))) return DROPPED;
+  if (r->how.ignores_state && is_listed(name, state_names) && item != s->labels.of[CHARGES])
+    return RENAMED;
+  if (is_recorded(s, item, name, is_column) || (!is_column && states_a_unit(r, name)))
+    return DROPPED;
   const label which = usual_label(name, is_column);
   const xyz_entry *energy = s->labels.of[ENERGY];
-  if (which == ENERGY && energy && !strcmp(energy->value, ((const xyz_entry *)item)->value)) return DROPPED;
-  if (which < N_LABELS) return ignores(&r->how, which) ? DROPPED : RENAMED;
+  if (which == ENERGY && energy && !strcmp(energy->value, ((const xyz_entry *)item)->value))
+    return DROPPED;
+  if (which < N_LABELS)
+    return ignores(&r->how, which) ? DROPPED : RENAMED;
   const bool is_predicted = is_listed(name, "energies force_spread max_force_spread");
   return is_predicted && r->keeps == EXTRAS_BESIDE_PREDICTIONS ? RENAMED : KEPT;
 }
@@ -289,11 +324,13 @@ static void read_atoms(reader *r, state *s) {
   const int species = s->species->first, position = s->positions->first;
   const units unit = s->unit;
   extras_keeper keeper = {0};
-  if (r->keeps) begin_extras(&keeper, &r->extras, x, fate_of_extra, r);
+  if (r->keeps)
+    begin_extras(&keeper, &r->extras, x, fate_of_extra, r);
 
   for (int k = 0; k < x->n_atoms; k++) {
     xyz_next_atom(x, k);
-    if (k % 1024 == 0) GROW(r->frame.atoms, MIN(k + 1024, x->n_atoms));
+    if (k % 1024 == 0)
+      GROW(r->frame.atoms, MIN(k + 1024, x->n_atoms));
     atom_record *atom = &r->frame.atoms[k];
     atom->number = read_element(x, x->fields[species]);
     atom->charge = charges ? (float)xyz_number(x, charges->name, x->fields[charges->first]) : NAN;
@@ -306,14 +343,21 @@ static void read_atoms(reader *r, state *s) {
       atom->position[c] = unit.length * xyz_number(x, "the position", x->fields[position + c]);
       atom->force[c] = forces ? unit.forces * xyz_number(x, forces->name, x->fields[forces->first + c]) : NAN;
     }
-    if (r->keeps) add_extra_fields(&keeper, x);
-    if (!moves) continue;
-    if (r->keeps) memcpy(GROW(r->extras.forces, 3 * (k + 1L)) + 3L * k, atom->force, sizeof atom->force);
-    if (!is_zeroed(x, moves, atom->force)) continue;
-    for (int c = 0; c < 3; c++) atom->force[c] = NAN;
+    if (r->keeps)
+      add_extra_fields(&keeper, x);
+    if (!moves)
+      continue;
+    if (r->keeps)
+      memcpy(GROW(r->extras.forces, 3 * (k + 1L)) + 3L * k, atom->force, sizeof atom->force);
+    if (!is_zeroed(x, moves, atom->force))
+      continue;
+    for (int c = 0; c < 3; c++)
+      atom->force[c] = NAN;
   }
-  if (r->keeps) end_extras(&keeper);
-  if (has_initial_charges) take_initial_charges(&r->frame, initial_sum);
+  if (r->keeps)
+    end_extras(&keeper);
+  if (has_initial_charges)
+    take_initial_charges(&r->frame, initial_sum);
   if (isdigit((unsigned char)*x->fields[species].text) && strcasecmp(s->species->name, "Z"))
     resolve_types(s, &r->frame);
 }
@@ -330,12 +374,15 @@ static bool next(reader *r) {
   find_structure(s);
   read_units(r, s);
   const xyz_entry *type = xyz_find_entry(x, "config_type");
-  if (type && *type->value) r->frame.type = type->value;
+  if (type && *type->value)
+    r->frame.type = type->value;
   about->n_atoms = x->n_atoms;
   about->line = x->header_line;
-  if (s->labels.of[ENERGY]) about->energy = s->unit.energy * number_of(x, s->labels.of[ENERGY]);
+  if (s->labels.of[ENERGY])
+    about->energy = s->unit.energy * number_of(x, s->labels.of[ENERGY]);
   read_cell(s, about);
-  if (!r->how.ignores_state) read_state(s, about);
+  if (!r->how.ignores_state)
+    read_state(s, about);
 
   double weights[N_LABELS];
   read_weights(s, weights);
@@ -361,7 +408,8 @@ void open_xyz(reader *r) {
   r->next = next;
   r->close = close_file;
   s->declared = units_of(&r->how);
-  if (r->how.types) s->n_types = atomic_numbers_of(r->how.types, s->types);
+  if (r->how.types)
+    s->n_types = atomic_numbers_of(r->how.types, s->types);
   xyz_open(&s->x, r->path);
   begin_search(r, &s->search);
 }

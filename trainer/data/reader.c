@@ -28,18 +28,21 @@ static bool is_stream(const char *path) {
 /* A pipe cannot be searched beforehand, so it must have the first key. */
 void choose_given_keys(reader *r, bool (*has_key)(const reader *r, label which, const char *key)) {
   for (label which = 0; which < N_LABELS; which++) {
-    if (!r->how.keys[which] || ignores(&r->how, which)) continue;
+    if (!r->how.keys[which] || ignores(&r->how, which))
+      continue;
     char *rest = text("%s", r->how.keys[which]);
     while (rest && !r->given[which]) {
       const char *key = strsep(&rest, ",");
-      if (is_stream(r->path) || has_key(r, which, key)) r->given[which] = key;
+      if (is_stream(r->path) || has_key(r, which, key))
+        r->given[which] = key;
     }
   }
 }
 
 bool is_packed(const char *path) {
   store s;
-  if (!store_open(&s, path)) return false;
+  if (!store_open(&s, path))
+    return false;
   store_close(&s);
   return true;
 }
@@ -48,13 +51,17 @@ bool is_packed(const char *path) {
 static void require_key(const reading *how, label which, words paths) {
   const char *lacking = NULL;
   for (int k = 0; k < paths.count; k++) {
-    if (is_stream(paths.at[k])) return;
-    if (is_packed(paths.at[k])) continue;
+    if (is_stream(paths.at[k]))
+      return;
+    if (is_packed(paths.at[k]))
+      continue;
     reader r;
     reader_open(&r, paths.at[k], how);
     reader_close(&r);
-    if (r.given[which]) return;
-    if (!lacking) lacking = paths.at[k];
+    if (r.given[which])
+      return;
+    if (!lacking)
+      lacking = paths.at[k];
   }
   if (lacking)
     die("%s: no frame has %.80s%s%s; correct --%s-key", lacking, how->keys[which],
@@ -66,10 +73,12 @@ static void require_key(const reading *how, label which, words paths) {
 void check_reading(const reading *how, words paths) {
   units_of(how);
   for (label which = 0; which < N_LABELS; which++)
-    if (how->keys[which] && !ignores(how, which)) require_key(how, which, paths);
+    if (how->keys[which] && !ignores(how, which))
+      require_key(how, which, paths);
   bool is_of_no_effect =
       how->forces_unit || how->forces_are_gradients || how->stress_sign || how->virial_sign;
-  for (int k = 0; k < paths.count && is_of_no_effect; k++) is_of_no_effect = is_packed(paths.at[k]);
+  for (int k = 0; k < paths.count && is_of_no_effect; k++)
+    is_of_no_effect = is_packed(paths.at[k]);
   if (is_of_no_effect)
     die("%s: the units and signs of packed data are fixed; give these options when you pack its source",
         paths.at[0]);
@@ -83,7 +92,8 @@ static const char *likely_unit(const frame *f) {
   for (int atom = 0; atom < f->about.n_atoms && !f->about.periodic; atom++)
     estimate -= 0.51 * pow(f->atoms[atom].number, 2.4) * hartree;
   for (int k = 0; k < COUNT(names) && estimate < -1000; k++)
-    if (fabs(f->about.energy * energy_unit_named(names[k]) / estimate - 1) < 0.04) return names[k];
+    if (fabs(f->about.energy * energy_unit_named(names[k]) / estimate - 1) < 0.04)
+      return names[k];
   return NULL;
 }
 
@@ -106,10 +116,12 @@ bool reader_next(reader *r) {
   r->extras = (extras){0};
   if (r->next(r)) {
     require_sane(f);
-    if (!r->knows_energy_unit) guess_unit(r);
+    if (!r->knows_energy_unit)
+      guess_unit(r);
     return true;
   }
-  if (f->index == 1) die("%s: it has no frames; give a file that has", r->path);
+  if (f->index == 1)
+    die("%s: it has no frames; give a file that has", r->path);
   if (!r->knows_energy_unit)
     die("%s: its energies look like totals in another unit than eV; confirm with --energy-unit %s, or "
         "--energy-unit eV",

@@ -34,11 +34,14 @@ static const unit pressures[] = {{"GPa", 1 / 160.2176634},       {"kbar kB", 1 /
 
 /* 0 if the table has no such name. */
 static double size_of(const unit *table, const char *name) {
-  while (table->names && !is_listed(name, table->names)) table++;
+  while (table->names && !is_listed(name, table->names))
+    table++;
   return table->size;
 }
 
-double energy_unit_named(const char *name) { return size_of(energies, name); }
+double energy_unit_named(const char *name) {
+  return size_of(energies, name);
+}
 
 typedef struct {
   double energy, length;
@@ -50,22 +53,28 @@ static quotient quotient_named(const char *name, bool is_cubed) {
   char energy[64];
   snprintf(energy, sizeof energy, "%s", name);
   char *length = strrchr(energy, '/');
-  if (!length) return (quotient){0};
+  if (!length)
+    return (quotient){0};
   *length++ = 0;
   char *power = NULL;
   for (int k = 0; k < COUNT(cubes) && !power; k++) {
     char *found = strstr(length, cubes[k]);
-    if (found && !strcmp(found, cubes[k])) power = found;
+    if (found && !strcmp(found, cubes[k]))
+      power = found;
   }
-  if (is_cubed != (power != NULL)) return (quotient){0};
-  if (power) *power = 0;
+  if (is_cubed != (power != NULL))
+    return (quotient){0};
+  if (power)
+    *power = 0;
   return (quotient){size_of(energies, energy), size_of(lengths, length)};
 }
 
 /* `path` is that of the file which states the unit, or NULL if an option does. */
 static double known(double size, const char *kind, const char *name, const char *choices, const char *path) {
-  if (size > 0 && isfinite(size)) return size;
-  if (path) die("%s: its unit of %s is \"%.40s\"; give --%s-unit %s", path, kind, name, kind, choices);
+  if (size > 0 && isfinite(size))
+    return size;
+  if (path)
+    die("%s: its unit of %s is \"%.40s\"; give --%s-unit %s", path, kind, name, kind, choices);
   die("--%s-unit is \"%.40s\"; use %s", kind, name, choices);
 }
 
@@ -79,7 +88,8 @@ static void set_stress_unit(units *u, const char *name, const char *path) {
   const quotient q = quotient_named(name, true);
   const double size = q.energy ? q.energy / (q.length * q.length * q.length) : size_of(pressures, name);
   u->stress = known(size, "stress", name, "eV/A^3, GPa, kbar, bar, Ry/bohr^3 or the like", path);
-  if (q.energy) u->virial = q.energy;
+  if (q.energy)
+    u->virial = q.energy;
   u->knows_stress = true;
 }
 
@@ -103,10 +113,15 @@ units units_in(const reading *how, stated_units stated, const char *path) {
   else if (stated.stress)
     set_stress_unit(&u, stated.stress, path);
 
-  if (how->forces_are_gradients) u.forces = -u.forces;
-  if (how->stress_sign) u.stress = -u.stress;
-  if (how->virial_sign) u.virial = -u.virial;
+  if (how->forces_are_gradients)
+    u.forces = -u.forces;
+  if (how->stress_sign)
+    u.stress = -u.stress;
+  if (how->virial_sign)
+    u.virial = -u.virial;
   return u;
 }
 
-units units_of(const reading *how) { return units_in(how, (stated_units){0}, NULL); }
+units units_of(const reading *how) {
+  return units_in(how, (stated_units){0}, NULL);
+}

@@ -13,7 +13,8 @@ static void add_member(hid_t type, const char *name, size_t offset, hid_t base, 
 
 static hid_t row_type(int table) {
   static hid_t types[2];
-  if (types[table]) return types[table];
+  if (types[table])
+    return types[table];
   types[FRAMES] = H5Tcreate(H5T_COMPOUND, sizeof(frame_record));
   types[ATOMS] = H5Tcreate(H5T_COMPOUND, sizeof(atom_record));
 #define MEMBER(table, record, name, base)                                                                    \
@@ -80,7 +81,8 @@ void store_read(store *s, const char *path, const reading *how) {
   *s = (store){.path = path};
   reader r;
   reader_open(&r, path, how);
-  while (reader_next(&r)) append_frame(s, &r.frame);
+  while (reader_next(&r))
+    append_frame(s, &r.frame);
   memcpy(s->found, r.found, sizeof s->found);
 }
 
@@ -98,7 +100,8 @@ static void flush_tables(store *s) {
 
 static void write_description(const store *s) {
   json_t *types = json_array(), *keys = json_object();
-  for (int k = 0; k < s->types.count; k++) json_array_append_new(types, json_string(s->types.at[k]));
+  for (int k = 0; k < s->types.count; k++)
+    json_array_append_new(types, json_string(s->types.at[k]));
   for (label which = 0; which < N_LABELS; which++)
     if (s->found[which])
       json_object_set_new(keys, LABEL_NAMES[which], json_string(printable(s->found[which])));
@@ -134,7 +137,8 @@ void store_add(store *s, const frame *f) {
   }
   append_frame(s, &stored);
   free(type);
-  if (s->n_held[ATOMS] > BLOCK_ATOMS) flush_tables(s);
+  if (s->n_held[ATOMS] > BLOCK_ATOMS)
+    flush_tables(s);
 }
 
 void store_finish(store *s) {
@@ -148,7 +152,8 @@ void store_pack(const char *input, const reading *how, const char *output, const
   store_create(&s, output, origin);
   reader r;
   reader_open(&r, input, how);
-  while (reader_next(&r)) store_add(&s, &r.frame);
+  while (reader_next(&r))
+    store_add(&s, &r.frame);
   memcpy(s.found, r.found, sizeof s.found);
   store_finish(&s);
   commit_output();
@@ -157,7 +162,8 @@ void store_pack(const char *input, const reading *how, const char *output, const
 /* ---- Reading it ---- */
 
 bool store_open(store *s, const char *path) {
-  if (!is_hdf5(path)) return false;
+  if (!is_hdf5(path))
+    return false;
   *s = (store){.path = path, .file = hdf5_open(path)};
   s->version = hdf5_version(&s->file, FORMAT, VERSION);
   if (!s->version) {
@@ -205,14 +211,16 @@ static void read_records(const store *s, long first, long count, frame_record *r
     if (about->n_atoms < 1 || about->n_atoms > MIN(s->n_atoms, MAX_ATOMS) || about->type < 0 ||
         about->type >= s->types.count)
       hdf5_check(&s->file, -1, "frames");
-    for (int k = 0; k < N_WEIGHTS && s->version == 1; k++) about->label_weights[k] = 1;
+    for (int k = 0; k < N_WEIGHTS && s->version == 1; k++)
+      about->label_weights[k] = 1;
   }
 }
 
 /* In a copy, and in version 1, the digest is of the config_types before they were made printable. */
 static bool has_lost_bytes(const store *s) {
   for (int k = 0; k < s->types.count && (s->version == 1 || *s->origin); k++)
-    if (strchr(s->types.at[k], '?')) return true;
+    if (strchr(s->types.at[k], '?'))
+      return true;
   return false;
 }
 
@@ -223,7 +231,8 @@ void store_verify(const store *s) {
   uint64_t digest = 0;
   bool is_whole = true;
   for (long k = 0; k < s->n_frames && is_whole; k++) {
-    if (k % CHUNK_FRAMES == 0) read_records(s, k, MIN(CHUNK_FRAMES, s->n_frames - k), records);
+    if (k % CHUNK_FRAMES == 0)
+      read_records(s, k, MIN(CHUNK_FRAMES, s->n_frames - k), records);
     const frame_record *about = &records[k % CHUNK_FRAMES];
     if (next_atom + about->n_atoms > first_held + n_held) {
       first_held = next_atom;
@@ -267,8 +276,10 @@ static void fetch(const store *s, long index, frame *f) {
     require_sane(f);
   }
   for (int which = 0; which < N_WEIGHTS; which++)
-    if (s->is_ignored[which]) forget_label(f, which);
-  if (s->ignores_state) forget_state(about);
+    if (s->is_ignored[which])
+      forget_label(f, which);
+  if (s->ignores_state)
+    forget_state(about);
 }
 
 void store_get(const store *s, long index, frame *f) {
@@ -282,8 +293,10 @@ uint64_t store_first_digest(const store *s) {
   uint64_t digest = 0;
   for (long k = 0; k < s->n_frames; k++) {
     fetch(s, k, &f);
-    for (int which = 0; which < N_WEIGHTS; which++) f.about.label_weights[which] = 1;
-    if (!had_charges) forget_label(&f, CHARGES_WEIGHT);
+    for (int which = 0; which < N_WEIGHTS; which++)
+      f.about.label_weights[which] = 1;
+    if (!had_charges)
+      forget_label(&f, CHARGES_WEIGHT);
     digest = with_frame(digest, &f.about, f.type, f.atoms);
   }
   free(f.atoms);
@@ -294,16 +307,20 @@ uint64_t store_first_digest(const store *s) {
 
 static bool next(reader *r) {
   const store *s = r->state;
-  if (r->frame.index > s->n_frames) return false;
+  if (r->frame.index > s->n_frames)
+    return false;
   fetch(s, r->frame.index - 1, &r->frame);
   return true;
 }
 
-static void close_file(reader *r) { store_close(r->state); }
+static void close_file(reader *r) {
+  store_close(r->state);
+}
 
 bool open_native(reader *r) {
   store opened;
-  if (!store_open(&opened, r->path)) return false;
+  if (!store_open(&opened, r->path))
+    return false;
   store_verify(&opened);
   store_ignore(&opened, &r->how);
   r->state = memcpy(NEW(store, 1), &opened, sizeof opened);

@@ -2,11 +2,14 @@
 
 static double distance(const double a[6], const double b[6]) {
   double square = 0;
-  for (int k = 0; k < 6; k++) square += (a[k] - b[k]) * (a[k] - b[k]);
+  for (int k = 0; k < 6; k++)
+    square += (a[k] - b[k]) * (a[k] - b[k]);
   return sqrt(square);
 }
 
-static double size_of(const given_tensor *t) { return distance(t->virial, (double[6]){0}); }
+static double size_of(const given_tensor *t) {
+  return distance(t->virial, (double[6]){0});
+}
 
 /* The Thomas-Fermi pressure of cold matter, which exceeds the true one. It is that of a gas of the electrons
  * that compression frees: p = (2/5) n (ħ²/2m) (3π² n)^(2/3). Their number is the fit of More (1985). */
@@ -25,10 +28,12 @@ static double thomas_fermi_pressure(const frame *f, double volume) {
 static bool is_possible(const frame *f, double virial_size) {
   const double ordinary = 5; /* eV/Å³ */
   const double volume = volume_of(&f->about);
-  if (virial_size <= sqrt(3) * ordinary * volume) return true;
+  if (virial_size <= sqrt(3) * ordinary * volume)
+    return true;
   double contacts = 0;
   for (const atom_record *atom = f->atoms; atom < f->atoms + f->about.n_atoms; atom++)
-    if (!isnan(atom->force[0])) contacts += hypot(hypot(atom->force[0], atom->force[1]), atom->force[2]);
+    if (!isnan(atom->force[0]))
+      contacts += hypot(hypot(atom->force[0], atom->force[1]), atom->force[2]);
   return virial_size <= sqrt(3) * (ordinary + 2 * thomas_fermi_pressure(f, volume)) * volume + contacts;
 }
 

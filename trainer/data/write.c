@@ -5,21 +5,24 @@ static void write_exactly(FILE *out, const char *before, double value) {
   char digits[32];
   for (int count = 15; count <= 17; count++) {
     snprintf(digits, sizeof digits, "%.*g", count, value);
-    if (strtod(digits, NULL) == value) break;
+    if (strtod(digits, NULL) == value)
+      break;
   }
   fprintf(out, "%s%s%s", before, digits, strpbrk(digits, ".e") ? "" : ".0");
 }
 
 static void write_matrix(FILE *out, const char *key, const double values[9]) {
   fprintf(out, " %s=", key);
-  for (int k = 0; k < 9; k++) write_exactly(out, k ? " " : "\"", values[k]);
+  for (int k = 0; k < 9; k++)
+    write_exactly(out, k ? " " : "\"", values[k]);
   fputc('"', out);
 }
 
 static void write_tensor(FILE *out, const char *key, const double voigt[6], double factor) {
   static const int order[] = {0, 5, 4, 5, 1, 3, 4, 3, 2};
   double values[9];
-  for (int k = 0; k < 9; k++) values[k] = factor * voigt[order[k]];
+  for (int k = 0; k < 9; k++)
+    values[k] = factor * voigt[order[k]];
   write_matrix(out, key, values);
 }
 
@@ -27,28 +30,38 @@ static void write_cell(FILE *out, const frame_record *about) {
   double cell[9];
   memcpy(cell, about->cell, sizeof cell);
   bool has_cell = about->periodic;
-  for (int k = 0; k < 9; k++) has_cell |= cell[k] != 0;
-  if (has_cell) write_matrix(out, "Lattice", cell);
-  for (int k = 0; k < 3; k++) fprintf(out, "%s%c", k ? " " : " pbc=\"", about->periodic >> k & 1 ? 'T' : 'F');
+  for (int k = 0; k < 9; k++)
+    has_cell |= cell[k] != 0;
+  if (has_cell)
+    write_matrix(out, "Lattice", cell);
+  for (int k = 0; k < 3; k++)
+    fprintf(out, "%s%c", k ? " " : " pbc=\"", about->periodic >> k & 1 ? 'T' : 'F');
   fputc('"', out);
 }
 
 static void write_predictions(FILE *out, const frame_record *about, const mlip_results *predicted) {
   const double volume = volume_of(about);
-  if (predicted->energy) fprintf(out, " energy=%.10f", *predicted->energy);
-  if (predicted->virial && volume > 0) write_tensor(out, "stress", predicted->virial, -1 / volume);
-  if (!predicted->force_spread) return;
+  if (predicted->energy)
+    fprintf(out, " energy=%.10f", *predicted->energy);
+  if (predicted->virial && volume > 0)
+    write_tensor(out, "stress", predicted->virial, -1 / volume);
+  if (!predicted->force_spread)
+    return;
   double spread = 0;
-  for (int atom = 0; atom < about->n_atoms; atom++) spread = fmax(spread, predicted->force_spread[atom]);
+  for (int atom = 0; atom < about->n_atoms; atom++)
+    spread = fmax(spread, predicted->force_spread[atom]);
   fprintf(out, " max_force_spread=%.8f", spread);
 }
 
 /* Beside predictions the stress is easier to compare. Otherwise the virial is read back exactly. */
 static void write_labels(FILE *out, const frame_record *about, bool has_predictions) {
   const double volume = volume_of(about);
-  if (!isnan(about->energy)) write_exactly(out, has_predictions ? " REF_energy=" : " energy=", about->energy);
-  if (about->has_placeholder && !has_predictions) write_tensor(out, "virial", (double[6]){0}, 1);
-  if (isnan(about->virial[0])) return;
+  if (!isnan(about->energy))
+    write_exactly(out, has_predictions ? " REF_energy=" : " energy=", about->energy);
+  if (about->has_placeholder && !has_predictions)
+    write_tensor(out, "virial", (double[6]){0}, 1);
+  if (isnan(about->virial[0]))
+    return;
   if (has_predictions && volume > 0)
     write_tensor(out, "REF_stress", about->virial, -1 / volume);
   else
@@ -58,17 +71,23 @@ static void write_labels(FILE *out, const frame_record *about, bool has_predicti
 static void write_state(FILE *out, const frame_record *about) {
   static const char *const weight_keys[] = {" config_energy_weight=", " config_forces_weight=",
                                             " config_virials_weight=", " config_charges_weight="};
-  if (!isnan(about->charge)) fprintf(out, " charge=%.17g", about->charge);
-  if (!isnan(about->multiplicity)) fprintf(out, " multiplicity=%.17g", about->multiplicity);
-  if (about->weight != 1) write_exactly(out, " config_weight=", about->weight);
+  if (!isnan(about->charge))
+    fprintf(out, " charge=%.17g", about->charge);
+  if (!isnan(about->multiplicity))
+    fprintf(out, " multiplicity=%.17g", about->multiplicity);
+  if (about->weight != 1)
+    write_exactly(out, " config_weight=", about->weight);
   for (int k = 0; k < N_WEIGHTS; k++)
-    if (about->label_weights[k] != 1) write_exactly(out, weight_keys[k], about->label_weights[k]);
+    if (about->label_weights[k] != 1)
+      write_exactly(out, weight_keys[k], about->label_weights[k]);
 }
 
 static void write_type(FILE *out, const char *type) {
-  if (!strcmp(type, DEFAULT_TYPE)) return;
+  if (!strcmp(type, DEFAULT_TYPE))
+    return;
   fputs(" config_type=\"", out);
-  for (const char *c = type; *c; c++) fprintf(out, *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
+  for (const char *c = type; *c; c++)
+    fprintf(out, *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
   fputc('"', out);
 }
 
@@ -79,7 +98,8 @@ typedef struct {
 
 static label_columns columns_of(const frame *f, const extras *kept) {
   int n_known = 0;
-  for (int atom = 0; atom < f->about.n_atoms; atom++) n_known += !isnan(f->atoms[atom].force[0]);
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
+    n_known += !isnan(f->atoms[atom].force[0]);
   return (label_columns){.forces = n_known || kept->forces,
                          .charges = !isnan(f->atoms[0].charge),
                          .mask = n_known && n_known < f->about.n_atoms && !kept->forces};
@@ -89,13 +109,20 @@ static void write_properties(FILE *out, label_columns has, const extras *kept,
                              const mlip_results *predicted) {
   const char *prefix = predicted->energy ? "REF_" : "";
   fputs("Properties=species:S:1:pos:R:3", out);
-  if (predicted->energy) fputs(":forces:R:3:energies:R:1", out);
-  if (predicted->charges) fputs(":charges:R:1", out);
-  if (predicted->force_spread) fputs(":force_spread:R:1", out);
-  if (has.forces) fprintf(out, ":%sforces:R:3", prefix);
-  if (has.charges) fprintf(out, ":%scharges:R:1", prefix);
-  if (has.mask) fputs(":move_mask:L:1", out);
-  if (kept->columns) fputs(kept->columns, out);
+  if (predicted->energy)
+    fputs(":forces:R:3:energies:R:1", out);
+  if (predicted->charges)
+    fputs(":charges:R:1", out);
+  if (predicted->force_spread)
+    fputs(":force_spread:R:1", out);
+  if (has.forces)
+    fprintf(out, ":%sforces:R:3", prefix);
+  if (has.charges)
+    fprintf(out, ":%scharges:R:1", prefix);
+  if (has.mask)
+    fputs(":move_mask:L:1", out);
+  if (kept->columns)
+    fputs(kept->columns, out);
 }
 
 static void write_atoms(FILE *out, const frame *f, label_columns has, const extras *kept,
@@ -105,14 +132,22 @@ static void write_atoms(FILE *out, const frame *f, label_columns has, const extr
     const atom_record *atom = &f->atoms[k];
     const double *force = kept->forces ? kept->forces + 3 * k : atom->force;
     fputs(mlip_symbol(atom->number), out);
-    for (int c = 0; c < 3; c++) write_exactly(out, " ", atom->position[c]);
-    for (int c = 0; c < 3 && predicted->energy; c++) fprintf(out, " %.8f", predicted->forces[3 * k + c]);
-    if (predicted->energy) fprintf(out, " %.8f", predicted->atom_energies[k]);
-    if (predicted->charges) fprintf(out, " %.8f", predicted->charges[k]);
-    if (predicted->force_spread) fprintf(out, " %.8f", predicted->force_spread[k]);
-    for (int c = 0; c < 3 && has.forces; c++) write_exactly(out, " ", isnan(force[0]) ? 0 : force[c]);
-    if (has.charges) fprintf(out, " %.9g", atom->charge);
-    if (has.mask) fputs(isnan(force[0]) ? " F" : " T", out);
+    for (int c = 0; c < 3; c++)
+      write_exactly(out, " ", atom->position[c]);
+    for (int c = 0; c < 3 && predicted->energy; c++)
+      fprintf(out, " %.8f", predicted->forces[3 * k + c]);
+    if (predicted->energy)
+      fprintf(out, " %.8f", predicted->atom_energies[k]);
+    if (predicted->charges)
+      fprintf(out, " %.8f", predicted->charges[k]);
+    if (predicted->force_spread)
+      fprintf(out, " %.8f", predicted->force_spread[k]);
+    for (int c = 0; c < 3 && has.forces; c++)
+      write_exactly(out, " ", isnan(force[0]) ? 0 : force[c]);
+    if (has.charges)
+      fprintf(out, " %.9g", atom->charge);
+    if (has.mask)
+      fputs(isnan(force[0]) ? " F" : " T", out);
     const int length = (int)strcspn(more, "\n");
     fprintf(out, "%.*s\n", length, more);
     more += length + (more[length] != 0);
@@ -143,9 +178,11 @@ static void pack_predictions(store *s, const frame *f, const mlip_results *predi
   for (size_t k = 0; k < (size_t)f->about.n_atoms; k++) {
     atom_record *atom = &labelled.atoms[k];
     memcpy(atom->force, predicted->forces + 3 * k, sizeof atom->force);
-    if (predicted->charges) atom->charge = (float)predicted->charges[k];
+    if (predicted->charges)
+      atom->charge = (float)predicted->charges[k];
   }
-  for (label which = 0; which < N_LABELS; which++) s->found[which] = "predicted by mlip-eval";
+  for (label which = 0; which < N_LABELS; which++)
+    s->found[which] = "predicted by mlip-eval";
   store_add(s, &labelled);
   free(labelled.atoms);
 }

@@ -27,27 +27,34 @@ void xyz_open(xyz_file *f, const char *path) {
 void xyz_close(xyz_file *f) {
   lines_close(&f->in);
   void *arrays[] = {f->entries, f->columns, f->fields, f->header, f->words, f->properties};
-  for (int k = 0; k < COUNT(arrays); k++) free(arrays[k]);
+  for (int k = 0; k < COUNT(arrays); k++)
+    free(arrays[k]);
 }
 
 static char *next_filled_line(xyz_file *f) {
   char *line = f->held_line;
   f->held_line = NULL;
   while (!line || !*line)
-    if (!(line = next_line(&f->in))) break;
+    if (!(line = next_line(&f->in)))
+      break;
   return line;
 }
 
-static bool is_blank(char c) { return c == ' ' || c == '\t'; }
+static bool is_blank(char c) {
+  return c == ' ' || c == '\t';
+}
 
 /* The end of the bracket that opens at `c`, or `c` itself if there is none. Text such as [300,600) closes
  * too. */
 static const char *after_brackets(const char *c) {
-  if (*c != '[' && *c != '{') return c;
+  if (*c != '[' && *c != '{')
+    return c;
   int depth = 0;
   for (const char *end = c; *end; end++) {
-    if (strchr("[{(", *end)) depth++;
-    if (strchr("]})", *end) && !--depth) return end + 1;
+    if (strchr("[{(", *end))
+      depth++;
+    if (strchr("]})", *end) && !--depth)
+      return end + 1;
   }
   return c;
 }
@@ -57,13 +64,16 @@ static const char *take_word(const xyz_file *f, const char *c, bool is_key, char
   if (*c == '"' || (*c == '\'' && strchr(c + 1, '\''))) {
     char quote = *c++;
     for (; *c != quote; *(*out)++ = *c++) {
-      if (*c == '\\' && c[1]) c++;
-      if (!*c) xyz_die(f, "a quotation mark in the header is never closed; is the file cut short?");
+      if (*c == '\\' && c[1])
+        c++;
+      if (!*c)
+        xyz_die(f, "a quotation mark in the header is never closed; is the file cut short?");
     }
     c++;
   } else {
     const char *end = after_brackets(c);
-    while (*end && !is_blank(*end) && !(is_key && *end == '=')) end++;
+    while (*end && !is_blank(*end) && !(is_key && *end == '='))
+      end++;
     *out = mempcpy(*out, c, end - c);
     c = end;
   }
@@ -71,7 +81,9 @@ static const char *take_word(const xyz_file *f, const char *c, bool is_key, char
   return c;
 }
 
-static uint32_t initial_of(const char *key) { return UINT32_C(1) << (*key & 31); }
+static uint32_t initial_of(const char *key) {
+  return UINT32_C(1) << (*key & 31);
+}
 
 static void parse_header(xyz_file *f, const char *line) {
   const size_t length = strlen(line);
@@ -79,7 +91,8 @@ static void parse_header(xyz_file *f, const char *line) {
   char *out = GROW(f->words, 3 * length + 2);
   f->initials = 0;
   for (f->n_entries = 0; *(c += strspn(c, BLANKS));) {
-    if (f->n_entries == MAX_NAMES) xyz_die(f, "the header has over %d keys; check this line", MAX_NAMES);
+    if (f->n_entries == MAX_NAMES)
+      xyz_die(f, "the header has over %d keys; check this line", MAX_NAMES);
     xyz_entry *entry = APPEND(f->entries, f->n_entries);
     *entry = (xyz_entry){.key = out, .value = "T", .source = c};
     c = take_word(f, c, true, &out);
@@ -116,7 +129,8 @@ bool xyz_next_frame(xyz_file *f) {
   const char *line = next_filled_line(f);
   if (!line && !f->index)
     die("%s: the file is empty; give an extended XYZ file with at least one frame", f->in.path);
-  if (!line) return false;
+  if (!line)
+    return false;
   f->index++;
   char *end;
   long n_atoms = strtol(line, &end, 10);
@@ -163,8 +177,10 @@ static void check_last_number(xyz_file *f) {
     const bool is_very_last = k == f->n_fields - 1 && f->in.lacks_newline;
     if (is_very_last && f->n_alike >= ENOUGH_NUMBERS && decimals < f->decimals)
       xyz_die(f, "the file ends inside a number, which should have %d decimals; copy it again", f->decimals);
-    if (f->n_alike == 0) f->decimals = decimals;
-    if (f->n_alike >= 0) f->n_alike = decimals == f->decimals ? f->n_alike + 1 : -1;
+    if (f->n_alike == 0)
+      f->decimals = decimals;
+    if (f->n_alike >= 0)
+      f->n_alike = decimals == f->decimals ? f->n_alike + 1 : -1;
   }
 }
 
@@ -191,22 +207,28 @@ void xyz_next_atom(xyz_file *f, int atom) {
             "atom %d of %d has %d fields where Properties declares %d; check the line, Properties and the "
             "atom count",
             atom + 1, f->n_atoms, count, f->n_fields);
-  if (f->in.end - f->in.next < LAST_BYTES && gzeof(f->in.stream)) check_last_number(f);
+  if (f->in.end - f->in.next < LAST_BYTES && gzeof(f->in.stream))
+    check_last_number(f);
 }
 
-static bool is_named(const char *a, const char *b) { return (*a | ' ') == (*b | ' ') && !strcasecmp(a, b); }
+static bool is_named(const char *a, const char *b) {
+  return (*a | ' ') == (*b | ' ') && !strcasecmp(a, b);
+}
 
 const xyz_entry *xyz_find_entry(const xyz_file *f, const char *key) {
-  if (!(f->initials & initial_of(key))) return NULL;
+  if (!(f->initials & initial_of(key)))
+    return NULL;
   const xyz_entry *found[2] = {0}; /* in another case, and exactly */
   bool conflicts[2] = {0};
   for (const xyz_entry *e = f->entries; e < f->entries + f->n_entries; e++) {
-    if (!is_named(e->key, key)) continue;
+    if (!is_named(e->key, key))
+      continue;
     bool exact = !strcmp(e->key, key);
     conflicts[exact] |= found[exact] && strcmp(found[exact]->value, e->value);
     found[exact] = e;
   }
-  if (conflicts[found[1] != NULL]) xyz_die(f, "the header has two values for %s; remove one", key);
+  if (conflicts[found[1] != NULL])
+    xyz_die(f, "the header has two values for %s; remove one", key);
   return found[found[1] != NULL];
 }
 
@@ -214,21 +236,25 @@ const xyz_column *xyz_find_column(const xyz_file *f, const char *name) {
   const xyz_column *found[2] = {0};
   int counts[2] = {0};
   for (const xyz_column *c = f->columns; c < f->columns + f->n_columns; c++) {
-    if (!is_named(c->name, name)) continue;
+    if (!is_named(c->name, name))
+      continue;
     const bool exact = !strcmp(c->name, name);
     found[exact] = c;
     counts[exact]++;
   }
-  if (counts[found[1] != NULL] > 1) xyz_die(f, "Properties has two columns named %s; rename one", name);
+  if (counts[found[1] != NULL] > 1)
+    xyz_die(f, "Properties has two columns named %s; rename one", name);
   return found[found[1] != NULL];
 }
 
 int xyz_items(const xyz_entry *entry, xyz_field *items, int room) {
   const char *c = entry->value, *separators = BLANKS ",[]{}";
-  if (*c == '_' && !strncmp(c, "_JSON", 5)) c += 5; /* as ASE writes a matrix */
+  if (*c == '_' && !strncmp(c, "_JSON", 5))
+    c += 5; /* as ASE writes a matrix */
   int count = 0;
   for (int length; (length = (int)strcspn(c += strspn(c, separators), separators)); c += length, count++)
-    if (count < room) items[count] = (xyz_field){c, length};
+    if (count < room)
+      items[count] = (xyz_field){c, length};
   return count;
 }
 
@@ -237,7 +263,8 @@ static int64_t eight_digits(const char *text) {
   uint64_t x;
   memcpy(&x, text, sizeof x);
   x ^= 0x3030303030303030;
-  if ((x | (x + 0x0606060606060606)) & 0xf0f0f0f0f0f0f0f0) return -1;
+  if ((x | (x + 0x0606060606060606)) & 0xf0f0f0f0f0f0f0f0)
+    return -1;
   x = (10 * x + (x >> 8)) & 0x00ff00ff00ff00ff;
   x = (100 * x + (x >> 16)) & 0x0000ffff0000ffff;
   return (uint32_t)(10000 * x + (x >> 32));
@@ -245,8 +272,10 @@ static int64_t eight_digits(const char *text) {
 
 static __attribute__((noinline)) double any_number(const xyz_file *f, const char *what, xyz_field field) {
   char digits[64] = "", *end, *exponent;
-  if (field.length < (int)sizeof digits) memcpy(digits, field.text, field.length);
-  if ((exponent = strpbrk(digits, "dD"))) *exponent = 'e'; /* Fortran's */
+  if (field.length < (int)sizeof digits)
+    memcpy(digits, field.text, field.length);
+  if ((exponent = strpbrk(digits, "dD")))
+    *exponent = 'e'; /* Fortran's */
   const double value = strtod(digits, &end);
   if (!field.length || end - digits != field.length || !isfinite(value))
     xyz_die(f, "%s has \"%.*s\", which is not a finite number; correct it, or remove this frame", what,
@@ -260,15 +289,20 @@ double xyz_number(const xyz_file *f, const char *what, xyz_field field) {
                                   1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18};
   const int is_negative = field.length && *field.text == '-';
   const char *first = field.text + is_negative, *c = first, *end = field.text + field.length;
-  if (end - c > 19) return any_number(f, what, field);
+  if (end - c > 19)
+    return any_number(f, what, field);
   uint64_t digits = 0;
-  for (; c < end && (unsigned)(*c - '0') <= 9; c++) digits = 10 * digits + (*c - '0');
-  if (c == first) return any_number(f, what, field);
+  for (; c < end && (unsigned)(*c - '0') <= 9; c++)
+    digits = 10 * digits + (*c - '0');
+  if (c == first)
+    return any_number(f, what, field);
   const char *fraction = c += c < end && *c == '.';
   for (int64_t eight; end - c >= 8 && (eight = eight_digits(c)) >= 0; c += 8)
     digits = 100000000 * digits + eight;
-  for (; c < end && (unsigned)(*c - '0') <= 9; c++) digits = 10 * digits + (*c - '0');
-  if (c < end || digits >> 53) return any_number(f, what, field);
+  for (; c < end && (unsigned)(*c - '0') <= 9; c++)
+    digits = 10 * digits + (*c - '0');
+  if (c < end || digits >> 53)
+    return any_number(f, what, field);
   return (1 - 2 * is_negative) * (double)(int64_t)digits / powers[end - fraction];
 }
 

@@ -20,7 +20,8 @@ static const char *const part_names[MLIP_N_PARTS] = {"weights",  "average",     
 
 bool checkpoint_open(checkpoint *c, const char *folder) {
   const char *path = text("%s/" RUN_CHECKPOINT, folder);
-  if (access(path, F_OK)) return false;
+  if (access(path, F_OK))
+    return false;
   c->file = hdf5_open(path);
   if (!hdf5_version(&c->file, FORMAT, VERSION))
     die("%s: it is no checkpoint of mlip's; choose another folder with --out", path);
@@ -74,13 +75,15 @@ static void read_state(const checkpoint *c, run_state *s) {
   double *records = read_exactly(c, "history", H5T_NATIVE_DOUBLE, n_records * width);
   free(s->history);
   s->history = NEW(epoch_record, n_records);
-  for (size_t k = 0; k < n_records; k++) memcpy(&s->history[k], records + k * width, width * sizeof(double));
+  for (size_t k = 0; k < n_records; k++)
+    memcpy(&s->history[k], records + k * width, width * sizeof(double));
   free(records);
 }
 
 void checkpoint_restore(checkpoint *c, run_state *s, mlip_context *context) {
   read_state(c, s);
-  if (ranks.rank) s->history[s->n_finished].train = (struct outcome){0};
+  if (ranks.rank)
+    s->history[s->n_finished].train = (struct outcome){0};
   for (mlip_part part = 0; part < MLIP_N_PARTS; part++) {
     float *values = read_exactly(c, part_names[part], H5T_NATIVE_FLOAT, mlip_part_size(context, part));
     CHECKED(mlip_write_part, context, part, values);
@@ -98,7 +101,8 @@ static void write_all_but_parts(const hdf5_file *f, const train_settings *settin
                                 const mlip_potential *p, json_t *digests) {
   const int n = mlip_element_count(p);
   int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER] = {0};
-  for (int k = 0; k < n; k++) atomic_numbers[k] = mlip_element_number(p, k);
+  for (int k = 0; k < n; k++)
+    atomic_numbers[k] = mlip_element_number(p, k);
   write_json(f, "run",
              json_pack("{s:o, s:O, s:{s:s, s:s, s:s}}", "settings", settings_json(*settings), "digests",
                        digests, "potential", "model", mlip_model(p), "settings", mlip_settings(p),
@@ -114,17 +118,21 @@ void checkpoint_write(const char *folder, const train_settings *settings, const 
                       const evaluator *trained, json_t *digests) {
   struct outcome *so_far = &s->history[s->n_finished].train;
   SUM_OVER_RANKS(*so_far);
-  if (ranks.rank) *so_far = (struct outcome){0};
+  if (ranks.rank)
+    *so_far = (struct outcome){0};
   char *path = text("%s/" RUN_CHECKPOINT, folder);
   hdf5_file f = ranks.rank ? (hdf5_file){0} : hdf5_create(path, NULL, FORMAT, VERSION);
-  if (!ranks.rank) write_all_but_parts(&f, settings, s, trained->potential, digests);
+  if (!ranks.rank)
+    write_all_but_parts(&f, settings, s, trained->potential, digests);
   for (mlip_part part = 0; part < MLIP_N_PARTS; part++) {
     const size_t size = mlip_part_size(trained->context, part);
     float *values = NEW(float, size);
     CHECKED(mlip_read_part, trained->context, part, values);
-    if (!ranks.rank) hdf5_write(&f, part_names[part], H5T_NATIVE_FLOAT, values, size);
+    if (!ranks.rank)
+      hdf5_write(&f, part_names[part], H5T_NATIVE_FLOAT, values, size);
     free(values);
   }
-  if (!ranks.rank) hdf5_save(&f);
+  if (!ranks.rank)
+    hdf5_save(&f);
   free(path);
 }

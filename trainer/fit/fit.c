@@ -10,13 +10,16 @@
 
 #define PUBLISH_INTERVAL 5 /* seconds between writes of the best potential and the metrics */
 
-static epoch_record *current(const trainer *t) { return &t->state.history[t->state.n_finished]; }
+static epoch_record *current(const trainer *t) {
+  return &t->state.history[t->state.n_finished];
+}
 
 /* Charges the time since the last call to an activity, less what neighbour lists took of it. */
 static void spend(trainer *t, activity on) {
   const double now = seconds_now(), lists = mlip_cost(t->trained.context).list_seconds - t->last_list_seconds;
   current(t)->spent[LISTS] += lists, current(t)->spent[on] += now - t->last_tick - lists;
-  if (on != SAVING) current(t)->seconds += now - t->last_tick;
+  if (on != SAVING)
+    current(t)->seconds += now - t->last_tick;
   t->last_tick = now, t->last_list_seconds += lists;
 }
 
@@ -29,7 +32,8 @@ static void shuffle(const entry **frames, long n, uint64_t *state) {
 }
 
 static void list_in_order(frame_set set, const entry **order) {
-  for (long k = 0; k < set.count; k++) order[k] = &set.at[k];
+  for (long k = 0; k < set.count; k++)
+    order[k] = &set.at[k];
 }
 
 /* It follows from the seed and the epoch alone. Replay frames are drawn anew, at most one to a training
@@ -57,9 +61,11 @@ static json_int_t count_skipped(const trainer *t) {
 static void adapt_loss_scale(trainer *t) {
   enum { CHECK_EVERY = 4, CALM_STEPS = 200, MOST = 1 << 16 };
   run_state *s = &t->state;
-  if (t->settings->precision != MLIP_FP16 || s->step % CHECK_EVERY) return;
+  if (t->settings->precision != MLIP_FP16 || s->step % CHECK_EVERY)
+    return;
   const json_int_t skipped = count_skipped(t);
-  if (skipped == s->skipped && s->step - s->last_rescaled < CALM_STEPS) return;
+  if (skipped == s->skipped && s->step - s->last_rescaled < CALM_STEPS)
+    return;
   s->loss_scale = fmax(1.0 / MOST, fmin(MOST, s->loss_scale * (skipped > s->skipped ? 0.25 : 2)));
   s->skipped = skipped, s->last_rescaled = s->step;
 }
@@ -80,7 +86,8 @@ static void take_step(trainer *t, long n_frames) {
     spend(t, MODEL);
     errors_add(&current(t)->train.errors, &t->batch);
     const double loss = loss_and_slopes(&t->loss, scale, &t->batch, &votes);
-    if (isfinite(loss)) current(t)->train.loss += loss * t->loss.frames / n_frames;
+    if (isfinite(loss))
+      current(t)->train.loss += loss * t->loss.frames / n_frames;
     batch_complete_slopes(&t->batch);
     const mlip_results *r = &t->batch.results;
     CHECKED(mlip_accumulate, t->trained.context,
@@ -107,7 +114,8 @@ static void validate(trainer *t, frame_set valid, struct outcome *found) {
     k += deal(&t->dealer, t->order + k, valid.count - k, MAX(t->settings->batch_atoms, 512L * ranks.count));
     for (int pass = 0; pass < t->dealer.n_passes; pass++) {
       load_pass(&t->dealer, pass, &t->prepared->data, &t->batch);
-      for (int i = 0; i < t->batch.n_frames; i++) t->batch.frames[i].replay = false;
+      for (int i = 0; i < t->batch.n_frames; i++)
+        t->batch.frames[i].replay = false;
       batch_evaluate(&t->batch, &t->trained);
       errors_add(&found->errors, &t->batch);
       found->loss += loss_and_slopes(&weights, 1, &t->batch, &(pressure_votes){0});
@@ -119,11 +127,13 @@ static void validate(trainer *t, frame_set valid, struct outcome *found) {
 /* What training takes off for a lone atom goes into the potential's shift. */
 static void keep_average(trainer *t) {
   CHECKED(mlip_read_part, t->trained.context, MLIP_AVERAGE, t->state.best);
-  if (!t->trained.n_lone) return;
+  if (!t->trained.n_lone)
+    return;
   batch_clear(&t->batch);
   batch_evaluate(&t->batch, &t->trained);
   float *shift = t->state.best + shift_offset(t->potential);
-  for (int k = 0; k < mlip_element_count(t->potential); k++) shift[k] -= (float)t->batch.lone_energies[k];
+  for (int k = 0; k < mlip_element_count(t->potential); k++)
+    shift[k] -= (float)t->batch.lone_energies[k];
 }
 
 static void finish_epoch(trainer *t) {
@@ -159,7 +169,8 @@ mlip_potential *best_potential(trainer *t) {
 
 static void publish(trainer *t) {
   t->last_published = seconds_now();
-  if (ranks.rank || !t->state.best_epoch) return;
+  if (ranks.rank || !t->state.best_epoch)
+    return;
   mlip_potential *best = best_potential(t);
   char *path = text("%s/" RUN_MODEL, t->folder);
   CHECKED(mlip_save, best, path);
@@ -175,7 +186,8 @@ static void save(trainer *t) {
 
 bool fit(trainer *t) {
   run_state *s = &t->state;
-  if (is_finished(t->settings, s)) return publish(t), true;
+  if (is_finished(t->settings, s))
+    return publish(t), true;
   split_replay(t);
   catch_signals();
   save(t);
@@ -183,12 +195,15 @@ bool fit(trainer *t) {
   t->last_published = t->last_tick = seconds_now();
   int asked = 0;
   for (long n_frames = 0; !is_finished(t->settings, s) && !(asked & STOP);) {
-    if (!n_frames || !s->position) n_frames = order_epoch(t);
+    if (!n_frames || !s->position)
+      n_frames = order_epoch(t);
     take_step(t, n_frames);
-    if (s->position >= n_frames) finish_epoch(t);
+    if (s->position >= n_frames)
+      finish_epoch(t);
     progress_show(&shown, s, (double)s->position / n_frames);
     asked = poll_interrupts();
-    if (asked & SAVE || is_finished(t->settings, s)) save(t);
+    if (asked & SAVE || is_finished(t->settings, s))
+      save(t);
     if (asked & STOP || is_finished(t->settings, s) ||
         (!s->position && seconds_now() - t->last_published > PUBLISH_INTERVAL))
       publish(t);

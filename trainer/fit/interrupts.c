@@ -7,7 +7,9 @@
 static volatile sig_atomic_t is_signalled;
 static double deadline = INFINITY, next_checkpoint;
 
-static void note_signal(int number) { is_signalled = number; }
+static void note_signal(int number) {
+  is_signalled = number;
+}
 
 /* A second Ctrl-C does not wait for the checkpoint. */
 static void catch_signal(int number) {
@@ -24,7 +26,8 @@ static double parse_time(const char *given) {
   if (sscanf(clock, "%lf:%lf:%lf%n", &hours, &minutes, &seconds, &end) == 3 && !clock[end] &&
       fmin(fmin(days, hours), fmin(minutes, seconds)) >= 0)
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds;
-  if (sscanf(given, "%lf%n", &seconds, &end) == 1 && !given[end] && seconds >= 0) return seconds;
+  if (sscanf(given, "%lf%n", &seconds, &end) == 1 && !given[end] && seconds >= 0)
+    return seconds;
   die("--max-time is \"%.60s\"; give seconds, H:MM:SS or D-HH:MM:SS", given);
 }
 
@@ -35,13 +38,18 @@ void start_clock(const char *max_time) {
   deadline = seconds_now() + (max_time ? parse_time(max_time) : left - fmin(60, left / 10));
 }
 
-void catch_signals(void) { catch_signal(SIGTERM), catch_signal(SIGINT); }
+void catch_signals(void) {
+  catch_signal(SIGTERM), catch_signal(SIGINT);
+}
 
 int poll_interrupts(void) {
   const double now = seconds_now();
   const bool is_due = now >= next_checkpoint;
-  if (is_due) next_checkpoint = INFINITY;
+  if (is_due)
+    next_checkpoint = INFINITY;
   return ranks_vote(is_signalled || now >= deadline ? SAVE | STOP : is_due && !ranks.rank ? SAVE : 0);
 }
 
-void note_checkpoint(double interval) { next_checkpoint = seconds_now() + interval; }
+void note_checkpoint(double interval) {
+  next_checkpoint = seconds_now() + interval;
+}

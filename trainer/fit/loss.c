@@ -5,33 +5,42 @@
 /* weight × ρ(|unit × (x - label)|); x becomes its derivative. ε rounds off the norm's corner at zero. */
 static double term(const loss_weights *w, double *x, const double *target, int n, double unit, double epsilon,
                    double weight) {
-  if (isnan(*target)) return memset(x, 0, n * sizeof *x), 0;
+  if (isnan(*target))
+    return memset(x, 0, n * sizeof *x), 0;
   double square = 0;
-  for (int k = 0; k < n; k++) x[k] = unit * (x[k] - target[k]), square += x[k] * x[k];
+  for (int k = 0; k < n; k++)
+    x[k] = unit * (x[k] - target[k]), square += x[k] * x[k];
   const double delta = w->huber_delta, norm = sqrt(square + (w->function == NORM ? epsilon * epsilon : 0));
   const double slope =
       w->function == L2 ? 2 : 1 / (w->function == HUBER ? fmax(norm, delta) : norm); /* ρ'(x) / x */
-  for (int k = 0; k < n; k++) x[k] *= weight * unit * slope;
+  for (int k = 0; k < n; k++)
+    x[k] *= weight * unit * slope;
   return weight * (w->function == L2     ? square
                    : w->function == NORM ? norm
                    : norm < delta        ? square / (2 * delta)
                                          : norm - delta / 2);
 }
 
-static double mean_diagonal(const double *virial) { return (virial[0] + virial[1] + virial[2]) / 3; }
+static double mean_diagonal(const double *virial) {
+  return (virial[0] + virial[1] + virial[2]) / 3;
+}
 
 /* The pressure and the rest of the virial are two terms. `offset` is in eV an atom. */
 static double virial_term(const loss_weights *w, double *virial, const double *target, double offset,
                           double unit, double weight) {
   static const double zeros[6];
-  if (isnan(*target)) return term(w, virial, target, 6, 0, 0, 0);
-  for (int k = 0; k < 6; k++) virial[k] -= target[k];
+  if (isnan(*target))
+    return term(w, virial, target, 6, 0, 0, 0);
+  for (int k = 0; k < 6; k++)
+    virial[k] -= target[k];
   double pressure = mean_diagonal(virial);
-  for (int k = 0; k < 3; k++) virial[k] -= pressure;
+  for (int k = 0; k < 3; k++)
+    virial[k] -= pressure;
   pressure += offset / unit;
   const double loss = term(w, virial, zeros, 6, unit, 1e-3, weight) +
                       term(w, &pressure, zeros, 1, unit, 1e-3, w->pressure->share * weight);
-  for (int k = 0; k < 3; k++) virial[k] += pressure / 3; /* the other slopes have no trace to take out */
+  for (int k = 0; k < 3; k++)
+    virial[k] += pressure / 3; /* the other slopes have no trace to take out */
   return loss;
 }
 
@@ -53,9 +62,11 @@ double loss_and_slopes(const loss_weights *w, double scale, batch *b, pressure_v
       vote_on_offset(w->pressure, per_atom * (mean_diagonal(r.virial) - mean_diagonal(f->about.virial)),
                      weight / scale * by_label[VIRIAL_WEIGHT], votes);
     const double offset = f->replay ? 0 : w->pressure->offset;
-    if (r.virial) loss += virial_term(w, r.virial, f->about.virial, offset, per_atom, virial_weight);
+    if (r.virial)
+      loss += virial_term(w, r.virial, f->about.virial, offset, per_atom, virial_weight);
     for (size_t atom = 0; atom < (size_t)f->about.n_atoms; atom++) {
-      if (r.forces) loss += term(w, r.forces + 3 * atom, f->atoms[atom].force, 3, 1, 1e-3, force_weight);
+      if (r.forces)
+        loss += term(w, r.forces + 3 * atom, f->atoms[atom].force, 3, 1, 1e-3, force_weight);
       if (r.charges)
         loss += term(w, r.charges + atom, &(double){f->atoms[atom].charge}, 1, 1, 1e-3, charge_weight);
     }

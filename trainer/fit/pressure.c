@@ -13,13 +13,16 @@ pressure_fit new_pressure_fit(double learning_rate) {
   return (pressure_fit){.share = sqrt(3), .step = fmin(LONGEST_STEP, STEP_BY_RATE * learning_rate)};
 }
 
-static double smooth_sign(double x) { return x / hypot(x, 1e-3); }
+static double smooth_sign(double x) {
+  return x / hypot(x, 1e-3);
+}
 
 /* The offset moves towards the median of the labels' excess, and the doubt draws it back to zero. So it only
  * stays where the energies keep pushing the pressures away from their labels, and where those are fitted
  * well enough for an offset to show. Frames of one volume give none. */
 void vote_on_offset(const pressure_fit *p, double error, double weight, pressure_votes *votes) {
-  if (!isfinite(error)) return;
+  if (!isfinite(error))
+    return;
   const double left = error + p->offset;
   const double doubt = fmin(1, LEAST_DOUBT + fabs(left) / HOPELESS_ERROR);
   votes->weight += weight;
@@ -27,7 +30,8 @@ void vote_on_offset(const pressure_fit *p, double error, double weight, pressure
 }
 
 void move_offset(pressure_fit *p, pressure_votes votes, double frames, double done) {
-  if (done < FIRST_MOVE) return;
+  if (done < FIRST_MOVE)
+    return;
   SUM_OVER_RANKS(votes);
   p->offset += (1 - done) * p->step * votes.push / fmax(votes.weight, frames);
 }

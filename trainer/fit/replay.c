@@ -3,7 +3,9 @@
 /* Every epoch evaluates the watched frames, so they are few. */
 enum { ONE_IN = 10, MOST_WATCHED = 50 };
 
-int frames_to_watch(long n_frames) { return (int)MIN(MOST_WATCHED, (n_frames + ONE_IN / 2) / ONE_IN); }
+int frames_to_watch(long n_frames) {
+  return (int)MIN(MOST_WATCHED, (n_frames + ONE_IN / 2) / ONE_IN);
+}
 
 /* At even intervals, since a file may be sorted by material. */
 void split_replay(trainer *t) {

@@ -5,18 +5,24 @@
 #define VALIDATION_NOISE 0.3
 #define RISING_SHARE 0.3 /* of one-cycle, which starts at 1/25 of the peak */
 
-static double half_cosine(double x) { return (1 + cos(M_PI * x)) / 2; }
+static double half_cosine(double x) {
+  return (1 + cos(M_PI * x)) / 2;
+}
 
 static double share_of_peak(const train_settings *settings, const run_state *s, double epochs) {
   const double done = epochs / settings->epochs;
   switch (settings->schedule) {
-  case COSINE: return half_cosine(settings->has.period ? fmod(epochs / settings->period, 1) : done);
+  case COSINE:
+    return half_cosine(settings->has.period ? fmod(epochs / settings->period, 1) : done);
   case ONE_CYCLE:
     return done < RISING_SHARE ? 1 - 0.96 * half_cosine(done / RISING_SHARE)
                                : half_cosine((done - RISING_SHARE) / (1 - RISING_SHARE));
-  case STEP: return pow(settings->decay, floor(epochs / settings->period));
-  case PLATEAU: return pow(settings->decay, s->n_cuts);
-  default: return 1 - done;
+  case STEP:
+    return pow(settings->decay, floor(epochs / settings->period));
+  case PLATEAU:
+    return pow(settings->decay, s->n_cuts);
+  default:
+    return 1 - done;
   }
 }
 
@@ -28,7 +34,8 @@ double learning_rate(const train_settings *settings, const run_state *s, double 
 bool judge_epoch(const train_settings *settings, run_state *s, long n_valid) {
   const epoch_record *last = &s->history[s->n_finished - 1];
   const double loss = n_valid ? last->valid.loss : last->train.loss;
-  if (loss < s->least_loss) s->least_loss = loss, s->least_epoch = s->n_finished;
+  if (loss < s->least_loss)
+    s->least_loss = loss, s->least_epoch = s->n_finished;
   if (settings->schedule == PLATEAU && s->n_finished - MAX(s->least_epoch, s->last_cut) >= settings->period)
     s->n_cuts++, s->last_cut = s->n_finished;
   return !n_valid || loss <= s->least_loss * (1 + VALIDATION_NOISE / sqrt((double)n_valid));

@@ -18,12 +18,14 @@ static const bool *frozen_parameters(const mlip_potential *p, const char *patter
       const char *name = mlip_parameter_at(p, k).name, *group = text(" %.*s,", (int)strcspn(name, "."), name);
       if (!fnmatch(pattern, name, FNM_EXTMATCH) || !fnmatch(parts, name, FNM_EXTMATCH))
         frozen[k] = is_used = true;
-      if (!strstr(groups, group)) groups = text("%s%s", groups, group);
+      if (!strstr(groups, group))
+        groups = text("%s%s", groups, group);
     }
     if (!is_used)
       die("--freeze: no parameter is called %s; use%s or patterns such as '*.radial'", pattern, groups);
   }
-  if (!memchr(frozen, 0, n)) die("--freeze leaves nothing to train; name fewer parameters");
+  if (!memchr(frozen, 0, n))
+    die("--freeze leaves nothing to train; name fewer parameters");
   return frozen;
 }
 

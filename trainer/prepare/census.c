@@ -32,7 +32,8 @@ static void count_frame(const dataset *data, entry *e, tally *t) {
   t->with_charges += !isnan(f->atoms->charge);
   t->placeholders += about->has_placeholder;
   t->weightless += e->is_weightless;
-  if (unknown == about->n_atoms) return;
+  if (unknown == about->n_atoms)
+    return;
   t->with_forces++;
   t->fixed_atoms += unknown;
 }
@@ -41,7 +42,8 @@ static void print_tally(const source *s, const tally *t) {
   const char *const *key = s->store.found;
   printf("%-11s%s: %ld frames, %.0f atoms%s\n", PURPOSE_NAMES[s->purpose], printable(s->store.path),
          s->store.n_frames, t->atoms, s->store.frames ? "" : ", streamed");
-  if (s->purpose == REPLAY) return;
+  if (s->purpose == REPLAY)
+    return;
   const double counts[] = {t->energies, t->with_forces, t->virials, t->with_charges};
   const char *const names[] = {"energies", "forces", "virials", "charges"},
                     *keys[] = {key[ENERGY], key[FORCES], key[VIRIAL] ? key[VIRIAL] : key[STRESS],
@@ -51,11 +53,13 @@ static void print_tally(const source *s, const tally *t) {
     if (counts[k])
       printf("%s%s on %.0f (%s)", n_printed++ ? ", " : "           ", names[k], counts[k],
              printable(keys[k] ? keys[k] : "?"));
-  if (!n_printed) die("%s: no labels are left to use; check --energy-key and --forces-key", s->store.path);
+  if (!n_printed)
+    die("%s: no labels are left to use; check --energy-key and --forces-key", s->store.path);
   putchar('\n');
   if (t->placeholders)
     printf("%11signoring %.0f stresses that are exactly zero or have no cell\n", "", t->placeholders);
-  if (t->fixed_atoms) printf("%11signoring the zeroed forces of %.0f fixed atoms\n", "", t->fixed_atoms);
+  if (t->fixed_atoms)
+    printf("%11signoring the zeroed forces of %.0f fixed atoms\n", "", t->fixed_atoms);
   if (t->weightless)
     printf("%11sleaving out %.0f frames that have no weight or no label\n", "", t->weightless);
 }
@@ -65,7 +69,8 @@ static void take_given_references(statistics *s, json_t *given) {
   json_t *energy;
   json_object_foreach(given, symbol, energy) {
     const int z = mlip_atomic_number(symbol);
-    if (!z || !json_is_number(energy)) die("--reference-energy has %s; write it like H=-13.6", symbol);
+    if (!z || !json_is_number(energy))
+      die("--reference-energy has %s; write it like H=-13.6", symbol);
     s->is_given[z] = true, s->reference[z] = json_number_value(energy);
   }
 }
@@ -94,7 +99,8 @@ static void take_isolated_atoms(dataset *data, statistics *s) {
 static void drop_weightless(frame_set *set) {
   long kept = 0;
   for (long k = 0; k < set->count; k++)
-    if (!set->at[k].is_weightless) set->at[kept++] = set->at[k];
+    if (!set->at[k].is_weightless)
+      set->at[kept++] = set->at[k];
   set->count = kept;
 }
 
@@ -102,7 +108,8 @@ void take_census(dataset *data, const train_settings *settings, statistics *s) {
   tally *tallies = NEW(tally, data->n_sources);
   for (purpose use = TRAIN; use < N_PURPOSES; use++) {
     const frame_set own = own_slice(data->sets[use]);
-    for (entry *e = own.at; e < own.at + own.count; e++) count_frame(data, e, &tallies[e->source]);
+    for (entry *e = own.at; e < own.at + own.count; e++)
+      count_frame(data, e, &tallies[e->source]);
     ranks_gather_slices(data->sets[use].at, data->sets[use].count, sizeof(entry));
     drop_weightless(&data->sets[use]);
   }

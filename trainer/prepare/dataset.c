@@ -31,8 +31,10 @@ static void open_packed_copy(store *s, const train_settings *settings, const cha
     for (int k = 0; k < settings->data.count; k++)
       if (is_same_file(copy, settings->data.at[k]))
         die("%s: it is an input, and would be overwritten; choose another folder with --out", copy);
-    if (exists) store_close(s);
-    if (!is_fresh) store_pack(path, &settings->how, copy, origin);
+    if (exists)
+      store_close(s);
+    if (!is_fresh)
+      store_pack(path, &settings->how, copy, origin);
   }
   ranks_wait();
   if (!store_open(s, copy))
@@ -62,7 +64,8 @@ static void open_source(dataset *data, const train_settings *settings, const cha
   } else {
     open_packed_copy(&s->store, settings, path, &status, data->n_sources);
   }
-  if (!s->store.frames && !ranks.rank) store_verify(&s->store);
+  if (!s->store.frames && !ranks.rank)
+    store_verify(&s->store);
 
   s->purpose = use;
   s->type_of = NEW(int, s->store.types.count);
@@ -78,7 +81,8 @@ static void open_source(dataset *data, const train_settings *settings, const cha
 
 static void find_type_weights(dataset *data, json_t *given) {
   data->type_weights = NEW(double, data->types.count);
-  for (int k = 0; k < data->types.count; k++) data->type_weights[k] = 1;
+  for (int k = 0; k < data->types.count; k++)
+    data->type_weights[k] = 1;
   const char *name;
   json_t *weight;
   json_object_foreach(given, name, weight) {
@@ -96,14 +100,18 @@ void dataset_open(dataset *data, const train_settings *settings) {
   double room = 1e6 * settings->memory;
   words labelled = {0};
   for (purpose use = TRAIN; use <= TEST; use++)
-    for (int k = 0; k < files[use].count; k++) *APPEND(labelled.at, labelled.count) = files[use].at[k];
+    for (int k = 0; k < files[use].count; k++)
+      *APPEND(labelled.at, labelled.count) = files[use].at[k];
   check_reading(&settings->how, labelled);
   for (purpose use = TRAIN; use < N_PURPOSES; use++)
-    for (int k = 0; k < files[use].count; k++) open_source(data, settings, files[use].at[k], use, &room);
+    for (int k = 0; k < files[use].count; k++)
+      open_source(data, settings, files[use].at[k], use, &room);
   find_type_weights(data, settings->type_weights);
 }
 
-const char *dataset_name(const dataset *data) { return data->sources[0].store.path; }
+const char *dataset_name(const dataset *data) {
+  return data->sources[0].store.path;
+}
 
 void dataset_get(const dataset *data, const entry *e, frame *f) {
   const source *s = &data->sources[e->source];
@@ -137,14 +145,17 @@ uint64_t state_hash(const frame_record *about) {
 
 long count_atoms(frame_set set) {
   long atoms = 0;
-  for (long k = 0; k < set.count; k++) atoms += set.at[k].n_atoms;
+  for (long k = 0; k < set.count; k++)
+    atoms += set.at[k].n_atoms;
   return atoms;
 }
 
 frame_set joined_sets(frame_set first, frame_set second) {
   frame_set both = {NEW(entry, first.count + second.count), 0};
-  for (long k = 0; k < first.count; k++) both.at[both.count++] = first.at[k];
-  for (long k = 0; k < second.count; k++) both.at[both.count++] = second.at[k];
+  for (long k = 0; k < first.count; k++)
+    both.at[both.count++] = first.at[k];
+  for (long k = 0; k < second.count; k++)
+    both.at[both.count++] = second.at[k];
   return both;
 }
 
@@ -158,7 +169,8 @@ json_t *dataset_digests(const dataset *data, bool as_first_released) {
   for (purpose use = TRAIN; use < N_PURPOSES; use++) {
     uint64_t hash = HASH_START;
     for (const source *s = data->sources; s < data->sources + data->n_sources; s++) {
-      if (s->purpose != use) continue;
+      if (s->purpose != use)
+        continue;
       const uint64_t digest = as_first_released ? store_first_digest(&s->store) : s->store.digest;
       hash = hash_bytes(hash, &digest, sizeof digest);
     }

@@ -16,7 +16,8 @@ enum { MOST_FRAMES = 32, MOST_ATOMS = 2048 };
 double assumed_cohesion(const preparation *p) {
   const statistics *s = &p->stats;
   bool lacks_one = false;
-  for (int k = 0; k < s->n_elements; k++) lacks_one |= !s->is_given[s->atomic_numbers[k]];
+  for (int k = 0; k < s->n_elements; k++)
+    lacks_one |= !s->is_given[s->atomic_numbers[k]];
   return lacks_one && s->is_periodic && p->settings.energy_weight > 0
              ? fmin(COHESION_LENGTH * s->force_scale, MOST_COHESION)
              : 0;
@@ -28,7 +29,8 @@ static frame_set sample_of(frame_set set) {
   const long wanted = MIN(MIN(MOST_FRAMES, set.count), 1 + MOST_ATOMS * set.count / count_atoms(set));
   for (long k = 0; k < wanted; k++) {
     const entry *e = &set.at[k * set.count / wanted];
-    if (!e->is_extreme && !isnan(e->residual)) sample.at[sample.count++] = *e;
+    if (!e->is_extreme && !isnan(e->residual))
+      sample.at[sample.count++] = *e;
   }
   return sample;
 }
@@ -45,7 +47,8 @@ static linear_model linearise(const evaluator *e, const dataset *data, frame_set
   linear_model m = {.n_frames = (int)sample.count};
   for (int index = 0; index < mlip_parameter_count(e->potential); index++) {
     const mlip_parameter parameter = mlip_parameter_at(e->potential, index);
-    if (fnmatch("*readout", parameter.name, 0)) continue;
+    if (fnmatch("*readout", parameter.name, 0))
+      continue;
     for (int k = 0; k < parameter.rows * parameter.columns; k++)
       *APPEND(m.places, m.n_weights) = parameter.offset + k;
   }
@@ -59,7 +62,8 @@ static linear_model linearise(const evaluator *e, const dataset *data, frame_set
     *b.results.energy = 1.0 / b.n_atoms;
     batch_complete_slopes(&b);
     CHECKED(mlip_gradient, e->context, &(mlip_loss_slopes){.energy = b.results.energy}, gradient);
-    for (int w = 0; w < m.n_weights; w++) m.slopes[k * m.n_weights + w] = gradient[m.places[w]];
+    for (int w = 0; w < m.n_weights; w++)
+      m.slopes[k * m.n_weights + w] = gradient[m.places[w]];
   }
   free(gradient);
   return m;
@@ -72,20 +76,24 @@ static void find_change(linear_model *m, double *change) {
   double trace = 0;
   for (int i = 0; i < m->n_frames; i++) {
     for (int j = 0; j < m->n_frames; j++)
-      for (int w = 0; w < n; w++) gram[i][j] += m->slopes[i * n + w] * m->slopes[j * n + w];
+      for (int w = 0; w < n; w++)
+        gram[i][j] += m->slopes[i * n + w] * m->slopes[j * n + w];
     trace += gram[i][i];
   }
-  for (int i = 0; i < m->n_frames; i++) gram[i][i] += RIDGE * trace;
+  for (int i = 0; i < m->n_frames; i++)
+    gram[i][i] += RIDGE * trace;
   if (LAPACKE_dposv(LAPACK_COL_MAJOR, 'U', m->n_frames, 1, *gram, MOST_FRAMES, m->misses, MOST_FRAMES))
     return;
   for (int i = 0; i < m->n_frames; i++)
-    for (int w = 0; w < n; w++) change[m->places[w]] += m->misses[i] * m->slopes[i * n + w];
+    for (int w = 0; w < n; w++)
+      change[m->places[w]] += m->misses[i] * m->slopes[i * n + w];
 }
 
 void hold_lone_atoms(evaluator *e, const statistics *s, double cohesion) {
   for (int k = 0; k < s->n_elements; k++) {
     const int z = s->atomic_numbers[k];
-    if (!s->is_given[z] && (isnan(cohesion) || s->with_lone_atom[z])) continue;
+    if (!s->is_given[z] && (isnan(cohesion) || s->with_lone_atom[z]))
+      continue;
     e->lone[e->n_lone++] = k;
     e->lone_targets[k] = s->is_given[z] ? 0 : cohesion;
   }
@@ -116,17 +124,21 @@ static double head_start(const preparation *p) {
 
 void start_bound(mlip_potential *potential, const preparation *p) {
   const double cohesion = assumed_cohesion(p);
-  if (cohesion == 0) return;
+  if (cohesion == 0)
+    return;
   const size_t n = mlip_weight_count(potential);
   float *weights = memcpy(NEW(float, n), mlip_weights(potential), n * sizeof(float));
-  for (int k = 0; k < p->stats.n_elements; k++) weights[shift_offset(potential) + k] = (float)cohesion;
+  for (int k = 0; k < p->stats.n_elements; k++)
+    weights[shift_offset(potential) + k] = (float)cohesion;
   mlip_set_weights(potential, weights);
 
   const double share = head_start(p);
   double *change = NEW(double, n);
-  if (!ranks.rank && share > 0) fit_read_out(potential, p, change);
+  if (!ranks.rank && share > 0)
+    fit_read_out(potential, p, change);
   ranks_sum(change, n);
-  for (size_t w = 0; w < n; w++) weights[w] += (float)(share * change[w]);
+  for (size_t w = 0; w < n; w++)
+    weights[w] += (float)(share * change[w]);
   mlip_set_weights(potential, weights);
   free(weights);
   free(change);

@@ -20,13 +20,15 @@ static void require_one_state(const preparation *p, bool takes_charge, bool take
 
 static void set_references(mlip_potential *potential, const statistics *s) {
   double energies[MLIP_MAX_ATOMIC_NUMBER] = {0};
-  for (int k = 0; k < s->n_elements; k++) energies[k] = s->reference[s->atomic_numbers[k]];
+  for (int k = 0; k < s->n_elements; k++)
+    energies[k] = s->reference[s->atomic_numbers[k]];
   mlip_set_reference_energies(potential, energies);
 }
 
 size_t shift_offset(const mlip_potential *potential) {
   int k = 0;
-  while (strcmp(mlip_parameter_at(potential, k).name, "shift")) k++;
+  while (strcmp(mlip_parameter_at(potential, k).name, "shift"))
+    k++;
   return mlip_parameter_at(potential, k).offset;
 }
 
@@ -52,8 +54,10 @@ static void add_distances(json_t *model, const statistics *s, double cutoff, con
   double *ordinary = least_distances(s, s->shortest_ordinary, parent, had_handover ? "handover" : "shortest");
   double widest = 0;
   for (int pair = 0; pair < n_pairs; pair++) {
-    if (least[pair] < cutoff) widest = fmax(widest, least[pair]);
-    if (ordinary[pair] < cutoff) widest = fmax(widest, ordinary[pair]);
+    if (least[pair] < cutoff)
+      widest = fmax(widest, least[pair]);
+    if (ordinary[pair] < cutoff)
+      widest = fmax(widest, ordinary[pair]);
   }
   json_t *shortest = json_array();
   json_t *handover = json_array();
@@ -64,7 +68,8 @@ static void add_distances(json_t *model, const statistics *s, double cutoff, con
     json_array_append_new(seen, json_integer(least[pair] < cutoff));
   }
   json_object_set_new(model, "shortest", shortest);
-  if (had_handover || !json_equal(handover, shortest)) json_object_set_new(model, "handover", handover);
+  if (had_handover || !json_equal(handover, shortest))
+    json_object_set_new(model, "handover", handover);
   json_object_set_new(model, "pairs_seen", seen);
   free(least);
   free(ordinary);
@@ -87,12 +92,14 @@ static void choose_parent_elements(preparation *p, const mlip_potential *whole) 
   }
   for (int z = 1; z < N_NUMBERS; z++) {
     const int element = mlip_element_index(whole, z);
-    if (!is_kept[z] && !s->atoms[z] && !s->replayed_atoms[z] && !(keeps_all && element >= 0)) continue;
+    if (!is_kept[z] && !s->atoms[z] && !s->replayed_atoms[z] && !(keeps_all && element >= 0))
+      continue;
     if (element < 0)
       die("%s: it has no %s; start from a potential that has, or leave out --init", p->settings.init,
           mlip_symbol(z));
     s->atomic_numbers[s->n_elements++] = z;
-    if (!s->is_given[z]) s->reference[z] = mlip_reference_energies(whole)[element];
+    if (!s->is_given[z])
+      s->reference[z] = mlip_reference_energies(whole)[element];
   }
 }
 
@@ -112,10 +119,12 @@ static json_t *fine_tuning_changes(const mlip_potential *parent, const preparati
   const statistics *s = &p->stats;
   json_t *changes = p->settings.model_settings ? json_deep_copy(p->settings.model_settings) : json_object();
   require_one_state(p, mlip_has_charges(parent), mlip_number_setting(parent, "spins", 0) == 2);
-  if (!mlip_text_setting(parent, "charge")) json_object_set_new(changes, "charge", state_setting(s->charge));
+  if (!mlip_text_setting(parent, "charge"))
+    json_object_set_new(changes, "charge", state_setting(s->charge));
   if (!mlip_text_setting(parent, "multiplicity"))
     json_object_set_new(changes, "multiplicity", state_setting(s->multiplicity));
-  if (!mlip_text_setting(parent, "dispersion")) return changes;
+  if (!mlip_text_setting(parent, "dispersion"))
+    return changes;
   if (!p->settings.has.dispersion)
     die("%s: it is meant to be used with D3 added; say whether the new labels have dispersion in them, with "
         "--dispersion included or --dispersion excluded",
@@ -138,7 +147,8 @@ static void label_replay_frames(dataset *data, const evaluator *parent) {
       const store *s = &data->sources[e->source].store;
       frame_record *about = &s->frames[e->index];
       about->energy = b.results.energy[k];
-      if (volume_of(about) > 0) memcpy(about->virial, b.results.virial + 6 * k, sizeof about->virial);
+      if (volume_of(about) > 0)
+        memcpy(about->virial, b.results.virial + 6 * k, sizeof about->virial);
       for (int i = 0; i < about->n_atoms; i++, atom++)
         memcpy(s->atoms[about->first_atom + i].force, b.results.forces + 3 * atom, 3 * sizeof(double));
     }
@@ -158,7 +168,8 @@ static void prepare_parent(preparation *p) {
   p->parent = derived(whole, fine_tuning_changes(whole, p), p);
   const double cutoff = mlip_number_setting(p->parent, "r_max", 0);
   survey_distances(&p->data, s, cutoff);
-  if (checks_labels(&p->settings)) require_forces_like_parent(&p->data, &p->settings, p->parent);
+  if (checks_labels(&p->settings))
+    require_forces_like_parent(&p->data, &p->settings, p->parent);
   ranks_wait();
 
   mlip_options options = p->settings.device;
@@ -168,7 +179,8 @@ static void prepare_parent(preparation *p) {
   set_references(p->parent, s);
   label_replay_frames(&p->data, &parent);
   mlip_context_free(parent.context);
-  if (isnan(mlip_number_setting(p->parent, "shortest", 0))) return;
+  if (isnan(mlip_number_setting(p->parent, "shortest", 0)))
+    return;
   json_t *changes = json_pack("{s:n}", "table_start");
   add_distances(changes, s, cutoff, p->parent);
   add_wall(changes, &p->data, s, p->parent);
@@ -193,9 +205,12 @@ static mlip_potential *new_potential(const preparation *p, int seed) {
                                  "coulomb", "dsf"));
   add_distances(model, s, p->settings.cutoff, NULL);
   add_wall(model, &p->data, s, NULL);
-  if (p->settings.has.layers) json_object_set_new(model, "layers", json_integer(p->settings.layers));
-  if (p->settings.has.channels) json_object_set_new(model, "channels", json_integer(p->settings.channels));
-  if (p->settings.has.l_max) json_object_set_new(model, "l_max", json_integer(p->settings.l_max));
+  if (p->settings.has.layers)
+    json_object_set_new(model, "layers", json_integer(p->settings.layers));
+  if (p->settings.has.channels)
+    json_object_set_new(model, "channels", json_integer(p->settings.channels));
+  if (p->settings.has.l_max)
+    json_object_set_new(model, "l_max", json_integer(p->settings.l_max));
   json_object_update(model, p->settings.model_settings);
   mlip_potential *potential;
   CHECKED(mlip_create, chosen.model, json_dumps(model, 0), s->atomic_numbers, s->n_elements, seed,
@@ -209,10 +224,13 @@ static void prepare_new(preparation *p) {
   statistics *s = &p->stats;
   const preset chosen = chosen_preset(&p->settings);
   require_one_state(p, !strcmp(chosen.model, "aimnet2"), !strcmp(chosen.model, "aimnet2"));
-  if (json_object_get(p->settings.model_settings, "r_max")) die("--set has r_max; give it as --cutoff");
+  if (json_object_get(p->settings.model_settings, "r_max"))
+    die("--set has r_max; give it as --cutoff");
   for (int z = 1; z < N_NUMBERS; z++)
-    if (s->atoms[z]) s->atomic_numbers[s->n_elements++] = z;
-  if (!p->settings.has.cutoff) p->settings.cutoff = choose_cutoff(&p->data, s, chosen.neighbours);
+    if (s->atoms[z])
+      s->atomic_numbers[s->n_elements++] = z;
+  if (!p->settings.has.cutoff)
+    p->settings.cutoff = choose_cutoff(&p->data, s, chosen.neighbours);
   p->settings.has.cutoff = true;
   survey_distances(&p->data, s, p->settings.cutoff);
   fit_references(&p->data, s, NULL);
@@ -220,10 +238,12 @@ static void prepare_new(preparation *p) {
 
 static void vet_labels(preparation *p, const train_settings *settings) {
   const frame_set unscreened = joined_sets(p->data.sets[TRAIN], p->data.sets[VALID]);
-  if (checks_labels(settings)) require_angstroms(&p->data, unscreened, &settings->how);
+  if (checks_labels(settings))
+    require_angstroms(&p->data, unscreened, &settings->how);
   ranks_wait();
   screen_frames(&p->data, settings->trusts_labels, &p->screened);
-  if (checks_labels(settings)) require_consistent_labels(&p->data, settings, unscreened, &p->screened);
+  if (checks_labels(settings))
+    require_consistent_labels(&p->data, settings, unscreened, &p->screened);
   ranks_wait();
   report_screening(&p->screened);
   free(unscreened.at);
@@ -237,14 +257,16 @@ void prepare(preparation *p, const train_settings *settings) {
   vet_labels(p, settings);
   summarise(&p->data, settings, &p->stats);
   report_duplicates(&p->data);
-  if (!settings->valid.count) hold_out(&p->data, settings, &p->stats);
+  if (!settings->valid.count)
+    hold_out(&p->data, settings, &p->stats);
   (p->settings.init ? prepare_parent : prepare_new)(p);
   fill_in_sizes(&p->settings, p->data.sets[TRAIN].count, count_atoms(p->data.sets[TRAIN]),
                 p->stats.n_elements);
 }
 
 mlip_potential *starting_potential(const preparation *p, int seed) {
-  if (!p->parent) return new_potential(p, seed);
+  if (!p->parent)
+    return new_potential(p, seed);
   mlip_potential *copy;
   CHECKED(mlip_derive, p->parent, NULL, NULL, 0, &copy);
   return copy;

@@ -8,12 +8,15 @@
 #define IONIC_FORCE 3 /* eV/Å, between two double charges that far apart */
 #define MARGIN 1.5    /* by which a true repulsion may exceed that of ZBL */
 
-static double dot(const double *a, const double *b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+static double dot(const double *a, const double *b) {
+  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
 
 static void measure_labels(const frame *f, const entry *e, profile *p) {
   p->sizes[ENERGY_SIZE] = e->residual;
   p->sizes[WHOLE_ENERGY] = f->about.energy / e->n_atoms;
-  for (size_kind kind = FORCE_SIZE; kind < N_LABEL_SIZES; kind++) p->sizes[kind] = NAN;
+  for (size_kind kind = FORCE_SIZE; kind < N_LABEL_SIZES; kind++)
+    p->sizes[kind] = NAN;
   for (int k = 0; k < 6 && !isnan(f->about.virial[0]); k++)
     p->sizes[VIRIAL_SIZE] = fmax(p->sizes[VIRIAL_SIZE], fabs(f->about.virial[k]) / e->n_atoms);
   for (const atom_record *atom = f->atoms; atom < f->atoms + e->n_atoms; atom++) {
@@ -46,7 +49,8 @@ static void measure_geometry(const frame *f, const mlip_contact *contacts, profi
     p->explained[FORCE_SIZE] = fmax(p->explained[FORCE_SIZE], MARGIN * c->squeeze);
     p->sizes[CONTACT_ENERGY] = fmax(p->sizes[CONTACT_ENERGY], c->energy);
     const double force = sqrt(dot(c->force, c->force));
-    if (force < p->sizes[CONTACT_FORCE]) continue;
+    if (force < p->sizes[CONTACT_FORCE])
+      continue;
     p->sizes[CONTACT_FORCE] = force;
     p->push = dot(f->atoms[atom].force, c->force) / force;
     p->contact_distance = c->nearest;
@@ -61,11 +65,13 @@ static void measure_solitude(const frame *f, const mlip_contact *contacts, profi
   for (int atom = 0; atom < f->about.n_atoms; atom++)
     may_be_ionic |= f->atoms[atom].number != f->atoms->number;
   for (int atom = 0; atom < f->about.n_atoms; atom++) {
-    if (contacts[atom].nearest <= ALONE) continue;
+    if (contacts[atom].nearest <= ALONE)
+      continue;
     p->has_lone_atom = true;
     const double force =
         sqrt(dot(f->atoms[atom].force, f->atoms[atom].force)) - (may_be_ionic ? IONIC_FORCE : 0);
-    if (!(force > p->lone_force)) continue;
+    if (!(force > p->lone_force))
+      continue;
     p->lone_force = force;
     p->lone_atom = atom;
   }
@@ -73,7 +79,8 @@ static void measure_solitude(const frame *f, const mlip_contact *contacts, profi
 
 profile *profile_frames(const dataset *data, frame_set set) {
   int as_they_are[N_NUMBERS];
-  for (int z = 0; z < N_NUMBERS; z++) as_they_are[z] = z;
+  for (int z = 0; z < N_NUMBERS; z++)
+    as_they_are[z] = z;
   profile *profiles = NEW(profile, set.count);
   double *positions = NULL;
   int *numbers = NULL;
@@ -86,7 +93,8 @@ profile *profile_frames(const dataset *data, frame_set set) {
     GROW(contacts, e->n_atoms);
     const mlip_structure structure = structure_of(f, as_they_are, positions, numbers);
     mlip_error error;
-    if (mlip_contacts(&structure, SHORTEST_CUTOFF, contacts, &error)) die_on_frame(f, &error);
+    if (mlip_contacts(&structure, SHORTEST_CUTOFF, contacts, &error))
+      die_on_frame(f, &error);
     profile *p = &profiles[e - set.at];
     measure_labels(f, e, p);
     measure_chemistry(f, p);
@@ -100,7 +108,9 @@ profile *profile_frames(const dataset *data, frame_set set) {
   return profiles;
 }
 
-static bool within(double share, double a, double b) { return fabs(a - b) <= share * fmax(a, b); }
+static bool within(double share, double a, double b) {
+  return fabs(a - b) <= share * fmax(a, b);
+}
 
 bool are_kin(const profile *a, const profile *b) {
   return a->chemistry == b->chemistry && within(0.1, a->mean_number, b->mean_number);

@@ -7,12 +7,14 @@
 static int ascending(const void *a, const void *b) {
   const double x = *(const double *)a;
   const double y = *(const double *)b;
-  if (isnan(x) || isnan(y)) return !!isnan(x) - !!isnan(y);
+  if (isnan(x) || isnan(y))
+    return !!isnan(x) - !!isnan(y);
   return (x > y) - (x < y);
 }
 
 double quantile(double *values, long count, double share) {
   qsort(values, count, sizeof *values, ascending);
-  while (count && isnan(values[count - 1])) count--;
+  while (count && isnan(values[count - 1]))
+    count--;
   return count ? values[(long)(share * (count - 1))] : NAN;
 }

@@ -12,7 +12,8 @@
 
 static double reference_of(const frame *f, const double *by_number) {
   double sum = 0;
-  for (int atom = 0; atom < f->about.n_atoms; atom++) sum += by_number[f->atoms[atom].number];
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
+    sum += by_number[f->atoms[atom].number];
   return sum;
 }
 
@@ -24,7 +25,8 @@ static double *unexplained_energies(const dataset *data, frame_set own, const ev
   static batch b;
   for (long first = 0; first < own.count; first += b.n_frames) {
     dataset_load(data, own.at + first, own.count - first, EVALUATION_ATOMS, &b);
-    if (parent) batch_evaluate(&b, parent);
+    if (parent)
+      batch_evaluate(&b, parent);
     for (int k = 0; k < b.n_frames; k++)
       energies[first + k] = b.frames[k].about.energy -
                             (parent ? b.results.energy[k] - reference_of(&b.frames[k], references) : 0);
@@ -41,7 +43,8 @@ static void add_equation(const frame *f, double energy, double weight, const sta
   const double residual = (energy - reference_of(f, s->reference)) / f->about.n_atoms;
   for (int i = 0, n = s->n_elements; i < n; i++) {
     const double own = weight * fractions[s->atomic_numbers[i]];
-    for (int j = 0; j < n && own; j++) normal[i * n + j] += own * fractions[s->atomic_numbers[j]];
+    for (int j = 0; j < n && own; j++)
+      normal[i * n + j] += own * fractions[s->atomic_numbers[j]];
     right[i] += own * residual;
   }
 }
@@ -55,7 +58,8 @@ static void solve(const dataset *data, statistics *s, double *normal, const doub
   for (int k = 0; k < n; k++) {
     const double *vector = normal + k * n;
     double along = 0;
-    for (int i = 0; i < n; i++) along += vector[i] * right[i];
+    for (int i = 0; i < n; i++)
+      along += vector[i] * right[i];
     for (int i = 0; i < n; i++)
       if (values[k] > 1e-11 * values[n - 1])
         s->reference[s->atomic_numbers[i]] += vector[i] * along / values[k];
@@ -87,14 +91,17 @@ static void least_squares(const dataset *data, frame_set set, const double *ener
 
 static double residual_quantile(frame_set set, double (*measure)(double), double share) {
   double *values = NEW(double, set.count);
-  for (long k = 0; k < set.count; k++) values[k] = measure ? measure(set.at[k].residual) : set.at[k].residual;
+  for (long k = 0; k < set.count; k++)
+    values[k] = measure ? measure(set.at[k].residual) : set.at[k].residual;
   const double found = quantile(values, set.count, share);
   free(values);
   return found;
 }
 
 /* A frame whose residual r is beyond the typical r₀ counts for (r₀ / r)². */
-static double robust_weight(double residual, double typical) { return fmin(1, pow(typical / residual, 2)); }
+static double robust_weight(double residual, double typical) {
+  return fmin(1, pow(typical / residual, 2));
+}
 
 /* By iterated least squares, with the median for the typical residual. */
 void find_robust_residuals(const dataset *data, frame_set set) {
@@ -106,12 +113,14 @@ void find_robust_residuals(const dataset *data, frame_set set) {
   double *weights = NEW(double, own.count);
   float *before = NEW(float, own.count);
   for (long k = 0; k < own.count; k++) {
-    if (fabs(energies[k]) > most_energy) energies[k] = copysign(most_energy, energies[k]);
+    if (fabs(energies[k]) > most_energy)
+      energies[k] = copysign(most_energy, energies[k]);
     weights[k] = 1;
   }
   for (int round = 0; round < MOST_ROUNDS; round++) {
     statistics all = {.n_elements = MLIP_MAX_ATOMIC_NUMBER};
-    for (int k = 0; k < all.n_elements; k++) all.atomic_numbers[k] = k + 1;
+    for (int k = 0; k < all.n_elements; k++)
+      all.atomic_numbers[k] = k + 1;
     least_squares(data, set, energies, weights, &all, (double[MLIP_MAX_ATOMIC_NUMBER]){0});
     const double typical = fmax(SMALL_RESIDUAL, residual_quantile(set, fabs, 0.5));
     double n_moved = 0;
@@ -122,7 +131,8 @@ void find_robust_residuals(const dataset *data, frame_set set) {
       weights[k] = robust_weight(residual, typical);
     }
     ranks_sum(&n_moved, 1);
-    if (!n_moved) break;
+    if (!n_moved)
+      break;
   }
   free(energies);
   free(weights);
@@ -135,7 +145,8 @@ static void print_references(const statistics *s, const double *freedom, bool ha
   const char *title = "Elements";
   for (int k = 0; k < s->n_elements; k++) {
     const int z = s->atomic_numbers[k];
-    if (!s->atoms[z]) continue;
+    if (!s->atoms[z])
+      continue;
     const char *origin = s->is_given[z] ? "its lone atom" : freedom[k] > 1e-9 ? open : "fitted";
     printf("%-11s%-2s reference energy %.6f eV (%s)\n", title, mlip_symbol(z), s->reference[z], origin);
     title = "";
@@ -144,7 +155,8 @@ static void print_references(const statistics *s, const double *freedom, bool ha
 
 static void check_given_references(const dataset *data, const statistics *s, bool has_parent) {
   bool any_given = false;
-  for (int z = 0; z < N_NUMBERS; z++) any_given |= s->is_given[z] && s->atoms[z];
+  for (int z = 0; z < N_NUMBERS; z++)
+    any_given |= s->is_given[z] && s->atoms[z];
   const double median = residual_quantile(data->sets[TRAIN], NULL, 0.5);
   if (any_given && (median < -MOST_BOUND || median > MOST_UNBOUND))
     die("%s: the given reference energies contradict the data, whose frames lie %.4g eV/atom %s; take them "
@@ -173,7 +185,8 @@ double energy_spread(const dataset *data) {
   double square = 0;
   double count = 0;
   for (const entry *e = data->sets[TRAIN].at; e < data->sets[TRAIN].at + data->sets[TRAIN].count; e++) {
-    if (isnan(e->residual) || e->is_extreme) continue;
+    if (isnan(e->residual) || e->is_extreme)
+      continue;
     square += (double)e->residual * e->residual;
     count++;
   }

@@ -53,7 +53,8 @@ typedef struct {
 /* It spoils the values. */
 static norm norm_of(double *values, long count) {
   const double median = quantile(values, count, 0.5);
-  for (long k = 0; k < count; k++) values[k] = fabs(values[k] - median);
+  for (long k = 0; k < count; k++)
+    values[k] = fabs(values[k] - median);
   return (norm){median, quantile(values, count, 0.75)};
 }
 
@@ -61,18 +62,22 @@ static population population_of(const profile *profiles, long count) {
   population all = {.profiles = profiles, .count = count};
   double *values = NEW(double, count);
   for (size_kind kind = 0; kind < N_SIZES; kind++) {
-    for (long k = 0; k < count; k++) values[k] = profiles[k].sizes[kind];
+    for (long k = 0; k < count; k++)
+      values[k] = profiles[k].sizes[kind];
     all.norms[kind] = norm_of(values, count);
   }
   for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++) {
-    for (long k = 0; k < count; k++) values[k] = profiles[k].explained[kind];
+    for (long k = 0; k < count; k++)
+      values[k] = profiles[k].explained[kind];
     all.explained[kind] = quantile(values, count, 0.5);
   }
   free(values);
   return all;
 }
 
-static bool is_dimer(const profile *p) { return p->sizes[NEIGHBOURS] <= 2; } /* or a trimer, or one atom */
+static bool is_dimer(const profile *p) {
+  return p->sizes[NEIGHBOURS] <= 2;
+} /* or a trimer, or one atom */
 
 /* Collisions and dimer scans may outnumber the other frames. Those set the norms even so, if they have a
  * tenth of the atoms. */
@@ -81,7 +86,8 @@ static population whole_population(const profile *profiles, frame_set pool) {
   long n_calm = 0;
   long n_atoms = 0;
   for (long k = 0; k < pool.count; k++) {
-    if (profiles[k].sizes[FORCE_SIZE] > limits[FORCE_SIZE].most || is_dimer(&profiles[k])) continue;
+    if (profiles[k].sizes[FORCE_SIZE] > limits[FORCE_SIZE].most || is_dimer(&profiles[k]))
+      continue;
     calm[n_calm++] = profiles[k];
     n_atoms += pool.at[k].n_atoms;
   }
@@ -146,9 +152,11 @@ static population like_frames(const population *all, const profile *p, size_kind
 static bool differs_from_peers(const population *all, const profile *p, size_kind kind) {
   profile found[MOST_PEERS] = {0};
   const population peers = like_frames(all, p, kind, are_peers, found);
-  if (peers.count < LEAST_PEERS) return false;
+  if (peers.count < LEAST_PEERS)
+    return false;
   /* Few compositions can leave the references far out, and then it is they that differ. */
-  if (kind == ENERGY_SIZE && fabs(excess(&peers, p, WHOLE_ENERGY)) < limits[kind].least) return false;
+  if (kind == ENERGY_SIZE && fabs(excess(&peers, p, WHOLE_ENERGY)) < limits[kind].least)
+    return false;
   const double more_repulsion = p->explained[kind] - peers.explained[kind];
   return lies_outside(excess(&peers, p, kind), kind, fence(&peers, kind) + fmax(0, -more_repulsion),
                       fence(&peers, kind) + fmax(0, more_repulsion));
@@ -188,8 +196,10 @@ static verdict judge(const population *all, const profile *p, int n_atoms) {
   for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++)
     if (is_unusual(all, p, kind) && (is_impossible(all, p, kind) || differs_from_peers(all, p, kind)))
       return (verdict){WILD_LABEL, kind};
-  if (has_placeholder_energy(all, p)) return (verdict){ZERO_ENERGY, 0};
-  if (has_lone_atom(all, p) && p->lone_force > LONE_FORCE) return (verdict){FALSE_SOLITUDE, 0};
+  if (has_placeholder_energy(all, p))
+    return (verdict){ZERO_ENERGY, 0};
+  if (has_lone_atom(all, p) && p->lone_force > LONE_FORCE)
+    return (verdict){FALSE_SOLITUDE, 0};
   return (verdict){has_false_contact(all, p, n_atoms) ? FALSE_CONTACT : SOUND, 0};
 }
 
@@ -197,7 +207,8 @@ static const char *reason_for(verdict v, const population *all, const profile *p
   if (v.fault == FALSE_CONTACT)
     return text("atom %d is %.2f Å from another, but the labels show no such repulsion", p->contact_atom + 1,
                 p->contact_distance);
-  if (v.fault == ZERO_ENERGY) return "its energy is exactly zero, as a failed calculation leaves it";
+  if (v.fault == ZERO_ENERGY)
+    return "its energy is exactly zero, as a failed calculation leaves it";
   if (v.fault == FALSE_SOLITUDE)
     return text("atom %d is far from all others, but has a large force", p->lone_atom + 1);
   const double size = v.label == ENERGY_SIZE ? excess(all, p, ENERGY_SIZE) : p->sizes[v.label];
@@ -214,7 +225,8 @@ static void weigh(const population *all, const profile *p, entry *e) {
   e->residual = (float)excess(all, p, ENERGY_SIZE);
   e->is_extreme =
       has_contact(all, p) || stands_out(all, p, CONTACT_FORCE, BONDED_FORCE / 2) || is_gas(all, p);
-  for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++) e->is_extreme |= is_unusual(all, p, kind);
+  for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++)
+    e->is_extreme |= is_unusual(all, p, kind);
   const double overshoot = fmax(fabs(excess(all, p, ENERGY_SIZE)) / fence(all, ENERGY_SIZE),
                                 excess(all, p, FORCE_SIZE) / fence(all, FORCE_SIZE));
   e->discount = (float)(1 - (is_gas(all, p) ? GAS_WEIGHT : 1) / fmax(1, overshoot));
@@ -233,7 +245,8 @@ static verdict *judge_frames(const population *all, frame_set pool) {
 static bool *find_odd_files(const dataset *data, frame_set pool, const verdict *verdicts) {
   long *n_faults = NEW(long, data->n_sources);
   bool *is_odd = NEW(bool, data->n_sources);
-  for (long k = 0; k < pool.count; k++) n_faults[pool.at[k].source] += verdicts[k].fault != SOUND;
+  for (long k = 0; k < pool.count; k++)
+    n_faults[pool.at[k].source] += verdicts[k].fault != SOUND;
   for (int k = 0; k < data->n_sources; k++)
     is_odd[k] = n_faults[k] > FEW_FRAMES && 2 * n_faults[k] > data->sources[k].store.n_frames;
   free(n_faults);
@@ -274,13 +287,15 @@ void screen_frames(dataset *data, bool keeps_all, screening *found) {
     }
     if (is_wild && !found->odd_file.place)
       found->odd_file = fault_of(data, e, verdicts[k], &all, &profiles[k]);
-    if (!is_odd[e->source]) weigh(&all, &profiles[k], e);
+    if (!is_odd[e->source])
+      weigh(&all, &profiles[k], e);
     e->has_lone_atom = has_lone_atom(&all, &profiles[k]);
     found->n_extreme += e->is_extreme;
     frame_set *set = &data->sets[data->sources[e->source].purpose];
     set->at[set->count++] = *e;
   }
-  if (!data->sets[TRAIN].count) refuse_file(found->left_out);
+  if (!data->sets[TRAIN].count)
+    refuse_file(found->left_out);
   free(pool.at);
   free(profiles);
   free(verdicts);
@@ -289,7 +304,8 @@ void screen_frames(dataset *data, bool keeps_all, screening *found) {
 
 void report_screening(const screening *found) {
   enum { MOST_SHOWN = 20 };
-  if (found->odd_file.place) refuse_file(&found->odd_file);
+  if (found->odd_file.place)
+    refuse_file(&found->odd_file);
   for (long k = 0; k < MIN(found->n_left_out, MOST_SHOWN); k++)
     printf("%-11s%s: %s\n", k ? "" : "Left out", found->left_out[k].place, found->left_out[k].reason);
   if (found->n_left_out > MOST_SHOWN)

@@ -9,7 +9,8 @@ typedef struct {
 
 static int by_key_then_place(const void *a, const void *b) {
   const keyed *x = a, *y = b;
-  if (x->key != y->key) return x->key < y->key ? -1 : 1;
+  if (x->key != y->key)
+    return x->key < y->key ? -1 : 1;
   return x->entry->source != y->entry->source ? x->entry->source - y->entry->source
                                               : x->entry->index - y->entry->index;
 }
@@ -23,12 +24,15 @@ void report_duplicates(dataset *data) {
   qsort(all, n, sizeof *all, by_key_then_place);
   const char *examples[REPLAY] = {0};
   for (long k = 1, first = 0; k < n; k++) {
-    if (all[k].key != all[first].key) first = k;
+    if (all[k].key != all[first].key)
+      first = k;
     entry *original = all[first].entry, *copy = all[k].entry;
-    if (first == k || data->sources[original->source].purpose != TRAIN) continue;
+    if (first == k || data->sources[original->source].purpose != TRAIN)
+      continue;
     const purpose use = data->sources[copy->source].purpose;
     original->has_twin = copy->has_twin = true;
-    if (counts[use]++) continue;
+    if (counts[use]++)
+      continue;
     const char *place = printable(place_of(dataset_peek(data, copy)));
     examples[use] = text("%s is %s", place, printable(place_of(dataset_peek(data, original))));
   }
@@ -42,8 +46,10 @@ void report_duplicates(dataset *data) {
 /* Takes the frame out of the counts, unless an element would be left without atoms. */
 static bool can_spare(const frame *f, double *counts) {
   bool spare = true;
-  for (int atom = 0; atom < f->about.n_atoms; atom++) spare &= --counts[f->atoms[atom].number] > 0;
-  for (int atom = 0; atom < f->about.n_atoms && !spare; atom++) counts[f->atoms[atom].number]++;
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
+    spare &= --counts[f->atoms[atom].number] > 0;
+  for (int atom = 0; atom < f->about.n_atoms && !spare; atom++)
+    counts[f->atoms[atom].number]++;
   return spare;
 }
 
@@ -57,8 +63,10 @@ void hold_out(dataset *data, const train_settings *settings, const statistics *s
   int n_types = 0;
   int *place_of_type = NEW(int, data->types.count); /* frames that were left out have no say in the order */
   for (entry *e = train->at; e < train->at + train->count; e++) {
-    if (!place_of_type[e->type]) place_of_type[e->type] = ++n_types;
-    if (!e->has_twin) sorted[n++] = (keyed){place_of_type[e->type], e};
+    if (!place_of_type[e->type])
+      place_of_type[e->type] = ++n_types;
+    if (!e->has_twin)
+      sorted[n++] = (keyed){place_of_type[e->type], e};
   }
   free(place_of_type);
   qsort(sorted, n, sizeof *sorted, by_key_then_place);

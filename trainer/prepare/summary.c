@@ -17,8 +17,10 @@ static sketch sketch_of(const frame *f) {
                   .has_virial = !isnan(f->about.virial[0]),
                   .is_periodic = f->about.periodic};
   for (const atom_record *atom = f->atoms; atom < f->atoms + f->about.n_atoms; atom++) {
-    if (isnan(atom->force[0])) continue;
-    for (int k = 0; k < 3; k++) found.force_square += atom->force[k] * atom->force[k];
+    if (isnan(atom->force[0]))
+      continue;
+    for (int k = 0; k < 3; k++)
+      found.force_square += atom->force[k] * atom->force[k];
     found.n_components += 3;
   }
   found.force_square /= found.n_components;
@@ -28,13 +30,15 @@ static sketch sketch_of(const frame *f) {
 /* A frame counts with at most 1.5 times the forces of the top tenth, or 1 eV/Å if that is more. */
 static double force_scale_of(frame_set set, const sketch *sketches) {
   double *squares = NEW(double, set.count);
-  for (long k = 0; k < set.count; k++) squares[k] = set.at[k].is_extreme ? NAN : sketches[k].force_square;
+  for (long k = 0; k < set.count; k++)
+    squares[k] = set.at[k].is_extreme ? NAN : sketches[k].force_square;
   const double most = fmax(1, 1.5 * 1.5 * quantile(squares, set.count, 0.9));
   free(squares);
   double sum = 0;
   double count = 0;
   for (long k = 0; k < set.count; k++) {
-    if (set.at[k].is_extreme) continue;
+    if (set.at[k].is_extreme)
+      continue;
     sum += sketches[k].n_components * fmin(sketches[k].force_square, most);
     count += sketches[k].n_components;
   }
@@ -44,7 +48,8 @@ static double force_scale_of(frame_set set, const sketch *sketches) {
 static int by_atoms_then_volume(const void *a, const void *b) {
   const sketch *x = a;
   const sketch *y = b;
-  if (x->n_atoms != y->n_atoms) return x->n_atoms - y->n_atoms;
+  if (x->n_atoms != y->n_atoms)
+    return x->n_atoms - y->n_atoms;
   return (x->volume > y->volume) - (x->volume < y->volume);
 }
 
@@ -54,14 +59,17 @@ static bool volume_varies(sketch *sketches, long count) {
   qsort(sketches, count, sizeof *sketches, by_atoms_then_volume);
   const sketch *first = sketches;
   for (const sketch *next = first + 1; next < sketches + count; next++) {
-    if (next->n_atoms != first->n_atoms || next->volume > 1.5 * next[-1].volume) first = next;
-    if (next->volume > 1.01 * first->volume) return true;
+    if (next->n_atoms != first->n_atoms || next->volume > 1.5 * next[-1].volume)
+      first = next;
+    if (next->volume > 1.01 * first->volume)
+      return true;
   }
   return false;
 }
 
 static void count_elements(const frame *f, double *by_number) {
-  for (int atom = 0; atom < f->about.n_atoms; atom++) by_number[f->atoms[atom].number]++;
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
+    by_number[f->atoms[atom].number]++;
 }
 
 /* A range is kept as its least value and minus its greatest, so that ranks can take the least of both. */
@@ -79,12 +87,14 @@ void summarise(const dataset *data, const train_settings *settings, statistics *
   const frame_set train = data->sets[TRAIN];
   const frame_set own = own_slice(train);
   sketch *sketches = NEW(sketch, train.count);
-  for (int k = 0; k < 2; k++) s->charge[k] = s->multiplicity[k] = INFINITY;
+  for (int k = 0; k < 2; k++)
+    s->charge[k] = s->multiplicity[k] = INFINITY;
   for (const entry *e = own.at; e < own.at + own.count; e++) {
     const frame *f = dataset_peek(data, e);
     sketches[e - train.at] = sketch_of(f);
     count_elements(f, s->atoms);
-    if (e->has_lone_atom) count_elements(f, s->with_lone_atom);
+    if (e->has_lone_atom)
+      count_elements(f, s->with_lone_atom);
     widen(s->charge, f->about.charge, 0);
     widen(s->multiplicity, f->about.multiplicity, 1);
   }

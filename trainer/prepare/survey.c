@@ -8,13 +8,15 @@ static double count_edges(const dataset *data, const entry *e, const statistics 
   static int *elements;
   int element_of[N_NUMBERS];
   memset(element_of, -1, sizeof element_of);
-  for (int k = 0; k < s->n_elements; k++) element_of[s->atomic_numbers[k]] = k;
+  for (int k = 0; k < s->n_elements; k++)
+    element_of[s->atomic_numbers[k]] = k;
   const frame *f = dataset_peek(data, e);
   const mlip_structure structure =
       structure_of(f, element_of, GROW(positions, 3 * (size_t)e->n_atoms), GROW(elements, e->n_atoms));
   mlip_error error;
   size_t count;
-  if (mlip_survey(&structure, cutoff, s->n_elements, shortest, &count, &error)) die_on_frame(f, &error);
+  if (mlip_survey(&structure, cutoff, s->n_elements, shortest, &count, &error))
+    die_on_frame(f, &error);
   return (double)count;
 }
 
@@ -23,7 +25,8 @@ double choose_cutoff(const dataset *data, const statistics *s, double neighbours
   enum { MOST_FRAMES = 500 };
   const double middle = (SHORTEST_CUTOFF + LONGEST_CUTOFF) / 2;
   const frame_set train = data->sets[TRAIN];
-  if (!s->is_periodic) return SHORTEST_CUTOFF;
+  if (!s->is_periodic)
+    return SHORTEST_CUTOFF;
   double *shortest = NEW(double, s->n_elements * s->n_elements), edges = 1, atoms = 0;
   for (long k = 0; k < train.count; k += 1 + train.count / MOST_FRAMES)
     edges += count_edges(data, &train.at[k], s, middle, shortest), atoms += train.at[k].n_atoms;
@@ -34,7 +37,8 @@ double choose_cutoff(const dataset *data, const statistics *s, double neighbours
 
 static double *filled(int count, double value) {
   double *values = NEW(double, count);
-  for (int k = 0; k < count; k++) values[k] = value;
+  for (int k = 0; k < count; k++)
+    values[k] = value;
   return values;
 }
 
@@ -57,7 +61,8 @@ void survey_distances(dataset *data, statistics *s, double cutoff) {
     s->shortest[pair] = fmin(s->shortest[pair], s->shortest_ordinary[pair]);
 
   double edges = 0;
-  for (long k = 0; k < data->sets[TRAIN].count; k++) edges += data->sets[TRAIN].at[k].edges;
+  for (long k = 0; k < data->sets[TRAIN].count; k++)
+    edges += data->sets[TRAIN].at[k].edges;
   if (edges == 0)
     die("%s: no two atoms are within the cutoff of %g Å; check that positions are in Å, or raise --cutoff",
         dataset_name(data), cutoff);

@@ -30,7 +30,8 @@ static double *measure_shares(const dataset *data, const statistics *s, const do
     reach = fmax(reach, NEAR_THE_EDGE * shortest[pair]);
   }
   int element_of[N_NUMBERS] = {0}, *elements = NULL;
-  for (int k = 0; k < n; k++) element_of[s->atomic_numbers[k]] = k;
+  for (int k = 0; k < n; k++)
+    element_of[s->atomic_numbers[k]] = k;
   double *positions = NULL;
   mlip_nearest *nearest = NEW(mlip_nearest, n_pairs);
   for (purpose use = TRAIN; use <= VALID; use++) {
@@ -41,17 +42,20 @@ static double *measure_shares(const dataset *data, const statistics *s, const do
       GROW(elements, e->n_atoms);
       const mlip_structure structure = structure_of(f, element_of, positions, elements);
       mlip_error error;
-      if (mlip_nearest_pairs(&structure, reach, n, nearest, &error)) die_on_frame(f, &error);
+      if (mlip_nearest_pairs(&structure, reach, n, nearest, &error))
+        die_on_frame(f, &error);
       for (int pair = 0; pair < n_pairs; pair++) {
         const double r = nearest[pair].distance;
-        if (r > NEAR_THE_EDGE * shortest[pair]) continue;
+        if (r > NEAR_THE_EDGE * shortest[pair])
+          continue;
         const double zbl = zbl_force(s->atomic_numbers[pair / n], s->atomic_numbers[pair % n], r);
         negated[pair] = fmin(negated[pair], -push_between(f, &nearest[pair]) / zbl);
       }
     }
   }
   ranks_min(negated, n_pairs);
-  for (int pair = 0; pair < n_pairs; pair++) negated[pair] = -negated[pair];
+  for (int pair = 0; pair < n_pairs; pair++)
+    negated[pair] = -negated[pair];
   free(positions);
   free(elements);
   free(nearest);
@@ -68,11 +72,13 @@ void add_wall(json_t *model, const dataset *data, const statistics *s, const mli
   for (int pair = 0; pair < n * n; pair++) {
     double share = fmax(shares[pair], shares[pair % n * n + pair / n]); /* ties may have parted them */
     const double inherited = parent ? mlip_number_setting(parent, "wall", pair) : NAN;
-    if (isinf(share)) share = inherited > 0 ? inherited : USUAL_SHARE;
+    if (isinf(share))
+      share = inherited > 0 ? inherited : USUAL_SHARE;
     share = fmin(fmax(share, LEAST_SHARE), GREATEST_SHARE);
     /* Where close contacts reach below the rest of the data, the network is fitted on top of plain ZBL. */
     const json_t *handover = json_array_get(json_object_get(model, "handover"), pair);
-    if (json_number_value(handover) > shortest[pair]) share = 0;
+    if (json_number_value(handover) > shortest[pair])
+      share = 0;
     json_array_append_new(wall, json_real(round(100 * share) / 100));
   }
   json_object_set_new(model, "wall", wall);

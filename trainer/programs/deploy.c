@@ -45,8 +45,10 @@ static void print_pairs(const char *title, json_t *object) {
   json_object_foreach(object, key, value) {
     const char *shown = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(4)),
                *pair = text(" %s=%s", printable(key), shown);
-    if (!strcmp(key, "errors") || (json_is_array(value) && strlen(shown) > 40)) continue;
-    if (column + strlen(pair) > 100) column = printf("\n%11s", "") - 1;
+    if (!strcmp(key, "errors") || (json_is_array(value) && strlen(shown) > 40))
+      continue;
+    if (column + strlen(pair) > 100)
+      column = printf("\n%11s", "") - 1;
     column += printf("%s", pair);
   }
   putchar('\n');
@@ -54,15 +56,19 @@ static void print_pairs(const char *title, json_t *object) {
 
 static void print_errors(const json_t *errors) {
   static const char *const sets[] = {"train", "valid", "test"};
-  if (!errors) puts("Errors      not recorded");
+  if (!errors)
+    puts("Errors      not recorded");
   for (int k = 0; k < 3; k++) {
     const json_t *set = json_object_get(errors, sets[k]), *energy = json_object_get(set, "energy_mae"),
                  *force = json_object_get(set, "force_mae");
-    if (!set) continue;
+    if (!set)
+      continue;
     printf("%-12s%-5s %6d frames", k ? "" : "Errors", sets[k],
            (int)json_integer_value(json_object_get(set, "frames")));
-    if (json_is_number(energy)) printf(", energy MAE %.2f meV/atom", 1e3 * json_number_value(energy));
-    if (json_is_number(force)) printf(", force MAE %.1f meV/Å", 1e3 * json_number_value(force));
+    if (json_is_number(energy))
+      printf(", energy MAE %.2f meV/atom", 1e3 * json_number_value(energy));
+    if (json_is_number(force))
+      printf(", force MAE %.1f meV/Å", 1e3 * json_number_value(force));
     putchar('\n');
   }
 }
@@ -79,7 +85,8 @@ static void describe(const mlip_potential *p, const char *path) {
   print_pairs("Settings", json_loads(mlip_settings(p), 0, NULL));
   print_pairs("Provenance", provenance);
   print_errors(json_object_get(provenance, "errors"));
-  if (mlip_pressure_warning(p)) printf("Warning     %s\n", mlip_pressure_warning(p));
+  if (mlip_pressure_warning(p))
+    printf("Warning     %s\n", mlip_pressure_warning(p));
   print_lammps_lines(p, path);
 }
 
@@ -91,7 +98,8 @@ static void find_potentials(words *files, const char *path) {
   } else if (!access(best, F_OK)) {
     *APPEND(files->at, files->count) = best;
   } else if (is_folder(text("%s/1", path))) {
-    for (int k = 1; is_folder(text("%s/%d", path, k)); k++) find_potentials(files, text("%s/%d", path, k));
+    for (int k = 1; is_folder(text("%s/%d", path, k)); k++)
+      find_potentials(files, text("%s/%d", path, k));
   } else {
     die("%s: no " RUN_MODEL
         " in this folder; give the --out folder of mlip-train, once it has finished an epoch",
@@ -125,7 +133,8 @@ static mlip_potential *join_potentials(words files, const deploy_settings *setti
         (committee && mlip_join(committee, member, &error)))
       die("%s: %s", files.at[k], error.message);
     mlip_potential_free(loaded);
-    if (!committee) committee = member;
+    if (!committee)
+      committee = member;
   }
   return committee;
 }
@@ -136,15 +145,20 @@ int main(int argc, char **argv) {
   const char *output = settings.output.path;
   if (!inputs.count && !settings.is_dry_run)
     die("give a run folder or a potential; try mlip-deploy si -o Si.mlip, or see --help");
-  if (settings.info == (output != NULL)) die("give either -o FILE.mlip, to write a potential, or --info");
+  if (settings.info == (output != NULL))
+    die("give either -o FILE.mlip, to write a potential, or --info");
   check_changes(settings.changes);
   words files = {0};
-  for (int k = 0; k < inputs.count; k++) find_potentials(&files, inputs.at[k]);
-  if (output) check_output(&settings.output, files);
-  if (settings.is_dry_run) return finish();
+  for (int k = 0; k < inputs.count; k++)
+    find_potentials(&files, inputs.at[k]);
+  if (output)
+    check_output(&settings.output, files);
+  if (settings.is_dry_run)
+    return finish();
 
   const mlip_potential *potential = join_potentials(files, &settings);
-  if (output) save_potential(&settings.output, potential);
+  if (output)
+    save_potential(&settings.output, potential);
   describe(potential, output ? output : is_folder(inputs.at[0]) ? "FILE.mlip" : inputs.at[0]);
   return finish();
 }

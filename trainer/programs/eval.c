@@ -64,10 +64,12 @@ static void fit_evaluator(job *j) {
       j->has_number[atom->number] = true;
     }
   }
-  if (!is_stale && needs_forces == j->evaluator.has_forces) return;
+  if (!is_stale && needs_forces == j->evaluator.has_forces)
+    return;
   int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER] = {0}, n = 0;
   for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
-    if (j->has_number[z]) atomic_numbers[n++] = z;
+    if (j->has_number[z])
+      atomic_numbers[n++] = z;
   mlip_context_free(j->evaluator.context);
   mlip_potential_free(j->trimmed);
   CHECKED(mlip_derive, j->whole, NULL, atomic_numbers, n, &j->trimmed);
@@ -84,7 +86,8 @@ static void warn_of_close_pairs(job *j) {
   for (const mlip_close_pair *pair = pairs; pair < pairs + count; pair++) {
     j->n_close_frames += pair == pairs || pair->structure != pair[-1].structure;
     const char *warning = j->n_warnings < MOST_WARNINGS ? mlip_warning(&j->watch, pair) : NULL;
-    if (!warning) continue;
+    if (!warning)
+      continue;
     j->n_warnings++;
     fprintf(stderr, "mlip-eval: warning: %s: atoms %d and %d %s\n",
             place_of(&j->batch.frames[pair->structure]), pair->atoms[0] + 1, pair->atoms[1] + 1, warning);
@@ -93,7 +96,8 @@ static void warn_of_close_pairs(job *j) {
 
 static void run_batch(job *j) {
   batch *b = &j->batch;
-  if (!b->n_frames) return;
+  if (!b->n_frames)
+    return;
   fit_evaluator(j);
   batch_evaluate(b, &j->evaluator);
   warn_of_close_pairs(j);
@@ -114,7 +118,8 @@ static void run_batch(job *j) {
 static void run_file(job *j, const char *path) {
   reader r;
   reader_open(&r, path, &j->settings->how);
-  if (j->out && j->out->text) r.keeps = EXTRAS_BESIDE_PREDICTIONS;
+  if (j->out && j->out->text)
+    r.keeps = EXTRAS_BESIDE_PREDICTIONS;
   while (reader_next(&r)) {
     frame *f = batch_next(&j->batch);
     atom_record *spare = f->atoms;
@@ -124,19 +129,23 @@ static void run_file(job *j, const char *path) {
     f->type = j->types.at[f->about.type];
     GROW(j->extras, j->batch.n_frames + 1)[j->batch.n_frames] = r.extras;
     batch_add(&j->batch);
-    if (j->batch.n_atoms >= 8 * EVALUATION_ATOMS) run_batch(j);
+    if (j->batch.n_atoms >= 8 * EVALUATION_ATOMS)
+      run_batch(j);
   }
 }
 
 int main(int argc, char **argv) {
   eval_settings settings = read_settings(argc, argv);
   const words paths = settings.paths;
-  if (paths.count < 2) die("give a potential and a data file; try mlip-eval Si.mlip test.xyz, or see --help");
+  if (paths.count < 2)
+    die("give a potential and a data file; try mlip-eval Si.mlip test.xyz, or see --help");
   job j = {.settings = &settings, .selection.wanted = settings.n_selected, .table.types = &j.types};
   const char *output = settings.output.path;
-  if (output) check_output(&settings.output, paths);
+  if (output)
+    check_output(&settings.output, paths);
   CHECKED(mlip_load, paths.at[0], &j.whole);
-  if (j.selection.wanted && !output) die("--select needs a file for its frames; add -o FILE");
+  if (j.selection.wanted && !output)
+    die("--select needs a file for its frames; add -o FILE");
   if (j.selection.wanted && mlip_member_count(j.whole) < 2)
     die("%s: --select needs a committee; train one with mlip-train --committee 4", paths.at[0]);
   if (mlip_text_setting(j.whole, "dispersion"))
@@ -147,10 +156,13 @@ int main(int argc, char **argv) {
     j.out = NEW(frame_writer, 1);
     writer_open(j.out, &settings.output);
   }
-  for (int k = 1; k < paths.count; k++) run_file(&j, paths.at[k]);
+  for (int k = 1; k < paths.count; k++)
+    run_file(&j, paths.at[k]);
   run_batch(&j);
-  if (j.selection.wanted) write_selection(&j.selection, j.out);
-  if (j.out) writer_commit(j.out);
+  if (j.selection.wanted)
+    write_selection(&j.selection, j.out);
+  if (j.out)
+    writer_commit(j.out);
 
   const errors *all = &j.table.all;
   if (j.n_close_frames > 1)
@@ -163,8 +175,10 @@ int main(int argc, char **argv) {
   if (settings.json) {
     puts(json_dumps(error_table_json(&j.table), JSON_INDENT(2) | JSON_REAL_PRECISION(10)));
   } else {
-    if (j.out) printf("Wrote %ld frames to %s.\n", j.out->n_frames, output);
-    if (has_labels) error_table_print(&j.table, "Errors");
+    if (j.out)
+      printf("Wrote %ld frames to %s.\n", j.out->n_frames, output);
+    if (has_labels)
+      error_table_print(&j.table, "Errors");
   }
   return finish();
 }

@@ -39,7 +39,8 @@ typedef struct {
 
 static void count_labels(label_counts *counts, const frame *f) {
   bool has_forces = false;
-  for (int atom = 0; atom < f->about.n_atoms; atom++) has_forces |= !isnan(f->atoms[atom].force[0]);
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
+    has_forces |= !isnan(f->atoms[atom].force[0]);
   counts->energies += !isnan(f->about.energy);
   counts->forces += has_forces;
   counts->virials += !isnan(f->about.virial[0]);
@@ -48,14 +49,16 @@ static void count_labels(label_counts *counts, const frame *f) {
 static void pack_file(frame_writer *w, const char *path, const reading *how, label_counts *counts) {
   reader r;
   reader_open(&r, path, how);
-  if (w->text) r.keeps = EXTRAS_BESIDE_LABELS;
+  if (w->text)
+    r.keeps = EXTRAS_BESIDE_LABELS;
   while (reader_next(&r)) {
     count_labels(counts, &r.frame);
     write_frame(w, &r.frame, &r.extras, &(mlip_results){0});
     extras_free(&r.extras);
   }
   for (label which = 0; which < N_LABELS; which++)
-    if (r.found[which]) w->packed.found[which] = r.found[which];
+    if (r.found[which])
+      w->packed.found[which] = r.found[which];
 }
 
 int main(int argc, char **argv) {
@@ -65,13 +68,15 @@ int main(int argc, char **argv) {
     die("give data files and an output; try mlip-pack train.xyz -o train.h5, or see --help");
   check_output(&settings.output, inputs);
   units_of(&settings.how); /* so that a slip in a unit shows in a dry run */
-  if (settings.is_dry_run) return finish();
+  if (settings.is_dry_run)
+    return finish();
   check_reading(&settings.how, inputs);
 
   frame_writer w;
   label_counts counts = {0};
   writer_open(&w, &settings.output);
-  for (int k = 0; k < inputs.count; k++) pack_file(&w, inputs.at[k], &settings.how, &counts);
+  for (int k = 0; k < inputs.count; k++)
+    pack_file(&w, inputs.at[k], &settings.how, &counts);
   writer_commit(&w);
   printf("Wrote %ld frames to %s.\nThere are energies on %ld, forces on %ld and virials on %ld.\n",
          w.n_frames, settings.output.path, counts.energies, counts.forces, counts.virials);

@@ -11,8 +11,10 @@
 
 static const char *default_folder(const char *first_file) {
   char *name = text("%s", basename(first_file)), *dot = strrchr(name, '.');
-  if (dot && dot > name && !strcasecmp(dot, ".gz")) *dot = 0, dot = strrchr(name, '.');
-  if (dot && dot > name) *dot = 0;
+  if (dot && dot > name && !strcasecmp(dot, ".gz"))
+    *dot = 0, dot = strrchr(name, '.');
+  if (dot && dot > name)
+    *dot = 0;
   return text("%s_run", name);
 }
 
@@ -21,7 +23,8 @@ static void inspect_folder(train_settings *settings, const json_t *given) {
   checkpoint earlier;
   const bool is_resumed = !access(text("%s/" RUN_CHECKPOINT, settings->out), F_OK) ||
                           !access(text("%s/1/" RUN_CHECKPOINT, settings->out), F_OK);
-  if (!ranks.rank && is_resumed) claim_folder(settings->out);
+  if (!ranks.rank && is_resumed)
+    claim_folder(settings->out);
   ranks_wait();
   if (!checkpoint_open(&earlier, settings->out) && !checkpoint_open(&earlier, text("%s/1", settings->out))) {
     require_unused(settings->out);
@@ -39,7 +42,8 @@ static void require_same_inputs(const checkpoint *c, const preparation *p, const
   require_same_settings(p->settings, c->settings, folder);
   json_object_foreach(p->digests, name, digest) {
     const json_t *recorded = json_object_get(c->digests, name);
-    if (json_equal(digest, recorded)) continue;
+    if (json_equal(digest, recorded))
+      continue;
     const bool is_first_release = !json_object_get(c->settings, "stress-sign"); /* which later ones record */
     if (!is_first_release || !json_equal(json_object_get(dataset_digests(&p->data, true), name), recorded))
       die("%s: the %s has changed since this run began; restore it, or choose another --out and add --init "
@@ -62,8 +66,10 @@ static void record_origin(mlip_potential *p, const preparation *prepared, int se
   json_object_set_new(origin, settings->init ? "parent" : "preset",
                       settings->init ? json_string(printable(basename(settings->init)))
                                      : json_string(chosen_word(*settings, "preset")));
-  if (!settings->init) json_object_set_new(origin, "assumed_cohesion", json_real(assumed_cohesion(prepared)));
-  if (prepared->stats.lacks_pressure) json_object_set_new(origin, "knows_pressure", json_false());
+  if (!settings->init)
+    json_object_set_new(origin, "assumed_cohesion", json_real(assumed_cohesion(prepared)));
+  if (prepared->stats.lacks_pressure)
+    json_object_set_new(origin, "knows_pressure", json_false());
   CHECKED(mlip_set_provenance, p, "{}");
   add_provenance(p, origin);
 }
@@ -74,7 +80,8 @@ static void print_choices(const trainer *t) {
   printf("Model      %s, %s: %zu weights, %s ZBL\n", mlip_model(p),
          settings->init ? printable(settings->init) : chosen_word(*settings, "preset"), mlip_weight_count(p),
          mlip_number_setting(p, "zbl", 0) == 1 ? "with" : "without");
-  if (mlip_has_charges(p)) printf("Coulomb    %s\n", mlip_text_setting(p, "coulomb"));
+  if (mlip_has_charges(p))
+    printf("Coulomb    %s\n", mlip_text_setting(p, "coulomb"));
   printf("Cutoff     %g Å, %.1f neighbours an atom\n", mlip_number_setting(p, "r_max", 0),
          t->prepared->stats.neighbours);
   printf("Optimiser  %s, %s: %d epochs, batches of %d atoms, learning rate %g, seed %d\n",
@@ -88,7 +95,8 @@ static void print_choices(const trainer *t) {
            "--batch-atoms %.0f or more",
            t->loss.frames, ranks.count, 4 * ranks.count * t->loss.atoms / t->loss.frames);
   printf("\nOutput     %s\n", printable(t->folder));
-  if (mlip_pressure_warning(p)) printf("Warning    %s\n", mlip_pressure_warning(p));
+  if (mlip_pressure_warning(p))
+    printf("Warning    %s\n", mlip_pressure_warning(p));
   if (t->state.step)
     printf("Resuming   after step %ld, with %d epochs finished\n", (long)t->state.step, t->state.n_finished);
   printf("\nProgress, with the %s MAE:\n", t->prepared->data.sets[VALID].count ? "validation" : "training");
@@ -113,7 +121,8 @@ static void conclude(trainer *t) {
   json_t *all_errors = json_object();
   for (purpose use = TRAIN; use <= TEST; use++) {
     assess(&results[use], &e, &t->prepared->data, t->prepared->data.sets[use]);
-    if (!results[use].n_frames) continue;
+    if (!results[use].n_frames)
+      continue;
     error_table_print(&results[use].table, text("%s errors", PURPOSE_NAMES[use]));
     json_object_set_new(all_errors, (const char *[]){"train", "valid", "test"}[use],
                         errors_json(&results[use].table.all));
@@ -125,7 +134,8 @@ static void conclude(trainer *t) {
     write_report(t->folder, &e, t->prepared, s, results);
   }
   const words found = findings(t->prepared, s);
-  for (int k = 0; k < found.count; k++) printf("\n%s\n", found.at[k]);
+  for (int k = 0; k < found.count; k++)
+    printf("\n%s\n", found.at[k]);
   printf("\nKept epoch %d. See %s/" RUN_REPORT ".\n", s->best_epoch, printable(t->folder));
   mlip_context_free(e.context);
   mlip_potential_free(best);
@@ -141,15 +151,21 @@ static bool train_member(const preparation *p, int member) {
                .prepared = p};
   checkpoint earlier;
   const bool is_resumed = checkpoint_open(&earlier, t.folder);
-  if (is_resumed) require_same_inputs(&earlier, p, t.folder);
+  if (is_resumed)
+    require_same_inputs(&earlier, p, t.folder);
   t.potential = is_resumed ? checkpoint_potential(&earlier) : starting_potential(p, t.seed);
-  if (is_resumed) require_own_model(t.folder, t.potential);
-  if (!is_resumed) record_origin(t.potential, p, t.seed);
+  if (is_resumed)
+    require_own_model(t.folder, t.potential);
+  if (!is_resumed)
+    record_origin(t.potential, p, t.seed);
   trainer_start(&t);
-  if (is_resumed) checkpoint_restore(&earlier, &t.state, t.trained.context);
+  if (is_resumed)
+    checkpoint_restore(&earlier, &t.state, t.trained.context);
   ranks_wait();
-  if (!ranks.rank) claim_folder(settings->out), claim_folder(t.folder);
-  if (!ranks.rank && !is_resumed) require_unused(t.folder);
+  if (!ranks.rank)
+    claim_folder(settings->out), claim_folder(t.folder);
+  if (!ranks.rank && !is_resumed)
+    require_unused(t.folder);
 
   print_choices(&t);
   const bool has_finished = fit(&t);
@@ -179,8 +195,10 @@ static train_settings read_settings(int argc, char **argv) {
   if (!settings.data.count)
     die("no training file is given; try mlip-train train.xyz, or see mlip-train --help");
   start_clock(settings.max_time);
-  if (!settings.out) settings.out = default_folder(settings.data.at[0]);
-  if (!settings.device.threads) settings.device.threads = ranks.threads;
+  if (!settings.out)
+    settings.out = default_folder(settings.data.at[0]);
+  if (!settings.device.threads)
+    settings.device.threads = ranks.threads;
   settings.device.local_rank = ranks.local_rank;
   inspect_folder(&settings, found.given);
   require_compatible(&settings);

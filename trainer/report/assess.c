@@ -43,7 +43,8 @@ static void combine_ranks(assessment *a) {
   memcpy(all + ranks.rank * N_WORST, a->worst, sizeof a->worst);
   ranks_gather_slices(all, ranks.count, sizeof a->worst);
   memset(a->worst, 0, sizeof a->worst);
-  for (int k = 0; k < ranks.count * N_WORST; k++) note_culprit(a->worst, all[k]);
+  for (int k = 0; k < ranks.count * N_WORST; k++)
+    note_culprit(a->worst, all[k]);
   free(all);
 }
 

@@ -11,13 +11,15 @@ typedef struct {
 enum { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 }; /* wire types */
 
 static void put_varint(message *m, uint64_t value) {
-  for (; value > 0x7f; value >>= 7) m->bytes[m->size++] = (uint8_t)(value | 0x80);
+  for (; value > 0x7f; value >>= 7)
+    m->bytes[m->size++] = (uint8_t)(value | 0x80);
   m->bytes[m->size++] = (uint8_t)value;
 }
 
 static void put_field(message *m, int field, int type, const void *bytes, size_t size) {
   put_varint(m, field << 3 | type);
-  if (type == SIZED) put_varint(m, size);
+  if (type == SIZED)
+    put_varint(m, size);
   memcpy(m->bytes + m->size, bytes, size);
   m->size += size;
 }
@@ -27,7 +29,8 @@ static uint32_t checksum_of(const void *bytes, size_t size) {
   uint32_t crc = ~0u;
   for (size_t k = 0; k < size; k++) {
     crc ^= ((const uint8_t *)bytes)[k];
-    for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78 : 0);
+    for (int bit = 0; bit < 8; bit++)
+      crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78 : 0);
   }
   crc = ~crc;
   return (crc >> 15 | crc << 17) + 0xa282ead8;
@@ -52,7 +55,8 @@ static void write_event(FILE *events, double wall_time, int step, int field, con
 FILE *events_open(const char *path) {
   static const char version[] = "brain.Event:2";
   FILE *events = fopen(path, "wb");
-  if (!events) die("%s: cannot write it: %s; check the folder and its free space", path, strerror(errno));
+  if (!events)
+    die("%s: cannot write it: %s; check the folder and its free space", path, strerror(errno));
   write_event(events, (double)time(NULL), 0, 3, version, strlen(version));
   return events;
 }
@@ -66,7 +70,8 @@ void events_add(FILE *events, int epoch, const epoch_record *r) {
     message value = {0};
     put_field(&value, 1, SIZED, metric_names[k], strlen(metric_names[k]));
     put_field(&value, 2, FIXED32, &(float){(float)values[k]}, 4);
-    if (!isnan(values[k])) put_field(&summary, 1, SIZED, value.bytes, value.size);
+    if (!isnan(values[k]))
+      put_field(&summary, 1, SIZED, value.bytes, value.size);
   }
   write_event(events, r->wall_time, epoch, 5, summary.bytes, summary.size);
 }

@@ -9,7 +9,8 @@ static double volume_an_atom(const dataset *data) {
   double atoms = 0;
   for (const entry *e = train.at; e < train.at + train.count; e++) {
     volume += e->volume;
-    if (e->volume > 0) atoms += e->n_atoms;
+    if (e->volume > 0)
+      atoms += e->n_atoms;
   }
   return volume / atoms;
 }
@@ -17,7 +18,8 @@ static double volume_an_atom(const dataset *data) {
 static const char *on_pressure(const preparation *p, const run_state *s) {
   const double offset = s->pressure.offset;
   const double pressure = GPA * offset / volume_an_atom(&p->data);
-  if (fabs(offset) < NOTABLE_OFFSET || isnan(pressure)) return NULL;
+  if (fabs(offset) < NOTABLE_OFFSET || isnan(pressure))
+    return NULL;
   return text(
       "The labelled pressures lie about %.2g GPa %s the slope of the energies, as with a basis that is "
       "not converged. The potential follows the energies, so the stress errors include this offset.",
@@ -25,7 +27,8 @@ static const char *on_pressure(const preparation *p, const run_state *s) {
 }
 
 static const char *on_drift(const preparation *p, const run_state *s) {
-  if (!p->settings.init) return NULL;
+  if (!p->settings.init)
+    return NULL;
   const error_sum drift = s->history[s->best_epoch - 1].drift;
   if (drift.count)
     return text(
@@ -41,6 +44,7 @@ words findings(const preparation *p, const run_state *s) {
   const char *const all[] = {on_pressure(p, s), on_drift(p, s)};
   words found = {0};
   for (int k = 0; k < COUNT(all); k++)
-    if (all[k]) *APPEND(found.at, found.count) = all[k];
+    if (all[k])
+      *APPEND(found.at, found.count) = all[k];
   return found;
 }

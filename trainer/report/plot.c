@@ -8,10 +8,13 @@ typedef struct {
 } axis;
 
 void write_escaped(FILE *out, const char *words) {
-  for (const char *c = printable(words); *c; c++) fprintf(out, strchr("<>&\"'", *c) ? "&#%d;" : "%c", *c);
+  for (const char *c = printable(words); *c; c++)
+    fprintf(out, strchr("<>&\"'", *c) ? "&#%d;" : "%c", *c);
 }
 
-static double scaled(const axis *a, double value) { return a->is_log ? log10(value) : value; }
+static double scaled(const axis *a, double value) {
+  return a->is_log ? log10(value) : value;
+}
 static double pixel(const axis *a, double value) {
   return a->from + (a->to - a->from) * (scaled(a, value) - a->low) / (a->high - a->low);
 }
@@ -29,9 +32,12 @@ static void write_ticks(FILE *out, const axis *a, bool is_y) {
   const bool by_decade = range > 0.7;
   for (int k = 0; k < 100; k++) {
     double value = (ceil(a->low / step) + k) * step;
-    if (by_decade) value = (double[]){1, 2, 5}[k % 3] * pow(10, floor(a->low) + k / 3);
-    if (a->is_log && !by_decade) value = pow(10, value), value = atof(text("%.3g", value));
-    if (scaled(a, value) < a->low || scaled(a, value) > a->high || (range > 2.5 && k % 3)) continue;
+    if (by_decade)
+      value = (double[]){1, 2, 5}[k % 3] * pow(10, floor(a->low) + k / 3);
+    if (a->is_log && !by_decade)
+      value = pow(10, value), value = atof(text("%.3g", value));
+    if (scaled(a, value) < a->low || scaled(a, value) > a->high || (range > 2.5 && k % 3))
+      continue;
     const double at = pixel(a, value);
     if (is_y)
       fprintf(out, "<path class=grid d='M%d %.1fH%d'/><text x=%d y=%.1f text-anchor=end>%g</text>", LEFT, at,
@@ -61,16 +67,19 @@ void write_plot(FILE *out, plot_kind kind, const char *title, const char *x_labe
                 const series *all, int n_series) {
   axis axes[] = {{INFINITY, -INFINITY, LEFT, RIGHT, false},
                  {INFINITY, -INFINITY, BOTTOM, TOP, kind == LOG_LINES}};
-  if (!fit_axes(axes, kind == PARITY, all, n_series)) return;
+  if (!fit_axes(axes, kind == PARITY, all, n_series))
+    return;
   fprintf(out, "<figure><figcaption><b>%s</b>", title);
   for (int k = 0; k < n_series; k++)
-    if (all[k].name) fprintf(out, " <span class=c%d>%s</span>", k % N_COLOURS, all[k].name);
+    if (all[k].name)
+      fprintf(out, " <span class=c%d>%s</span>", k % N_COLOURS, all[k].name);
   fprintf(out, "</figcaption><svg viewBox='0 0 %d %d' role=img aria-label='%s' text-anchor=middle>", WIDTH,
           HEIGHT, title);
   write_ticks(out, &axes[0], false), write_ticks(out, &axes[1], true);
   fprintf(out, "<text x=%d y=%d>%s</text><text transform='translate(12 %d)rotate(-90)'>%s</text>",
           (LEFT + RIGHT) / 2, HEIGHT - 6, x_label, (TOP + BOTTOM) / 2, y_label);
-  if (kind == PARITY) fprintf(out, "<path class=ideal d='M%d %dL%d %d'/>", LEFT, BOTTOM, RIGHT, TOP);
+  if (kind == PARITY)
+    fprintf(out, "<path class=ideal d='M%d %dL%d %d'/>", LEFT, BOTTOM, RIGHT, TOP);
   for (const series *s = all; s < all + n_series; s++) {
     fprintf(out, "<path class='%s c%d' d='", kind == PARITY || s->count == 1 ? "dots" : "line",
             (int)(s - all) % N_COLOURS);

@@ -25,12 +25,14 @@ void write_metrics(const char *folder, const run_state *s) {
   char *path = text("%s/" RUN_METRICS, folder);
   FILE *out = open_output(path);
   fputs("epoch", out);
-  for (int k = 0; k < N_METRICS; k++) fprintf(out, ",%s", metric_names[k]);
+  for (int k = 0; k < N_METRICS; k++)
+    fprintf(out, ",%s", metric_names[k]);
   for (int epoch = 1; epoch <= s->n_finished; epoch++) {
     double values[N_METRICS];
     list_metrics(&s->history[epoch - 1], values);
     fprintf(out, "\n%d", epoch);
-    for (int k = 0; k < N_METRICS; k++) fprintf(out, isnan(values[k]) ? "," : ",%.7g", values[k]);
+    for (int k = 0; k < N_METRICS; k++)
+      fprintf(out, isnan(values[k]) ? "," : ",%.7g", values[k]);
   }
   fputc('\n', out);
   commit_output();
@@ -45,10 +47,12 @@ progress progress_start(const char *folder, const train_settings *settings, cons
                 .last_shown = seconds_now(),
                 .epochs_at_start = NAN,
                 .n_seen = s->n_finished};
-  if (ranks.rank) return p;
+  if (ranks.rank)
+    return p;
   write_settings(*settings, text("%s/" RUN_CONFIG, folder));
   p.events = events_open(text("%s/" RUN_EVENTS, folder));
-  for (int k = 0; k < s->n_finished; k++) events_add(p.events, k + 1, &s->history[k]);
+  for (int k = 0; k < s->n_finished; k++)
+    events_add(p.events, k + 1, &s->history[k]);
   return p;
 }
 
@@ -56,40 +60,52 @@ static void print_status(const progress *p, const run_state *s, double epochs) {
   enum { BAR = 16 };
   if (p->is_terminal) {
     fputs("\r\033[K[", stdout);
-    for (int k = 0; k < BAR; k++) putchar(k < epochs / p->settings->epochs * BAR - 0.5 ? '#' : '.');
+    for (int k = 0; k < BAR; k++)
+      putchar(k < epochs / p->settings->epochs * BAR - 0.5 ? '#' : '.');
     fputs("] ", stdout);
   }
   printf("epoch %d/%d", (int)ceil(epochs), p->settings->epochs);
   if (s->n_finished) {
     const epoch_record *last = &s->history[s->n_finished - 1];
     const errors *e = last->valid.errors.n_frames ? &last->valid.errors : &last->train.errors;
-    if (e->energy.count) printf("  %.2f meV/atom", 1e3 * mean_absolute(e->energy));
-    if (e->force.count) printf("  %.1f meV/Å", 1e3 * mean_absolute(e->force));
-    if (last->drift.count) printf("  drift %.1f meV/Å", 1e3 * mean_absolute(last->drift));
+    if (e->energy.count)
+      printf("  %.2f meV/atom", 1e3 * mean_absolute(e->energy));
+    if (e->force.count)
+      printf("  %.1f meV/Å", 1e3 * mean_absolute(e->force));
+    if (last->drift.count)
+      printf("  drift %.1f meV/Å", 1e3 * mean_absolute(last->drift));
   }
   const long left = epochs > p->epochs_at_start
                         ? lround((seconds_now() - p->started) * (p->settings->epochs - epochs) /
                                  (epochs - p->epochs_at_start))
                         : -1;
-  if (left >= 0) printf("  %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
-  if (!p->is_terminal) putchar('\n');
+  if (left >= 0)
+    printf("  %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
+  if (!p->is_terminal)
+    putchar('\n');
   fflush(stdout);
 }
 
 /* A log gets about twenty lines, and one a minute besides. */
 void progress_show(progress *p, const run_state *s, double fraction) {
-  if (ranks.rank) return;
-  if (isnan(p->epochs_at_start)) p->epochs_at_start = s->n_finished + fraction, p->started = seconds_now();
+  if (ranks.rank)
+    return;
+  if (isnan(p->epochs_at_start))
+    p->epochs_at_start = s->n_finished + fraction, p->started = seconds_now();
   const bool ends_epoch = p->n_seen < s->n_finished;
-  if (ends_epoch) p->n_seen++, events_add(p->events, p->n_seen, &s->history[p->n_seen - 1]);
+  if (ends_epoch)
+    p->n_seen++, events_add(p->events, p->n_seen, &s->history[p->n_seen - 1]);
   const bool is_milestone = ends_epoch && (p->n_seen == 1 || is_finished(p->settings, s) ||
                                            p->n_seen % MAX(1, p->settings->epochs / 20) == 0);
-  if (!is_milestone && seconds_now() - p->last_shown < (p->is_terminal ? 0.1 : 60)) return;
+  if (!is_milestone && seconds_now() - p->last_shown < (p->is_terminal ? 0.1 : 60))
+    return;
   print_status(p, s, s->n_finished + fraction);
   p->last_shown = seconds_now();
 }
 
 void progress_end(progress *p) {
-  if (p->is_terminal) putchar('\n');
-  if (p->events) fclose(p->events);
+  if (p->is_terminal)
+    putchar('\n');
+  if (p->events)
+    fclose(p->events);
 }

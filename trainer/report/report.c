@@ -29,7 +29,8 @@ static void write_cell(FILE *out, double value, int decimals) {
 }
 
 static void write_errors(FILE *out, const char *name, const errors *e) {
-  if (!e->n_frames) return;
+  if (!e->n_frames)
+    return;
   begin_row(out, name);
   write_cell(out, e->n_frames, 0);
   write_cell(out, 1e3 * mean_absolute(e->energy), 2), write_cell(out, 1e3 * root_mean_square(e->energy), 2);
@@ -46,7 +47,8 @@ static void begin_errors(FILE *out, const char *title, const char *first) {
 }
 
 static void write_drift(FILE *out, const run_state *s) {
-  if (!s->n_watched) return;
+  if (!s->n_watched)
+    return;
   const series curve = {NULL, s->n_finished, allocate(s->n_finished, sizeof *curve.points)};
   for (int k = 0; k < s->n_finished; k++) {
     curve.points[k][0] = k + 1;
@@ -93,7 +95,8 @@ static void write_details(FILE *out, const dataset *data, purpose use, const ass
     fputs("<h2>Force errors by element</h2><table><tr><th>Element<th>Atoms<th>MAE, meV/Å<th>RMSE, meV/Å",
           out);
     for (const error_sum *e = a->by_element; e < a->by_element + N_NUMBERS; e++) {
-      if (!e->count) continue;
+      if (!e->count)
+        continue;
       begin_row(out, mlip_symbol((int)(e - a->by_element)));
       write_cell(out, e->count / 3, 0), write_cell(out, 1e3 * mean_absolute(*e), 1),
           write_cell(out, 1e3 * root_mean_square(*e), 1);
@@ -124,8 +127,10 @@ static series dimer_curve(const evaluator *e, const statistics *stats, int first
     const double r = cutoff - (cutoff - 0.3) * curve.count / POINTS;
     const mlip_structure dimer = {2, (double[]){0, 0, 0, r, 0, 0}, (int[]){first, second},
                                   .state = usual_state(e->potential)};
-    if (mlip_compute(e->context, &dimer, 1, &(mlip_results){.energy = &energy}, NULL)) break;
-    if (!curve.count) apart = energy;
+    if (mlip_compute(e->context, &dimer, 1, &(mlip_results){.energy = &energy}, NULL))
+      break;
+    if (!curve.count)
+      apart = energy;
     curve.points[curve.count][0] = r, curve.points[curve.count][1] = fmax(-10, fmin(energy - apart, 10));
   }
   return curve;
@@ -137,14 +142,17 @@ static void write_dimers(FILE *out, const evaluator *e, const statistics *stats)
   int chosen[MOST], n = 0;
   for (int k = 0; k < stats->n_elements && n < MOST; k++) {
     int commoner = 0;
-    for (int z = 0; z < N_NUMBERS; z++) commoner += stats->atoms[z] > stats->atoms[stats->atomic_numbers[k]];
-    if (commoner < MOST && stats->atoms[stats->atomic_numbers[k]]) chosen[n++] = k;
+    for (int z = 0; z < N_NUMBERS; z++)
+      commoner += stats->atoms[z] > stats->atoms[stats->atomic_numbers[k]];
+    if (commoner < MOST && stats->atoms[stats->atomic_numbers[k]])
+      chosen[n++] = k;
   }
   fputs("<h2>Dimers</h2><p>Unless the data has dimers, only the wall at short range means much.</p><section>",
         out);
   for (int i = 0; i < n; i++) {
     series curves[MOST];
-    for (int j = i; j < n; j++) curves[j - i] = dimer_curve(e, stats, chosen[i], chosen[j]);
+    for (int j = i; j < n; j++)
+      curves[j - i] = dimer_curve(e, stats, chosen[i], chosen[j]);
     write_plot(out, LINES, "Energy", "distance, Å", "eV", curves, n - i);
   }
   fputs("</section>", out);
@@ -156,7 +164,8 @@ static void write_times(FILE *out, const run_state *s) {
                                                   "Validation",          "Saving"};
   double spent[N_ACTIVITIES] = {0}, total = 0;
   for (const epoch_record *r = s->history; r <= s->history + s->n_finished; r++)
-    for (int k = 0; k < N_ACTIVITIES; k++) spent[k] += r->spent[k], total += r->spent[k];
+    for (int k = 0; k < N_ACTIVITIES; k++)
+      spent[k] += r->spent[k], total += r->spent[k];
   fputs("<h2>Where the time went</h2><table><tr><th>Activity<th>Seconds<th>%<th>", out);
   for (int k = 0; k < N_ACTIVITIES; k++) {
     begin_row(out, names[k]);
@@ -167,7 +176,8 @@ static void write_times(FILE *out, const run_state *s) {
 }
 
 static void write_left_out(FILE *out, const screening *found) {
-  if (!found->n_left_out) return;
+  if (!found->n_left_out)
+    return;
   fprintf(out, "<h2>Frames left out: %ld</h2><table><tr><th>Place<th>Reason", found->n_left_out);
   for (long k = 0; k < MIN(found->n_left_out, MOST_NAMED); k++) {
     begin_row(out, found->left_out[k].place);
@@ -199,7 +209,8 @@ void write_report(const char *folder, const evaluator *best, const preparation *
     write_errors(out, PURPOSE_NAMES[use], &results[use].table.all);
   fputs("</table>", out);
   const words found = findings(p, s);
-  for (int k = 0; k < found.count; k++) fprintf(out, "<p>%s</p>", found.at[k]);
+  for (int k = 0; k < found.count; k++)
+    fprintf(out, "<p>%s</p>", found.at[k]);
   write_left_out(out, &p->screened);
   write_curves(out, s);
   const purpose shown = results[TEST].n_frames ? TEST : results[VALID].n_frames ? VALID : TRAIN;

@@ -26,12 +26,15 @@ typedef struct {
 
 static location locate(void *user, address at) {
   compiler *c = user;
-  if (at.operand == SPILLS) return in_memory(SPILL_BASE, at.offset - BIAS * c->as->vector_bytes);
+  if (at.operand == SPILLS)
+    return in_memory(SPILL_BASE, at.offset - BIAS * c->as->vector_bytes);
   location p = in_memory(POOL, at.offset - BIAS * c->pool.bytes);
-  if (at.operand != CONSTANTS) p = in_memory(c->pointer[at.operand], at.offset);
+  if (at.operand != CONSTANTS)
+    p = in_memory(c->pointer[at.operand], at.offset);
   if (p.reg == NO_REGISTER)
     x86_integer(c->as, X86_LOAD, p.reg = RAX, in_memory(RSP, POINTERS + 8 * at.operand));
-  if (at.by_channel && c->has_channel_loop) p.index = CHANNEL;
+  if (at.by_channel && c->has_channel_loop)
+    p.index = CHANNEL;
   p.broadcast = at.broadcast;
   return p;
 }
@@ -42,7 +45,8 @@ static void point_at_row(compiler *c, int slot, int reg) {
   const operand_layout *o = &c->layout->at[slot];
   const int to = reg == NO_REGISTER ? RAX : reg, size = sizeof(real), at = slot * (int)sizeof(operand);
   c->pointer[slot] = reg;
-  if (o->rows == ROWS_DIRECT) x86_multiply(as, to, in_register(ROW), o->stride * size);
+  if (o->rows == ROWS_DIRECT)
+    x86_multiply(as, to, in_register(ROW), o->stride * size);
   if (o->rows == ROWS_INDEXED) {
     x86_integer(as, X86_LOAD, to, in_memory(OPERANDS, at + offsetof(operand, index)));
     x86_integer(as, X86_LOAD_INT32, to, (location){.reg = to, .memory = true, .index = ROW, .shift = 2});
@@ -57,19 +61,23 @@ static void point_at_row(compiler *c, int slot, int reg) {
   }
   x86_integer(as, o->rows == ROWS_UNIFORM ? X86_LOAD : X86_ADD, to,
               in_memory(OPERANDS, at + offsetof(operand, base)));
-  if (reg == NO_REGISTER) x86_integer(as, X86_STORE, RAX, in_memory(RSP, POINTERS + 8 * slot));
+  if (reg == NO_REGISTER)
+    x86_integer(as, X86_STORE, RAX, in_memory(RSP, POINTERS + 8 * slot));
 }
 
 /* The operands that the body uses most get the registers. */
 static void point_at_rows(compiler *c, const listing *body) {
   int uses[2 * MAX_OPERANDS] = {0};
   for (const instruction *i = body->at; i < body->at + body->n; i++)
-    if ((i->kind == FETCH || i->kind == STORE) && i->at.operand >= 0) uses[i->at.operand]++;
+    if ((i->kind == FETCH || i->kind == STORE) && i->at.operand >= 0)
+      uses[i->at.operand]++;
   for (int rank = 0;; rank++) {
     int most = 0;
     for (int slot = 0; slot < COUNT(uses); slot++)
-      if (uses[slot] > uses[most]) most = slot;
-    if (!uses[most]) return;
+      if (uses[slot] > uses[most])
+        most = slot;
+    if (!uses[most])
+      return;
     uses[most] = 0;
     point_at_row(c, most, rank < COUNT(row_pointers) ? row_pointers[rank] : NO_REGISTER);
   }
@@ -100,7 +108,8 @@ static size_t begin_channels(compiler *c, int copies) {
 }
 
 static void end_channels(compiler *c, int copies, size_t top) {
-  if (!c->has_channel_loop) return;
+  if (!c->has_channel_loop)
+    return;
   x86_with_number(c->as, X86_ADD_NUMBER, CHANNEL, copies * c->as->vector_bytes);
   x86_with_number(c->as, X86_CMP_NUMBER, CHANNEL, c->n_vectors * c->as->vector_bytes);
   x86_jump(c->as, X86_IF_LESS, top);
@@ -127,15 +136,18 @@ static void loop_rows(compiler *c) {
   int n = layout->formula->n_results;
   listing body = select_instructions(c->memory, &c->pool, layout, 0, n, false);
   int copies = choose_copies(c, &body, 0);
-  if (copies < c->n_vectors) body = select_instructions(c->memory, &c->pool, layout, 0, n, true);
+  if (copies < c->n_vectors)
+    body = select_instructions(c->memory, &c->pool, layout, 0, n, true);
   body = widen(&body, copies, c->as->vector_bytes);
 
   loop rows = begin_rows(c);
   point_at_rows(c, &body);
   bool has_zero = false;
   for (const instruction *i = body.at; i < body.at + body.n && copies < c->n_vectors; i++) {
-    if (i->kind != STORE || i->at.by_channel) continue;
-    if (!has_zero) x86_vector(c->as, V_XOR, 0, 0, in_register(0));
+    if (i->kind != STORE || i->at.by_channel)
+      continue;
+    if (!has_zero)
+      x86_vector(c->as, V_XOR, 0, 0, in_register(0));
     has_zero = true;
     x86_vector(c->as, V_STORE, 0, 0, locate(c, i->at));
   }
@@ -157,7 +169,8 @@ static const int *split_into_passes(const compiler *c) {
     cost[first] = INT_MAX;
     for (int end = first + 1; end <= MIN(n, first + most); end++) {
       int total = LOOP_COST + formula_mark(f, first, end, used) + cost[end];
-      if (total < cost[first]) cost[first] = total, pass_end[first] = end;
+      if (total < cost[first])
+        cost[first] = total, pass_end[first] = end;
     }
   }
   return pass_end;
@@ -169,11 +182,13 @@ static void store_accumulators(compiler *c, int first, int end, int copies) {
   for (int k = first, last_slot = -1; k < end; k++) {
     const result *r = &layout->formula->results[k];
     int slot = layout->n_in + r->slot, offset = r->component * layout->at[slot].spacing * (int)sizeof(real);
-    if (slot != last_slot) point_at_row(c, last_slot = slot, row_pointers[0]);
+    if (slot != last_slot)
+      point_at_row(c, last_slot = slot, row_pointers[0]);
     for (int copy = 0; copy < copies; copy++) {
       int reg = (k - first) * copies + copy;
       location to = locate(c, (address){slot, offset + copy * c->as->vector_bytes, false, true});
-      if (layout->at[slot].add) x86_vector(c->as, V_ADD, reg, reg, to);
+      if (layout->at[slot].add)
+        x86_vector(c->as, V_ADD, reg, reg, to);
       x86_vector(c->as, V_STORE, reg, 0, to);
     }
   }
@@ -188,7 +203,8 @@ static void loop_centres(compiler *c) {
     body = widen(&body, copies, c->as->vector_bytes);
 
     size_t channels = begin_channels(c, copies);
-    for (int reg = 0; reg < n_accumulators; reg++) x86_vector(c->as, V_XOR, reg, reg, in_register(reg));
+    for (int reg = 0; reg < n_accumulators; reg++)
+      x86_vector(c->as, V_XOR, reg, reg, in_register(reg));
     loop rows = begin_rows(c);
     point_at_rows(c, &body);
     encode_body(c, &body, n_accumulators);
@@ -200,7 +216,8 @@ static void loop_centres(compiler *c) {
 
 static void compile(compiler *c) {
   assembler *as = c->as;
-  for (int k = 0; k < COUNT(preserved); k++) x86_push(as, preserved[k]);
+  for (int k = 0; k < COUNT(preserved); k++)
+    x86_push(as, preserved[k]);
   x86_with_number(as, X86_ADD_NUMBER, RSP, -FRAME);
   x86_integer(as, X86_STORE, RDX, in_memory(RSP, FIRST));
   x86_integer(as, X86_STORE, RCX, in_memory(RSP, END));
@@ -211,10 +228,12 @@ static void compile(compiler *c) {
   (c->layout->loop == LOOP_CENTRES ? loop_centres : loop_rows)(c);
 
   x86_with_number(as, X86_ADD_NUMBER, RSP, FRAME);
-  for (int k = COUNT(preserved) - 1; k >= 0; k--) x86_pop(as, preserved[k]);
+  for (int k = COUNT(preserved) - 1; k >= 0; k--)
+    x86_pop(as, preserved[k]);
   x86_return(as);
   x86_align(as);
-  if (!(pool_bytes = (size_t)c->pool.count * c->pool.bytes)) return;
+  if (!(pool_bytes = (size_t)c->pool.count * c->pool.bytes))
+    return;
   uintptr_t pool =
       (uintptr_t)memcpy(NEW(as->arena, char, pool_bytes), c->pool.values, pool_bytes) + BIAS * c->pool.bytes;
   memcpy(as->bytes + pool_field, &pool, sizeof pool);

@@ -16,7 +16,8 @@ static value fetch(listing *l, address at) {
 static expr start_of_sum(const formula *f, const int *uses, expr k) {
   for (;;) {
     const term *t = &f->terms[k];
-    if (t->kind != TERM_ADD && t->kind != TERM_SUB) return k;
+    if (t->kind != TERM_ADD && t->kind != TERM_SUB)
+      return k;
     if (uses[t->a] == 1)
       k = t->a;
     else if (t->kind == TERM_ADD && uses[t->b] == 1)
@@ -61,10 +62,13 @@ static value add_old_value(const selection *s, int index, value v) {
 }
 
 static void store_result(const selection *s, int index, value v) {
-  if (s->layout->loop == LOOP_CENTRES) return;
+  if (s->layout->loop == LOOP_CENTRES)
+    return;
   instruction store = {.kind = STORE, .in = {v, -1, -1}, .accumulator = -1, .at = result_address(s, index)};
-  if (!output_of(s, index)->per_channel) store.kind = STORE_SUM;
-  if (store.kind == STORE_SUM && s->sums_grow) store.in[1] = fetch(s->l, store.at);
+  if (!output_of(s, index)->per_channel)
+    store.kind = STORE_SUM;
+  if (store.kind == STORE_SUM && s->sums_grow)
+    store.in[1] = fetch(s->l, store.at);
   append(s->l, store);
 }
 
@@ -74,7 +78,8 @@ listing select_instructions(arena *a, constant_pool *pool, const kernel_layout *
   listing l = {.arena = a, .pool = pool};
   const selection s = {&l, layout, first, sums_grow};
   int *uses = NEW(a, int, f->n_terms);
-  for (int r = first; r < end; r++) uses[f->results[r].value]++;
+  for (int r = first; r < end; r++)
+    uses[f->results[r].value]++;
   for (int k = f->n_terms - 1; k >= 0; k--)
     for (int which = 0; uses[k] && which < term_arity(f->terms[k].kind); which++)
       uses[which ? f->terms[k].b : f->terms[k].a]++;
@@ -87,12 +92,14 @@ listing select_instructions(arena *a, constant_pool *pool, const kernel_layout *
     also_gives[r] = gives[k], gives[k] = 1 + r;
     started[r] =
         has_old_value(&s, r) && uses[k] == 1 && (layout->loop == LOOP_CENTRES || !output_of(&s, r)->aliased);
-    if (started[r]) starts[start_of_sum(f, uses, k)] = 1 + r;
+    if (started[r])
+      starts[start_of_sum(f, uses, k)] = 1 + r;
   }
 
   value *values = NEW(a, value, f->n_terms);
   for (int k = 0; k < f->n_terms; k++) {
-    if (!uses[k]) continue;
+    if (!uses[k])
+      continue;
     const term *t = &f->terms[k];
     if (t->kind == TERM_CONSTANT)
       values[k] = number(&l, t->value);
@@ -106,7 +113,8 @@ listing select_instructions(arena *a, constant_pool *pool, const kernel_layout *
                           values[t->a], values[t->b]);
     else
       values[k] = emit_function(&l, t->kind, values[t->a]);
-    if (starts[k]) values[k] = add_old_value(&s, starts[k] - 1, values[k]);
+    if (starts[k])
+      values[k] = add_old_value(&s, starts[k] - 1, values[k]);
     for (int r = gives[k] - 1; r >= 0; r = also_gives[r] - 1)
       store_result(&s, r, has_old_value(&s, r) && !started[r] ? add_old_value(&s, r, values[k]) : values[k]);
   }
@@ -116,14 +124,16 @@ listing select_instructions(arena *a, constant_pool *pool, const kernel_layout *
 static int *count_uses(const listing *l) {
   int *uses = NEW(l->arena, int, l->n);
   for (const instruction *i = l->at; i < l->at + l->n; i++)
-    for (int k = 0; k < 3 && i->in[k] >= 0; k++) uses[i->in[k]]++;
+    for (int k = 0; k < 3 && i->in[k] >= 0; k++)
+      uses[i->in[k]]++;
   return uses;
 }
 
 static void fuse(listing *l) {
   const int *uses = count_uses(l);
   for (instruction *i = l->at; i < l->at + l->n; i++) {
-    if (i->kind != ARITHMETIC || (i->opcode != V_ADD && i->opcode != V_SUB)) continue;
+    if (i->kind != ARITHMETIC || (i->opcode != V_ADD && i->opcode != V_SUB))
+      continue;
     int side = -1;
     for (int k = 0; k < 2; k++) {
       const instruction *product = &l->at[i->in[k]];
@@ -131,7 +141,8 @@ static void fuse(listing *l) {
           (side < 0 || i->in[k] > i->in[side]))
         side = k;
     }
-    if (side < 0) continue;
+    if (side < 0)
+      continue;
     instruction *product = &l->at[i->in[side]];
     i->opcode = i->opcode == V_ADD ? V_FMADD : side ? V_FNMADD : V_FMSUB;
     i->in[2] = i->in[!side], i->in[0] = product->in[0], i->in[1] = product->in[1];
@@ -156,12 +167,16 @@ listing widen(const listing *l, int copies, int vector_bytes) {
     }
     first[v] = wide.n;
     varies[v] = i->at.by_channel || i->accumulator >= 0;
-    for (int k = 0; k < 3 && i->in[k] >= 0; k++) varies[v] |= varies[i->in[k]];
+    for (int k = 0; k < 3 && i->in[k] >= 0; k++)
+      varies[v] |= varies[i->in[k]];
     for (int copy = 0; copy < (varies[v] ? copies : 1); copy++) {
       instruction next = *i;
-      for (int k = 0; k < 3 && i->in[k] >= 0; k++) next.in[k] = first[i->in[k]] + copy * varies[i->in[k]];
-      if (i->at.by_channel) next.at.offset += copy * vector_bytes;
-      if (i->accumulator >= 0) next.accumulator = i->accumulator * copies + copy;
+      for (int k = 0; k < 3 && i->in[k] >= 0; k++)
+        next.in[k] = first[i->in[k]] + copy * varies[i->in[k]];
+      if (i->at.by_channel)
+        next.at.offset += copy * vector_bytes;
+      if (i->accumulator >= 0)
+        next.accumulator = i->accumulator * copies + copy;
       append(&wide, next);
     }
   }

@@ -9,7 +9,9 @@ static void put(assembler *as, uint64_t value, int n_bytes) {
   as->size += n_bytes;
 }
 
-static int bit(int value, int which) { return value >= 0 && value >> which & 1; }
+static int bit(int value, int which) {
+  return value >= 0 && value >> which & 1;
+}
 
 /* ModRM, SIB and displacement. A displacement of one byte counts in `unit`s. */
 static void put_operands(assembler *as, int reg, location p, int unit) {
@@ -21,8 +23,10 @@ static void put_operands(assembler *as, int reg, location p, int unit) {
   int mode = p.offset == 0 && (p.reg & 7) != RBP ? 0 : is_short ? 1 : 2;
   bool has_sib = p.index != NO_REGISTER || (p.reg & 7) == RSP;
   put(as, mode << 6 | (reg & 7) << 3 | (has_sib ? RSP : p.reg & 7), 1);
-  if (has_sib) put(as, p.shift << 6 | (p.index == NO_REGISTER ? RSP : p.index & 7) << 3 | (p.reg & 7), 1);
-  if (mode) put(as, (uint32_t)(mode == 1 ? p.offset / unit : p.offset), mode == 1 ? 1 : 4);
+  if (has_sib)
+    put(as, p.shift << 6 | (p.index == NO_REGISTER ? RSP : p.index & 7) << 3 | (p.reg & 7), 1);
+  if (mode)
+    put(as, (uint32_t)(mode == 1 ? p.offset / unit : p.offset), mode == 1 ? 1 : 4);
 }
 
 static void put_integer(assembler *as, int opcode, int reg, location p) {
@@ -59,19 +63,29 @@ size_t x86_jump(assembler *as, condition when, size_t target) {
   return as->size;
 }
 
-void x86_land(assembler *as, size_t jump) { memcpy(as->bytes + jump - 4, &(uint32_t){as->size - jump}, 4); }
+void x86_land(assembler *as, size_t jump) {
+  memcpy(as->bytes + jump - 4, &(uint32_t){as->size - jump}, 4);
+}
 
 static void put_stack(assembler *as, int opcode, int reg) {
-  if (reg >= R8) put(as, 0x41, 1);
+  if (reg >= R8)
+    put(as, 0x41, 1);
   put(as, opcode | (reg & 7), 1);
 }
 
-void x86_push(assembler *as, int reg) { put_stack(as, 0x50, reg); }
-void x86_pop(assembler *as, int reg) { put_stack(as, 0x58, reg); }
-void x86_return(assembler *as) { put(as, 0xc377f8c5, 4); } /* vzeroupper; ret */
+void x86_push(assembler *as, int reg) {
+  put_stack(as, 0x50, reg);
+}
+void x86_pop(assembler *as, int reg) {
+  put_stack(as, 0x58, reg);
+}
+void x86_return(assembler *as) {
+  put(as, 0xc377f8c5, 4);
+} /* vzeroupper; ret */
 
 void x86_align(assembler *as) {
-  while (as->size % 64) put(as, 0xcc, 1);
+  while (as->size % 64)
+    put(as, 0xcc, 1);
 }
 
 /* `packed` is the 0x66 prefix, and `wide` the W bit. */

@@ -21,7 +21,9 @@ typedef struct {
   int index, shift, offset;
 } location;
 
-static inline location in_register(int reg) { return (location){.reg = reg, .index = NO_REGISTER}; }
+static inline location in_register(int reg) {
+  return (location){.reg = reg, .index = NO_REGISTER};
+}
 static inline location in_memory(int base, int offset) {
   return (location){.reg = base, .memory = true, .index = NO_REGISTER, .offset = offset};
 }

@@ -16,14 +16,25 @@ enum { MPI_SUM, MPI_MIN, MPI_MAX, MPI_COMM_TYPE_SHARED, MPI_INFO_NULL, MPI_STATU
 constexpr int MPI_MAX_PROCESSOR_NAME = 16;
 constexpr std::nullptr_t MPI_IN_PLACE = nullptr;
 
-static inline void MPI_Comm_rank(MPI_Comm, int *rank) { *rank = 0; }
-static inline void MPI_Comm_size(MPI_Comm, int *size) { *size = 1; }
-static inline void MPI_Comm_split_type(MPI_Comm whole, int, int, int, MPI_Comm *part) { *part = whole; }
-static inline void MPI_Comm_free(MPI_Comm *) {}
-static inline void MPI_Get_processor_name(char *name, int *) { strcpy(name, "localhost"); }
+static inline void MPI_Comm_rank(MPI_Comm, int *rank) {
+  *rank = 0;
+}
+static inline void MPI_Comm_size(MPI_Comm, int *size) {
+  *size = 1;
+}
+static inline void MPI_Comm_split_type(MPI_Comm whole, int, int, int, MPI_Comm *part) {
+  *part = whole;
+}
+static inline void MPI_Comm_free(MPI_Comm *) {
+}
+static inline void MPI_Get_processor_name(char *name, int *) {
+  strcpy(name, "localhost");
+}
 
-static inline void MPI_Bcast(void *, int, MPI_Datatype, int, MPI_Comm) {}
-static inline void MPI_Allreduce(std::nullptr_t, void *, int, MPI_Datatype, int, MPI_Comm) {}
+static inline void MPI_Bcast(void *, int, MPI_Datatype, int, MPI_Comm) {
+}
+static inline void MPI_Allreduce(std::nullptr_t, void *, int, MPI_Datatype, int, MPI_Comm) {
+}
 static inline void MPI_Allreduce(const void *from, void *to, int n, MPI_Datatype size, int, MPI_Comm) {
   memcpy(to, from, n * size);
 }
@@ -38,9 +49,16 @@ static inline void MPI_Alltoall(const void *from, int n, MPI_Datatype size, void
   memcpy(to, from, n * size);
 }
 
-static inline void MPI_Type_contiguous(int n, MPI_Datatype size, MPI_Datatype *row) { *row = n * size; }
-static inline void MPI_Type_commit(MPI_Datatype *) {}
-static inline void MPI_Type_free(MPI_Datatype *) {}
-static inline void MPI_Irecv(void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *) {}
-static inline void MPI_Isend(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *) {}
-static inline void MPI_Waitall(int, MPI_Request *, int) {}
+static inline void MPI_Type_contiguous(int n, MPI_Datatype size, MPI_Datatype *row) {
+  *row = n * size;
+}
+static inline void MPI_Type_commit(MPI_Datatype *) {
+}
+static inline void MPI_Type_free(MPI_Datatype *) {
+}
+static inline void MPI_Irecv(void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *) {
+}
+static inline void MPI_Isend(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *) {
+}
+static inline void MPI_Waitall(int, MPI_Request *, int) {
+}
