@@ -49,6 +49,29 @@ const char *mlip_symbol(int atomic_number);
 double mlip_mass(int atomic_number);            /* the standard atomic weight */
 double mlip_covalent_radius(int atomic_number); /* in Å */
 
+/* ---- Models ---- */
+
+/* What a model can do. */
+typedef struct {
+  const char *name;
+  /* It gives partial charges, takes any total charge, and has the setting `coulomb`. */
+  bool has_charges;
+  /* It takes any multiplicity, if its setting `spins` is 2. */
+  bool takes_spin;
+  /* It sums over the whole structure, so that atoms act on each other at any distance. */
+  bool has_global_sums;
+  /* It can give `moments`. */
+  bool has_local_heat_flux;
+  /* It has the setting `neighbours`, for their mean number in the training data. */
+  bool takes_neighbours;
+  /* A JSON object, or NULL, with the settings that are better than the defaults for a new fit. */
+  const char *training_settings;
+} mlip_model_info;
+
+/* Lists the models from index 0 on, and gives NULL after the last. */
+const mlip_model_info *mlip_model_at(int index);
+mlip_status mlip_find_model(const char *name, const mlip_model_info **info, mlip_error *error);
+
 /* ---- Potentials. A committee is several in one; what is asked of it here is its first member's. ---- */
 
 typedef struct mlip_potential mlip_potential;
@@ -73,12 +96,15 @@ int mlip_element_index(const mlip_potential *potential, int atomic_number); /* -
 const char *mlip_element_list(const mlip_potential *potential);             /* "H C O" */
 const double *mlip_reference_energies(const mlip_potential *potential);
 const char *mlip_model(const mlip_potential *potential);
+const mlip_model_info *mlip_model_of(const mlip_potential *potential);
 const char *mlip_provenance(const mlip_potential *potential); /* a JSON object */
 const char *mlip_settings(const mlip_potential *potential);   /* likewise; see docs/models.md */
 /* One setting, or item `index` of it. NaN or NULL if there is none of that type. */
 double mlip_number_setting(const mlip_potential *potential, const char *name, int index);
 const char *mlip_text_setting(const mlip_potential *potential, const char *name);
 bool mlip_has_charges(const mlip_potential *potential);
+/* Whether the results depend on the multiplicity. */
+bool mlip_takes_spin(const mlip_potential *potential);
 
 /* ---- Evaluation ---- */
 

@@ -77,11 +77,11 @@ void potential_define(mlip_potential *p, const char *model, const json_t *given,
                 n_elements,
                 .is_exact = sizeof(real) == sizeof(double)};
   p->used = s.used, p->extents = s.extents;
-  p->model = arena_printf(a, "%s", model);
-  potential_adopt(p, model_build(model, &s));
-  if (!p->graph->radial) {
+  p->model = model_named(a, model);
+  potential_adopt(p, model_build(p->model, &s));
+  if (s.is_approximated && !p->graph->radial) {
     s.is_exact = true;
-    p->exact = model_build(model, &s);
+    p->exact = model_build(p->model, &s);
   }
   size_t size = json_dumpb(s.used, NULL, 0, 0);
   char *text = NEW(a, char, size + 1);
@@ -131,7 +131,10 @@ const double *mlip_reference_energies(const mlip_potential *p) {
   return p->reference_energies;
 }
 const char *mlip_model(const mlip_potential *p) {
-  return p->model;
+  return p->model->info.name;
+}
+const mlip_model_info *mlip_model_of(const mlip_potential *p) {
+  return &p->model->info;
 }
 const char *mlip_settings(const mlip_potential *p) {
   return p->settings;
@@ -154,6 +157,9 @@ const char *mlip_text_setting(const mlip_potential *p, const char *name) {
 }
 bool mlip_has_charges(const mlip_potential *p) {
   return p->graph->has_charges;
+}
+bool mlip_takes_spin(const mlip_potential *p) {
+  return p->graph->sees_spin;
 }
 
 double mlip_number_setting(const mlip_potential *p, const char *name, int index) {

@@ -3,7 +3,8 @@
 
 struct mlip_potential {
   arena arena;
-  const char *model, *settings, *provenance, *element_list;
+  const model_definition *model;
+  const char *settings, *provenance, *element_list;
   const json_t *used, *extents; /* see `settings` */
   bool lacks_pressure;          /* by its provenance */
   int *atomic_numbers;

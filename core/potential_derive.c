@@ -47,7 +47,7 @@ static void inherit(mlip_potential *p, const mlip_potential *parent, const char 
   drop_outdated_dispersion(given, changed);
   json_object_foreach(changed, name, value) json_is_null(value) ? json_object_del(given, name)
                                                                 : json_object_set(given, name, value);
-  potential_define(p, parent->model, given, atomic_numbers, n);
+  potential_define(p, mlip_model(parent), given, atomic_numbers, n);
   check_dispersion(&p->arena, p->used);
 
   potential_set_provenance(p, parent->provenance);

@@ -75,7 +75,7 @@ static char *header_text(const mlip_potential *first) {
   int member = 0, n = first->graph->n_elements;
   for (const mlip_potential *p = first; p; p = p->next, member++) {
     const char *const entries[][2] = {
-        {"model", p->model}, {"settings", p->settings}, {"provenance", p->provenance}};
+        {"model", mlip_model(p)}, {"settings", p->settings}, {"provenance", p->provenance}};
     for (int k = 0; k < COUNT(entries); k++)
       w.failed |=
           json_object_set_new(metadata, name_in(member, entries[k][0]).text, json_string(entries[k][1]));

@@ -1,6 +1,7 @@
 """Every model: beside its PyTorch reference, from scratch, and in LAMMPS."""
 
 import json
+import re
 from contextlib import nullcontext
 
 import ase.io
@@ -43,10 +44,16 @@ def test_an_import_is_refused_unless_it_differs_only_where_the_original_explodes
         assert compare.verified(ours, original)[1]["forces"] < 2e-4
 
 
+def test_every_model_has_a_small_one():
+    (listed,) = re.findall(r"--model NAME +(.*?)\n +--", mlip("train", "--help").stdout, re.DOTALL)
+    assert set(re.findall(r"\w+", listed)) - {"or"} == SMALL_MODELS.keys()
+
+
 @pytest.mark.parametrize("model", SMALL_MODELS)
 def test_it_trains_and_runs_on_several_ranks(model, data, crystal, tmp_path):
     options = f"{SMALL_MODELS[model]} --cutoff 4 --epochs 8 --learning-rate 0.01 --out run".split()
     mlip("train", data / "train.xyz", data / "lone.xyz", *options, folder=tmp_path)
+    assert Potential.load(tmp_path / "run/best.mlip").model == model
     error = metrics(tmp_path / "run", "valid_force_mae")[-1]
     assert error < 0.5 * np.mean(
         [np.abs(atoms.get_forces()) for atoms in ase.io.read(data / "test.xyz", ":")]

@@ -14,10 +14,6 @@ static const preset presets[] = {
                   3e-3,
                   {150, 360}}};
 
-/* They keep it smooth and bounded outside its data. Imported models lack them, so the library's defaults do.
- */
-#define SAFE_MACE "{\"bound\": 10, \"radial_decay\": 1}"
-
 preset chosen_preset(const train_settings *s) {
   preset chosen = presets[s->preset];
   if (s->model)
@@ -25,9 +21,16 @@ preset chosen_preset(const train_settings *s) {
   return chosen;
 }
 
+const mlip_model_info *chosen_model(const train_settings *s) {
+  const mlip_model_info *model;
+  CHECKED(mlip_find_model, chosen_preset(s).model, &model);
+  return model;
+}
+
 json_t *preset_settings(const train_settings *s, int n_elements) {
   const preset chosen = chosen_preset(s);
-  json_t *model = json_loads(strcmp(chosen.model, "mace") ? "{}" : SAFE_MACE, 0, NULL);
+  const char *advised = chosen_model(s)->training_settings;
+  json_t *model = json_loads(advised ? advised : "{}", 0, NULL);
   if (strcmp(chosen.model, presets[s->preset].model))
     return model;
   json_object_update(model, json_loads(chosen.settings, 0, NULL));

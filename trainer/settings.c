@@ -1,5 +1,12 @@
 #include "settings.h"
 
+static const char *model_names(void) {
+  const char *names = mlip_model_at(0)->name;
+  for (int k = 1; mlip_model_at(k); k++)
+    names = text("%s%s%s", names, mlip_model_at(k + 1) ? ", " : " or ", mlip_model_at(k)->name);
+  return names;
+}
+
 static const option *options_of(train_settings *s) {
   const char *cutoff_help =
       text("in Å (default: %g to %g, by the density of the data)", SHORTEST_CUTOFF, LONGEST_CUTOFF);
@@ -23,7 +30,7 @@ static const option *options_of(train_settings *s) {
 
     {NULL, NULL, "Model:", .low = 0},
     {"preset", "fast|balanced|accurate", "", "balanced", .choice = &s->preset},
-    {"model", "NAME", "acenet, mace, nequip, allegro, schnet, painn, aimnet2 or cgcnn", .string = &s->model},
+    {"model", "NAME", model_names(), .string = &s->model},
     {"cutoff", "R", cutoff_help, .number = &s->cutoff, .is_set = &s->has.cutoff, .low = 1, .high = 20},
     {"layers", "N", "(default: by preset or model)", .integer = &s->layers, .is_set = &s->has.layers,
      .low = 1, .high = 16},

@@ -73,6 +73,7 @@ typedef struct {
 
 /* Its model is that of --model, if that is given. */
 preset chosen_preset(const train_settings *settings);
+const mlip_model_info *chosen_model(const train_settings *settings);
 /* The model's settings. A preset's only apply to its own model. */
 json_t *preset_settings(const train_settings *settings, int n_elements);
 int usual_epochs(long n_atoms); /* of a fit with no options */

@@ -18,7 +18,7 @@ static view activate(graph *g, view z, view bias) {
   return computed(g, f, VIEWS(z, bias), z.channels);
 }
 
-void acenet(graph *g, settings *s) {
+static void build(graph *g, settings *s) {
   const int layers = int_setting(s, "layers", 3, 1, 8), l_max = int_setting(s, "l_max", 3, 1, L_LIMIT);
   const int channels = width_setting(s, "channels", 32), hidden = width_setting(s, "hidden", 64);
   const bool has_gate =
@@ -71,3 +71,8 @@ void acenet(graph *g, settings *s) {
     }
   }
 }
+
+const model_definition acenet = {
+    .info = {.name = "acenet", .has_local_heat_flux = true, .takes_neighbours = true},
+    .build = build,
+};

@@ -51,29 +51,11 @@ static int describe(graph *g, const char *name, view basis, view x, int n_vector
   return offset + n * (shells + n_vectors);
 }
 
-static void add_coulomb(graph *g, settings *s, view q) {
-  formula *f = formula_new(g->arena);
-  expr first = load(f, 0, 0);
-  store(f, 0, 0, q.dim > 1 ? add(f, first, load(f, 0, 1)) : first);
-  view total = computed(g, f, VIEWS(q), 1);
-  add_into(g, total, graph_role(g, ON_ATOMS, ROLE_CHARGE, 1));
-  coulomb_method method = {.short_range = real_setting(s, "short_range", MIN(4.6, g->cutoff), 0, g->cutoff)};
-  method.has_cosine = choice_setting(s, "short_envelope", "exponential cosine");
-  method.damping = real_setting(s, "dsf_damping", 0.2, 0, 10);
-  method.cutoff = real_setting(s, "dsf_cutoff", MAX(15, g->cutoff), g->cutoff, 50);
-  const int kind = choice_setting(s, "coulomb", "all_pairs dsf none");
-  if (kind == 0)
-    method.cutoff = INFINITY;
-  if (kind < 2)
-    add_coulomb_energy(g, total, method);
-}
-
-void aimnet2(graph *g, settings *s) {
+static void build(graph *g, settings *s) {
   const int passes = int_setting(s, "layers", 3, 2, 8), n = int_setting(s, "channels", 16, 1, 64),
             n_vectors = width_setting(s, "vectors", 12);
-  const int spins = int_setting(s, "spins", 1, 1, 2), shells = int_setting(s, "radial_basis", 16, 2, 512);
+  const int spins = spins_setting(g, s), shells = int_setting(s, "radial_basis", 16, 2, 512);
   const knot_grid grid = grid_setting(g, s, (knot_grid){0}, 0);
-  g->has_charges = true, g->sees_spin = spins == 2;
   view a = graph_element_parameter(g, "embedding", 1, n * shells, 0, 0.25), q = {0};
   for (int t = 0; t < passes; t++) {
     const bool is_last = t + 1 == passes;
@@ -113,5 +95,15 @@ void aimnet2(graph *g, settings *s) {
     q = equilibrate(g, reshaped(biased(g, LAYER("charges.bias"), change, t ? GELU : IDENTITY), 2 * spins, 1),
                     t ? &q : NULL, spins, real_setting(s, "slack", 0, 0, 1));
   }
-  add_coulomb(g, s, q);
+  read_out_charges(g, s, q);
 }
+
+const model_definition aimnet2 = {
+    .info = {.name = "aimnet2",
+             .has_charges = true,
+             .takes_spin = true,
+             .has_global_sums = true,
+             /* Unlike the sum over all pairs, it works in periodic cells and in LAMMPS. */
+             .training_settings = "{\"coulomb\": \"dsf\"}"},
+    .build = build,
+};

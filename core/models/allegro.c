@@ -116,7 +116,7 @@ static view two_body(graph *g, settings *s, const distances *at) {
                    true);
 }
 
-void allegro(graph *g, settings *s) {
+static void build(graph *g, settings *s) {
   const int layers = int_setting(s, "layers", 2, 1, MAX_LAYERS), channels = width_setting(s, "channels", 32),
             scalars = width_setting(s, "scalars", 64);
   const filter harmonics = {int_setting(s, "l_max", 2, 0, L_LIMIT), true};
@@ -164,3 +164,8 @@ void allegro(graph *g, settings *s) {
   add_into(g, on_pairs, by(on_atoms, ROW_CENTRE));
   read_out(g, s, "readout", product(g, on_atoms, gains.view));
 }
+
+const model_definition allegro = {
+    .info = {.name = "allegro", .has_local_heat_flux = true, .takes_neighbours = true},
+    .build = build,
+};

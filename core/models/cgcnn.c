@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-void cgcnn(graph *g, settings *s) {
+static void build(graph *g, settings *s) {
   const int layers = int_setting(s, "layers", 3, 1, 16), C = width_setting(s, "channels", 64);
   const knot_grid grid = grid_setting(g, s, (knot_grid){.intervals = intervals_setting(s)}, 2 * layers * C);
   view x = graph_tensor(g, ON_ATOMS, 1, C);
@@ -40,3 +40,8 @@ void cgcnn(graph *g, settings *s) {
   read_out(g, s, "readout",
            mlp(g, "readout", x, mlp_setting(s, "readout_hidden", WIDTHS(128), SOFTPLUS, true)));
 }
+
+const model_definition cgcnn = {
+    .info = {.name = "cgcnn", .has_local_heat_flux = true, .takes_neighbours = true},
+    .build = build,
+};

@@ -1,3 +1,4 @@
+#include "layers/charges.h"
 #include "layers/watch.h"
 #include "models/model.h"
 
@@ -40,7 +41,10 @@ int intervals_setting(settings *s) {
   int intervals = int_setting(s, "intervals", 128, 0, 4096);
   if (has_setting(s, "tables"))
     flag_setting(s, "tables", true);
-  return intervals && !s->is_exact ? MAX(intervals, 16) : 0;
+  if (!intervals || s->is_exact)
+    return 0;
+  s->is_approximated = true;
+  return MAX(intervals, 16);
 }
 
 bessel_basis bessel_setting(settings *s, int count, int power, double decay) {
@@ -94,6 +98,29 @@ void read_out(graph *g, settings *s, const char *name, view x) {
   expr weighted = mul(f, weight, load(f, 0, 0));
   store(f, 0, 0, mul(f, weighted, table_entry(f, &scale, 1, 0)));
   graph_formula(g, f, in, VIEWS(g->energy));
+}
+
+int spins_setting(graph *g, settings *s) {
+  const int spins = int_setting(s, "spins", 1, 1, 2);
+  g->sees_spin = spins == 2;
+  return spins;
+}
+
+void read_out_charges(graph *g, settings *s, view q) {
+  formula *f = formula_new(g->arena);
+  expr first = load(f, 0, 0);
+  store(f, 0, 0, q.dim > 1 ? add(f, first, load(f, 0, 1)) : first);
+  view total = computed(g, f, VIEWS(q), 1);
+  add_into(g, total, graph_role(g, ON_ATOMS, ROLE_CHARGE, 1));
+  coulomb_method method = {.short_range = real_setting(s, "short_range", MIN(4.6, g->cutoff), 0, g->cutoff)};
+  method.has_cosine = choice_setting(s, "short_envelope", "exponential cosine");
+  method.damping = real_setting(s, "dsf_damping", 0.2, 0, 10);
+  method.cutoff = real_setting(s, "dsf_cutoff", MAX(15, g->cutoff), g->cutoff, 50);
+  const int kind = choice_setting(s, "coulomb", "all_pairs dsf none");
+  if (kind == 0)
+    method.cutoff = INFINITY;
+  if (kind < 2)
+    add_coulomb_energy(g, total, method);
 }
 
 static void add_tapered_repulsion(graph *g, settings *s) {

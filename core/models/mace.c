@@ -45,7 +45,7 @@ static features contraction(graph *g, settings *s, int t, view A, const view *sc
   return symmetric_contraction(g, LAYER("product"), A, scale, bound, list, count);
 }
 
-void mace(graph *g, settings *s) {
+static void build(graph *g, settings *s) {
   const int layers = int_setting(s, "layers", 2, 1, 8), channels = width_setting(s, "channels", 64);
   const int l_max = int_setting(s, "l_max", 3, 1, L_LIMIT),
             hidden_l = int_setting(s, "hidden_l", 1, 0, MIN(2, l_max));
@@ -97,3 +97,12 @@ void mace(graph *g, settings *s) {
     read_out(g, s, LAYER("readout"), is_last ? activated(g, h.all, SILU) : block_of(h, 0));
   }
 }
+
+const model_definition mace = {
+    .info = {.name = "mace",
+             .has_local_heat_flux = true,
+             .takes_neighbours = true,
+             /* They keep it smooth and bounded outside its data. Imported models have neither. */
+             .training_settings = "{\"bound\": 10, \"radial_decay\": 1}"},
+    .build = build,
+};

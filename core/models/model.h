@@ -1,18 +1,20 @@
-/* A model is a function that builds a graph from settings. To add one, write it and list it in model.c. */
+/* A model declares what it can do, and builds a graph from settings. docs/architecture.md says how to add
+ * one. */
 #pragma once
 #include "layers/equivariant.h"
 #include "models/settings.h"
 
-graph *model_build(const char *name, settings *s);
+/* Each model's file defines one of these, and list.h names it. */
+typedef struct {
+  mlip_model_info info; /* What it can do. Other code asks this, and never tests the model's name. */
+  /* Reads the model's settings, and adds the ops that sum to g->energy. */
+  void (*build)(graph *g, settings *s);
+} model_definition;
 
-void acenet(graph *g, settings *s);
-void aimnet2(graph *g, settings *s);
-void allegro(graph *g, settings *s);
-void cgcnn(graph *g, settings *s);
-void mace(graph *g, settings *s);
-void nequip(graph *g, settings *s);
-void painn(graph *g, settings *s);
-void schnet(graph *g, settings *s);
+/* Fails if there is no such model. */
+const model_definition *model_named(arena *a, const char *name);
+/* The model's own graph, and what all models have: a shift for each element, and the repulsion. */
+graph *model_build(const model_definition *model, settings *s);
 
 /* The name of a parameter of layer t. */
 #define LAYER(part) NAMED(g, "layer%d." part, t)
@@ -31,6 +33,12 @@ mlp_shape mlp_setting(settings *s, const char *name, numbers widths, activation 
 #define WIDTHS(...) ((numbers){sizeof((double[]){__VA_ARGS__}) / sizeof(double), (double[]){__VA_ARGS__}})
 /* 1 / √(the mean number of neighbours), which keeps their sum near 1. */
 double neighbour_gain(settings *s);
+/* For a model that takes_spin: 2 if it has a charge for each spin, and so sees the multiplicity, or else 1.
+ */
+int spins_setting(graph *g, settings *s);
+/* For a model that has_charges: makes the sum of q's one or two components the atom's charge, and adds the
+ * Coulomb energy that the settings ask for. */
+void read_out_charges(graph *g, settings *s, view q);
 /* Adds energy_scale[Z] × x · NAME to the energy. */
 void read_out(graph *g, settings *s, const char *name, view x);
 /* Adds shift[Z] and the repulsion, and reads what is only recorded. */

@@ -70,7 +70,7 @@ static features gate(graph *g, features x, irreps kinds) {
   return y;
 }
 
-void nequip(graph *g, settings *s) {
+static void build(graph *g, settings *s) {
   const int parity = choice_setting(s, "parity", "both natural none"),
             skip = choice_setting(s, "skip", "element shared none");
   const filter harmonics = {int_setting(s, "l_max", 2, 0, L_LIMIT), parity != NONE};
@@ -117,3 +117,8 @@ void nequip(graph *g, settings *s) {
   read_out(g, s, "readout",
            mlp(g, "readout", h.all, mlp_setting(s, "readout_hidden", (numbers){0}, SILU, false)));
 }
+
+const model_definition nequip = {
+    .info = {.name = "nequip", .has_local_heat_flux = true, .takes_neighbours = true},
+    .build = build,
+};

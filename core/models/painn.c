@@ -70,7 +70,7 @@ static view update(graph *g, settings *s, int t, view state, bool is_last) {
   return computed(g, f, VIEWS(components(state, 0, is_last ? 1 : 4), parts, vw), C);
 }
 
-void painn(graph *g, settings *s) {
+static void build(graph *g, settings *s) {
   const int layers = int_setting(s, "layers", 3, 1, 16), channels = width_setting(s, "channels", 128);
   const knot_grid grid =
       grid_setting(g, s, (knot_grid){.intervals = intervals_setting(s)}, 3 * layers * channels);
@@ -80,3 +80,8 @@ void painn(graph *g, settings *s) {
   read_out(g, s, "readout",
            mlp(g, "readout", state, mlp_setting(s, "readout_hidden", WIDTHS(channels / 2), SILU, true)));
 }
+
+const model_definition painn = {
+    .info = {.name = "painn", .has_local_heat_flux = true, .takes_neighbours = true},
+    .build = build,
+};

@@ -6,7 +6,7 @@
  * x starts as an embedding, and E_i = scale × mlp(x_i) · readout. */
 #include "models/model.h"
 
-void schnet(graph *g, settings *s) {
+static void build(graph *g, settings *s) {
   const int layers = int_setting(s, "layers", 6, 1, 16), channels = width_setting(s, "channels", 128),
             filters = width_setting(s, "filters", channels);
   const knot_grid grid = grid_setting(g, s, (knot_grid){.intervals = intervals_setting(s)}, layers * filters);
@@ -35,3 +35,8 @@ void schnet(graph *g, settings *s) {
   read_out(g, s, "readout",
            mlp(g, "readout", x, mlp_setting(s, "readout_hidden", WIDTHS(channels / 2), SILU, true)));
 }
+
+const model_definition schnet = {
+    .info = {.name = "schnet", .has_local_heat_flux = true, .takes_neighbours = true},
+    .build = build,
+};

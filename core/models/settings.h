@@ -12,7 +12,8 @@ typedef struct {
   json_t *extents; /* by name: 1 for a list over elements, and 2 for one over ordered pairs */
   const int *atomic_numbers;
   int n_elements;
-  bool is_exact; /* radial networks go on the edges, whatever `intervals` says */
+  bool is_exact;        /* radial networks go on the edges, whatever `intervals` says */
+  bool is_approximated; /* set by intervals_setting: the model asked for tables that only approximate it */
 } settings;
 
 bool has_setting(const settings *s, const char *name);

@@ -31,7 +31,7 @@ void PairMlipNative::require_state() {
 
 void PairMlipNative::require_local_heat_flux() {
   for (const char *style : {"^centroid/stress/atom", "^heat/flux$"})
-    if (mlip_has_charges(potential.get()) && !modify->get_compute_by_style(style).empty())
+    if (!mlip_model_of(potential.get())->has_local_heat_flux && !modify->get_compute_by_style(style).empty())
       error->all(
           FLERR,
           "pair_style mlip: {} sums over the whole system, so it has no local heat flux; remove compute "

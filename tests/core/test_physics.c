@@ -122,7 +122,7 @@ static void atoms_beyond_the_cutoff_are_alone(void **) {
   }
   a = dimer(mlip_cutoff(potential) + 1e-3, 0, 1);
   evaluate(context, &a);
-  if (!mlip_has_charges(potential))
+  if (!mlip_model_of(potential)->has_global_sums)
     assert_close(a.atom_energies, lone, 2, 1e-6); /* charge flows over any distance */
   assert_close((double *)a.forces, (double[6]){0}, 6, 0);
   a.n = 0;
@@ -186,7 +186,7 @@ static void zbl_has_its_published_value(void **) {
 /* W[j][a][b] = Σ_i (r_i - r_j)[a] ∂U_i/∂r_j[b], atom by atom on a cluster. */
 static void moments_meet_their_definition(void **) {
   mlip_context *c;
-  if (mlip_has_charges(potential)) {
+  if (!mlip_model_of(potential)->has_local_heat_flux) {
     mlip_error error;
     assert_int_equal(mlip_context_create(potential, &(mlip_options){.moments = true}, &c, &error),
                      MLIP_BAD_ARGUMENT);

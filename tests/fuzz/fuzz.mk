@@ -1,10 +1,11 @@
 SECONDS := 60
 FUZZ_CC = clang -std=c11 -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Itrainer $(HDF5_CFLAGS) \
   $(filter-out -MMD -MP,$(INCLUDES)) $(filter %.c,$^) $(DEPS_LINKING) -ljansson -lm -o $@
-build/fuzz/potential: tests/fuzz/potential.c $(wildcard core/potential*.c $(addprefix core/,$(addsuffix /*.c,base graph layers models)))
+FUZZ_CORE := $(wildcard core/potential*.c core/base/*.c core/graph/*.c core/layers/*.c core/models/*.c)
+build/fuzz/potential: tests/fuzz/potential.c $(FUZZ_CORE)
 	@mkdir -p $@.seeds && cp tests/formats/*.mlip tests/parity/stored/*.mlip $@.seeds
 	$(Q)$(FUZZ_CC)
-build/fuzz/readers: tests/fuzz/readers.c trainer/settings.c core/base/whole_file.c core/base/elements.c \
+build/fuzz/readers: tests/fuzz/readers.c trainer/settings.c $(FUZZ_CORE) \
     $(filter-out %/ranks.c %/output.c %/write.c,$(wildcard trainer/base/*.c trainer/data/*.c))
 	@mkdir -p $@.seeds && cp tests/fuzz/seeds/* $@.seeds
 	$(Q)$(FUZZ_CC) $(HDF5_LIBS) -lyaml -lz

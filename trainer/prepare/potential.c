@@ -118,7 +118,7 @@ static mlip_potential *derived(mlip_potential *parent, const json_t *changes, co
 static json_t *fine_tuning_changes(const mlip_potential *parent, const preparation *p) {
   const statistics *s = &p->stats;
   json_t *changes = p->settings.model_settings ? json_deep_copy(p->settings.model_settings) : json_object();
-  require_one_state(p, mlip_has_charges(parent), mlip_number_setting(parent, "spins", 0) == 2);
+  require_one_state(p, mlip_has_charges(parent), mlip_takes_spin(parent));
   if (!mlip_text_setting(parent, "charge"))
     json_object_set_new(changes, "charge", state_setting(s->charge));
   if (!mlip_text_setting(parent, "multiplicity"))
@@ -197,12 +197,10 @@ static mlip_potential *new_potential(const preparation *p, int seed) {
   json_object_update(model, json_pack("{s:f, s:f, s:o, s:o}", "r_max", p->settings.cutoff, "energy_scale",
                                       fmin(fmax(scale, 0.01), 1e6), "charge", state_setting(s->charge),
                                       "multiplicity", state_setting(s->multiplicity)));
-  if (strcmp(chosen.model, "aimnet2"))
+  if (chosen_model(&p->settings)->takes_neighbours)
     json_object_set_new(model, "neighbours", json_real(s->neighbours));
-  else
-    json_object_update(model,
-                       json_pack("{s:i, s:s}", "spins", 1 + (s->multiplicity[1] - s->multiplicity[0] > 0.01),
-                                 "coulomb", "dsf"));
+  if (chosen_model(&p->settings)->takes_spin)
+    json_object_set_new(model, "spins", json_integer(1 + (s->multiplicity[1] - s->multiplicity[0] > 0.01)));
   add_distances(model, s, p->settings.cutoff, NULL);
   add_wall(model, &p->data, s, NULL);
   if (p->settings.has.layers)
@@ -223,7 +221,8 @@ static mlip_potential *new_potential(const preparation *p, int seed) {
 static void prepare_new(preparation *p) {
   statistics *s = &p->stats;
   const preset chosen = chosen_preset(&p->settings);
-  require_one_state(p, !strcmp(chosen.model, "aimnet2"), !strcmp(chosen.model, "aimnet2"));
+  const mlip_model_info *model = chosen_model(&p->settings);
+  require_one_state(p, model->has_charges, model->takes_spin);
   if (json_object_get(p->settings.model_settings, "r_max"))
     die("--set has r_max; give it as --cutoff");
   for (int z = 1; z < N_NUMBERS; z++)
