@@ -50,15 +50,16 @@ gpu-check:
 endif
 
 EMULATED := -Itests/emulation -Icuda
-KERNEL_COMPILER := $(CXX) -std=c++17 -Og -w -shared -fPIC -I$(CURDIR)/cuda/kernels -include $(CURDIR)/tests/emulation/builtins.h -x c++ -
-test: build/emulated/libmlip_cuda.so
+KERNEL_COMPILER := $(CXX) -std=c++17 -Og -w -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -DGENERATED_KERNELS \
+  -I$(CURDIR)/cuda/kernels -include $(CURDIR)/tests/emulation/builtins.h -x c++ -
+test: build/emulated/libmlip_cuda.so build/emulated/probes
 
 build/emulated/%.o: %.c $(READY)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(INCLUDES) $(EMULATED) $(C_OPTIONS) -c $< -o $@
 build/emulated/%.o: %.cu $(READY)
 	@mkdir -p $(@D)
-	$(Q)$(CXX) $(INCLUDES) $(EMULATED) $(CXX_OPTIONS) -Wno-unknown-pragmas -include builtins.h -x c++ -c $< -o $@
+	$(Q)$(CXX) $(INCLUDES) $(EMULATED) $(CXX_OPTIONS) -Wno-unknown-pragmas -fno-strict-aliasing -include builtins.h -x c++ -c $< -o $@
 build/emulated/%.o: %.cpp $(READY)
 	@mkdir -p $(@D) build/emulated/cache
 	$(Q)$(CXX) $(INCLUDES) $(EMULATED) $(CXX_OPTIONS) -DKERNEL_CACHE='"$(CURDIR)/build/emulated/cache"' \
@@ -68,3 +69,5 @@ build/emulated/libemulation.so: $(patsubst %.cpp,build/emulated/%.o,$(wildcard t
 build/emulated/libmlip_cuda.so: $(patsubst %,build/emulated/%.o,$(basename $(CUDA_HOST) $(CUDA_DEVICE))) $(CUDA_CORE) \
     build/emulated/libemulation.so
 	$(Q)$(CXX) -shared $(abspath $^) $(LINKING) -Wl,-z,defs -o $@
+build/emulated/probes: build/emulated/tests/cuda/probes.o build/emulated/libemulation.so
+	$(Q)$(CXX) $(abspath $^) $(LINKING) -o $@

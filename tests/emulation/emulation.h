@@ -1,7 +1,13 @@
 /* A GPU, emulated strictly enough to catch what a real one would punish: the host cannot touch device
- * memory, work runs only when something waits for it, new memory is garbage, a kernel's threads run in an
- * unhelpful order, and a product's rounding depends on its shape. EMULATED_GPUS sets the count of devices,
- * EMULATED_MEMORY their bytes, and EMULATED_FAULT makes matrix products slightly wrong. */
+ * memory, work runs only when something waits for it, new memory is garbage, blocks and warps run in random
+ * order, and a product's rounding depends on its shape. These variables set it up:
+ *
+ *   EMULATED_GPUS    the count of devices
+ *   EMULATED_MEMORY  their bytes
+ *   EMULATED_ORDER   the seed of the order of blocks and warps
+ *   EMULATED_TIMING  the seed of the kernels' times, which otherwise depend only on their names
+ *   EMULATED_SPILLS  kernels with this text in their names report that they spill
+ *   EMULATED_FAULT   makes matrix products slightly wrong */
 #pragma once
 #include "builtins.h"
 
@@ -9,13 +15,14 @@
 #include <cstdlib>
 #include <functional>
 
-[[noreturn]] inline void misuse(const char *what) {
-  fprintf(stderr, "emulated GPU: %s\n", what);
-  abort();
-}
+constexpr int GARBAGE = 0xff; // as each byte of a float, it makes NaN
 
 inline long setting(const char *name, long fallback) {
   return getenv(name) ? atol(getenv(name)) : fallback;
+}
+
+inline size_t volume_of(dim3 shape) {
+  return (size_t)shape.x * shape.y * shape.z;
 }
 
 extern emulated_counts counts;
@@ -24,8 +31,14 @@ extern emulated_counts counts;
 enum class space { pageable, pinned, device };
 space space_of(const void *start, size_t bytes);
 void require_device(const void *start, size_t bytes);
+bool points_to_host(const void *word); // which need not be a pointer at all
 void expose_device_memory(bool exposed);
 
 /* streams.cpp */
+extern double device_clock; // ms
 void enqueue(cudaStream_t s, std::function<void()> work);
 void drain_all();
+
+/* warps.cpp */
+bool can_run(dim3 grid, dim3 block);
+void run_kernel(const function *kernel, dim3 grid, dim3 block, const void *args);

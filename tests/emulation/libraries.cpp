@@ -2,10 +2,8 @@
 #include "emulation.h"
 
 #include "backend/rounding.h"
-#include "kernels/common.h"
 
 #include <cblas.h>
-#include <dlfcn.h>
 #include <lapacke.h>
 #include <string>
 #include <sys/mman.h>
@@ -97,6 +95,7 @@ int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasO
       };
       add_terms(cut, k - cut, keep);
       add_terms(0, cut, 1);
+      device_clock += 1;
     });
   }
   return 0;
@@ -175,16 +174,4 @@ int nvrtcDestroyProgram(nvrtcProgram *p) {
 }
 const char *nvrtcGetErrorString(nvrtcResult) {
   return "the host's compiler failed";
-}
-
-int cuModuleLoadData(CUmodule *m, const void *image) {
-  return !(*m = (CUmodule)dlopen((const char *)image, RTLD_NOW));
-}
-int cuModuleUnload(CUmodule m) {
-  return dlclose(m);
-}
-int cuModuleGetFunction(CUfunction *kernel, CUmodule m, const char *name) {
-  void *address = dlsym(m, name);
-  *kernel = describe_kernel((void (*)(const formula_args &))address);
-  return !address;
 }

@@ -5,6 +5,11 @@
 
 emulated_counts counts;
 
+void misuse(const char *what) {
+  fprintf(stderr, "emulated GPU: %s\n", what);
+  abort();
+}
+
 namespace {
 
 constexpr size_t PAGE = 4096;
@@ -65,6 +70,20 @@ void require_device(const void *start, size_t bytes) {
     misuse("host memory where device memory is needed");
 }
 
+bool points_to_host(const void *word) {
+  const char *address = (const char *)word;
+  auto after = allocations.upper_bound(address);
+  if (after != allocations.begin()) {
+    const auto &[first, found] = *--after;
+    if (address <= first + found.bytes)
+      return found.where != space::device;
+  }
+  // Where Linux puts heaps and stacks. Counts and sizes are below that.
+  constexpr size_t LOWEST_ADDRESS = 1L << 46;
+  unsigned char resident;
+  return (size_t)word >= LOWEST_ADDRESS && mincore((void *)((size_t)word / PAGE * PAGE), 1, &resident) == 0;
+}
+
 void expose_device_memory(bool exposed) {
   for (const auto &[start, a] : allocations)
     if (a.where == space::device)
@@ -102,7 +121,7 @@ cudaError_t cudaGetDeviceCount(int *count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *about, int device) {
-  *about = {"emulated GPU", 9, 0, device};
+  *about = {.name = "emulated GPU", .major = 9, .minor = 0, .pciBusID = device, .multiProcessorCount = 2};
   return cudaSetDevice(device);
 }
 

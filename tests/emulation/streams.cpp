@@ -17,9 +17,13 @@ struct stream {
 };
 
 struct event {
+  bool timed;
   stream *on = nullptr;
-  long after = 0;
+  long after = 0;                // this many of the stream's operations
+  std::shared_ptr<double> clock; // shared with the stream, since an event may be destroyed while it waits
 };
+
+double device_clock;
 
 namespace {
 
@@ -66,8 +70,13 @@ cudaError_t cudaStreamDestroy(cudaStream_t s) {
   return drain(s, end_of(s)), streams.erase(s), delete s, cudaSuccess;
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t *e, unsigned) {
-  return *e = new event, cudaSuccess;
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *e, unsigned flags) {
+  *e = new event;
+  (*e)->timed = !(flags & cudaEventDisableTiming);
+  return cudaSuccess;
+}
+cudaError_t cudaEventCreate(cudaEvent_t *e) {
+  return cudaEventCreateWithFlags(e, cudaEventDefault);
 }
 cudaError_t cudaEventDestroy(cudaEvent_t e) {
   return delete e, cudaSuccess;
@@ -78,7 +87,23 @@ cudaError_t cudaEventSynchronize(cudaEvent_t e) {
 cudaError_t cudaEventRecord(cudaEvent_t e, cudaStream_t s) {
   if (s->capture)
     misuse("an event that the host waits for, inside a graph");
-  return *e = {s, end_of(s)}, cudaSuccess;
+  if (e->timed) {
+    e->clock = std::make_shared<double>();
+    enqueue(s, [clock = e->clock] { *clock = device_clock; });
+  }
+  e->on = s;
+  e->after = end_of(s);
+  return cudaSuccess;
+}
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  for (const event *e : {start, end}) {
+    if (!e->clock)
+      return cudaErrorInvalidResourceHandle;
+    if (e->on->done < e->after)
+      return cudaErrorNotReady;
+  }
+  *milliseconds = (float)(*end->clock - *start->clock);
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t s, int) {

@@ -11,7 +11,9 @@ typedef enum {
   cudaSuccess,
   cudaErrorInvalidValue,
   cudaErrorMemoryAllocation,
-  cudaErrorNoDevice = 100
+  cudaErrorNoDevice = 100,
+  cudaErrorInvalidResourceHandle = 400,
+  cudaErrorNotReady = 600
 } cudaError_t;
 typedef struct stream *cudaStream_t;
 typedef struct event *cudaEvent_t;
@@ -21,10 +23,11 @@ typedef struct {
 } dim3;
 struct cudaDeviceProp {
   char name[256];
-  int major, minor, pciBusID;
+  int major, minor, pciBusID, multiProcessorCount;
 };
 enum {
   cudaStreamNonBlocking = 1,
+  cudaEventDefault = 0,
   cudaEventDisableTiming = 2,
   cudaStreamCaptureModeRelaxed = 2,
   cudaMemcpyDefault = 4
@@ -50,9 +53,11 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *instance, cudaGraph_t graph, u
 cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t s);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance);
+cudaError_t cudaEventCreate(cudaEvent_t *e);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *e, unsigned flags);
 cudaError_t cudaEventRecord(cudaEvent_t e, cudaStream_t s);
 cudaError_t cudaEventSynchronize(cudaEvent_t e);
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end);
 cudaError_t cudaEventDestroy(cudaEvent_t e);
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **args, size_t shared,
                              cudaStream_t s);
@@ -61,6 +66,8 @@ typedef struct module *CUmodule;
 typedef struct function *CUfunction;
 int cuModuleLoadData(CUmodule *m, const void *image);
 int cuModuleGetFunction(CUfunction *kernel, CUmodule m, const char *name);
+typedef enum { CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3, CU_FUNC_ATTRIBUTE_NUM_REGS } CUfunction_attribute;
+int cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction kernel);
 int cuModuleUnload(CUmodule m);
 int cuLaunchKernel(CUfunction kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                    unsigned bz, unsigned shared, cudaStream_t s, void **args, void **extra);
