@@ -1,3 +1,5 @@
+/* An arena is a list of blocks from the C library, one for each allocation, so that an array can grow alone.
+ */
 #include "base/arena.h"
 
 #include <stdarg.h>
@@ -6,20 +8,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CACHE_LINE = 64 };
-
+/* The header that precedes each allocation. */
 typedef struct block {
   _Alignas(CACHE_LINE) struct block *next;
   struct block **link; /* what points here */
-  size_t capacity;
+  size_t capacity;     /* in bytes */
 } block;
 
 static void *new_block(arena *a, size_t count, size_t size) {
   void *memory = NULL;
-  if (count > SIZE_MAX / 4 / size || posix_memalign(&memory, CACHE_LINE, sizeof(block) + count * size))
+  const size_t most_bytes = SIZE_MAX / 4; /* so that no size overflows, even with its slack */
+  if (count > most_bytes / size || posix_memalign(&memory, CACHE_LINE, sizeof(block) + count * size))
     fail(a, MLIP_NO_MEMORY, "out of memory: %.0f MB more are needed", 1e-6 * count * size);
   block *b = memory;
-  *b = (block){a->blocks, &a->blocks, count * size};
+  *b = (block){.next = a->blocks, .link = &a->blocks, .capacity = count * size};
   if (b->next)
     b->next->link = &b->next;
   a->blocks = b;
@@ -44,7 +46,8 @@ void *arena_reserve(arena *a, void *array, size_t count, size_t size, bool keep)
   if (old && count <= old->capacity / size)
     return array;
   /* Slack, so that appending is linear and a fluctuating size soon stops allocating. */
-  void *larger = new_block(a, count + count / (keep ? 2 : 16), size);
+  const size_t slack = keep ? count / 2 : count / 16;
+  void *larger = new_block(a, count + slack, size);
   if (old && keep)
     memcpy(larger, array, old->capacity);
   if (old)
@@ -76,19 +79,26 @@ void arena_free(arena *a) {
   if (a->temporary)
     arena_free(a->temporary);
   a->temporary = NULL;
-  for (block *b = a->blocks, *next; b; b = next) {
-    next = b->next;
-    free(b);
+  while (a->blocks) {
+    block *first = a->blocks;
+    a->blocks = first->next;
+    free(first);
   }
-  a->blocks = NULL;
   a->bytes = 0;
 }
 
-void fail(arena *a, mlip_status status, const char *format, ...) {
+static arena *root_of(arena *a) {
   while (a->parent)
     a = a->parent;
+  return a;
+}
+
+static const mlip_error blank_error = {.cause = "", .structure = -1, .atoms = {-1, -1}};
+
+void fail(arena *a, mlip_status status, const char *format, ...) {
+  a = root_of(a);
   a->status = status;
-  a->error = (mlip_error){.cause = "", .structure = -1, .atoms = {-1, -1}};
+  a->error = blank_error;
   va_list args;
   va_start(args, format);
   vsnprintf(a->error.message, sizeof a->error.message, format, args);
@@ -109,8 +119,7 @@ void describe_culprits(mlip_error *error, int structure, int first, int second, 
 }
 
 void fail_structure(arena *a, int structure, int first, int second, const char *cause) {
-  while (a->parent)
-    a = a->parent;
+  a = root_of(a);
   a->status = MLIP_BAD_STRUCTURE;
   describe_culprits(&a->error, structure, first, second, cause);
   longjmp(a->escape, 1);
@@ -123,7 +132,9 @@ mlip_status arena_report(const arena *a, mlip_error *error) {
 }
 
 mlip_status report_no_memory(mlip_error *error) {
-  if (error)
-    *error = (mlip_error){"out of memory", "", -1, {-1, -1}};
+  if (error) {
+    *error = blank_error;
+    strcpy(error->message, "out of memory");
+  }
   return MLIP_NO_MEMORY;
 }

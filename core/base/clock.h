@@ -1,3 +1,4 @@
+/* A clock for durations: it never goes back, and its zero means nothing. */
 #pragma once
 #include <time.h>
 

@@ -1,4 +1,5 @@
-#include "mlip.h"
+/* The symbols, masses and radii of the elements. */
+#include "base/portable.h"
 
 #include <strings.h>
 
@@ -22,6 +23,7 @@ const char *mlip_symbol(int atomic_number) {
   return symbols[atomic_number > 0 && atomic_number <= MLIP_MAX_ATOMIC_NUMBER ? atomic_number : 0];
 }
 
+/* In g/mol. */
 double mlip_mass(int atomic_number) {
   static const double masses[MLIP_MAX_ATOMIC_NUMBER] = {
       1.008,  4.0026, 6.94,   9.0122, 10.81,  12.011, 14.007, 15.999, 18.998, 20.18,  22.99,  24.305,
@@ -37,7 +39,7 @@ double mlip_mass(int atomic_number) {
   return atomic_number > 0 && atomic_number <= MLIP_MAX_ATOMIC_NUMBER ? masses[atomic_number - 1] : 0;
 }
 
-/* From Cordero et al., Dalton Trans. 2008, 2832. They end at curium. */
+/* In Å, from Cordero et al., Dalton Trans. 2008, 2832. They end at curium, whose radius serves the rest. */
 double mlip_covalent_radius(int atomic_number) {
   static const double radii[] = {
       0.31, 0.28, 1.28, 0.96, 0.84, 0.76, 0.71, 0.66, 0.57, 0.58, 1.66, 1.41, 1.21, 1.11, 1.07, 1.05,
@@ -46,6 +48,5 @@ double mlip_covalent_radius(int atomic_number) {
       1.42, 1.39, 1.39, 1.38, 1.39, 1.40, 2.44, 2.15, 2.07, 2.04, 2.03, 2.01, 1.99, 1.98, 1.98, 1.96,
       1.94, 1.92, 1.92, 1.89, 1.90, 1.87, 1.87, 1.75, 1.70, 1.62, 1.51, 1.44, 1.41, 1.36, 1.36, 1.32,
       1.45, 1.46, 1.48, 1.40, 1.50, 1.50, 2.60, 2.21, 2.15, 2.06, 2.00, 1.96, 1.90, 1.87, 1.80, 1.69};
-  const int last = sizeof radii / sizeof *radii;
-  return atomic_number > 0 ? radii[(atomic_number < last ? atomic_number : last) - 1] : 0;
+  return atomic_number > 0 ? radii[MIN(atomic_number, COUNT(radii)) - 1] : 0;
 }

@@ -10,6 +10,9 @@ typedef mlip_real real;
 #define PORTABLE static inline
 #endif
 
+/* The argument of exp is kept within ± this, so that 1 / (1 + exp x) and its derivative stay finite. */
+enum { EXP_LIMIT = sizeof(real) == sizeof(double) ? 700 : 80 };
+
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))

@@ -1,3 +1,4 @@
+/* Writes to PATH.PID.part, and renames that to PATH once it is safely on the disk. */
 #include "base/whole_file.h"
 
 #include <errno.h>
@@ -10,8 +11,10 @@ bool whole_file_open(whole_file *f, const char *path) {
   struct stat status;
   *f->temporary = 0;
   const bool exists = stat(path, &status) == 0;
-  if (exists && !S_ISREG(status.st_mode))
-    return (f->stream = fopen(path, "wb"));
+  if (exists && !S_ISREG(status.st_mode)) {
+    f->stream = fopen(path, "wb");
+    return f->stream != NULL;
+  }
   if (!realpath(path, f->path))
     snprintf(f->path, sizeof f->path, "%s", path);
   snprintf(f->temporary, sizeof f->temporary, "%s.%ld.part", f->path, (long)getpid());
@@ -19,16 +22,20 @@ bool whole_file_open(whole_file *f, const char *path) {
   f->stream = fopen(f->temporary, "wbx");
   /* A private file stays private. */
   if (f->stream && exists)
-    fchmod(fileno(f->stream), (status.st_mode & 0777) | S_IWUSR | S_IRUSR);
-  return f->stream;
+    fchmod(fileno(f->stream), (status.st_mode & ACCESSPERMS) | S_IWUSR | S_IRUSR);
+  return f->stream != NULL;
 }
 
 bool whole_file_commit(whole_file *f) {
-  bool written = !fflush(f->stream) && !ferror(f->stream) && (!*f->temporary || !fsync(fileno(f->stream)));
-  written = !fclose(f->stream) && written;
-  if (!*f->temporary)
+  const bool has_temporary = *f->temporary != 0;
+  bool written = fflush(f->stream) == 0 && !ferror(f->stream);
+  if (written && has_temporary)
+    written = fsync(fileno(f->stream)) == 0;
+  if (fclose(f->stream) != 0)
+    written = false;
+  if (!has_temporary)
     return written;
-  if (written && !rename(f->temporary, f->path))
+  if (written && rename(f->temporary, f->path) == 0)
     return true;
   int cause = errno;
   unlink(f->temporary);

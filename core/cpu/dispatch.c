@@ -1,3 +1,4 @@
+/* Finds the instruction sets that the processor has and that MLIP_SIMD allows. */
 #include "cpu/tile.h"
 
 #include <stdlib.h>
@@ -5,18 +6,26 @@
 
 extern const instruction_set avx512_set, avx2_set, portable_set;
 
+static bool names(const char *text, const instruction_set *set) {
+  return strcmp(text, set->name) == 0;
+}
+
 void usable_instruction_sets(arena *a, const instruction_set *sets[4]) {
-  const char *cap = getenv("MLIP_SIMD");
-  if (!cap || !*cap)
-    cap = "avx512";
-  if (strcmp(cap, "avx512") && strcmp(cap, "avx2") && strcmp(cap, "portable"))
-    fail(a, MLIP_BAD_ARGUMENT, "MLIP_SIMD is \"%s\"; use avx512, avx2 or portable", cap);
+  const char *widest = getenv("MLIP_SIMD");
+  if (!widest || !*widest)
+    widest = avx512_set.name;
+  const bool allows_avx512 = names(widest, &avx512_set);
+  const bool allows_avx2 = allows_avx512 || names(widest, &avx2_set);
+  if (!allows_avx2 && !names(widest, &portable_set))
+    fail(a, MLIP_BAD_ARGUMENT, "MLIP_SIMD is \"%s\"; use avx512, avx2 or portable", widest);
+
+  int n = 0;
 #ifdef __x86_64__
-  if (!strcmp(cap, "avx512") && __builtin_cpu_supports("x86-64-v4"))
-    *sets++ = &avx512_set;
-  if (strcmp(cap, "portable") && __builtin_cpu_supports("x86-64-v3"))
-    *sets++ = &avx2_set;
+  if (allows_avx512 && __builtin_cpu_supports("x86-64-v4"))
+    sets[n++] = &avx512_set;
+  if (allows_avx2 && __builtin_cpu_supports("x86-64-v3"))
+    sets[n++] = &avx2_set;
 #endif
-  *sets++ = &portable_set;
-  *sets = NULL;
+  sets[n++] = &portable_set;
+  sets[n] = NULL;
 }

@@ -1,78 +1,111 @@
-/* Machine code only knows channels in the lanes. What else a formula needs is done here, in a workspace. */
+/* Compiles formulas and runs them. Machine code only knows rows whose channels lie in the lanes of vectors,
+ * so two kinds of operand are staged: the code reads or writes them in a workspace, a batch of rows at a
+ * time.
+ *
+ * - A formula of one channel takes a block of rows as one row of EDGE_BLOCK channels. An operand that is not
+ *   blocked already is copied into blocks, or out of them.
+ * - A sum over channels leaves a whole vector. Those of a batch are then added up together. */
 #include "cpu/formulas.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
-enum { STAGED_ROWS = 8 * EDGE_BLOCK };
+enum { AVX2_BYTES = 32, AVX512_BYTES = 64 };
+enum { BLOCKED_BATCH = 8 * EDGE_BLOCK }; /* rows */
 
-/* With one channel, a block of rows acts as one row of EDGE_BLOCK channels. What is not blocked is staged. */
-static int lay_out_blocks(kernel_layout *native, int *staged) {
-  int size = 0;
-  native->channels = EDGE_BLOCK;
-  for (int k = 0; k < native->n_operands; k++) {
-    operand_layout *o = &native->at[k];
-    if (o->rows == ROWS_UNIFORM && k < native->n_in)
-      continue;
-    if (o->rows != ROWS_BLOCKED) {
-      staged[k] = size;
-      size += o->dim * STAGED_ROWS;
-      o->stride = o->dim, o->add = false;
-    }
-    o->rows = ROWS_DIRECT, o->stride *= EDGE_BLOCK, o->spacing = EDGE_BLOCK, o->per_channel = true;
-  }
-  return size;
+static int vector_bytes(const instruction_set *set) {
+  return set->lanes * (int)sizeof(real);
 }
 
-/* A sum over channels stays a vector until `lanes` rows have one; these are then added up together. */
-static int lay_out_sums(kernel_layout *native, int *staged, int lanes) {
-  int size = 0;
-  for (int k = native->n_in; k < native->n_operands; k++) {
-    operand_layout *o = &native->at[k];
+/* ---- Compiling ---- */
+
+static void stage_operand(compiled_formula *f, int slot, int n_values) {
+  f->staged[slot] = f->n_staged_values;
+  f->n_staged_values += n_values;
+}
+
+/* These two return the layout that the machine code sees. */
+static kernel_layout stage_blocks(compiled_formula *f) {
+  kernel_layout seen = f->layout;
+  seen.channels = EDGE_BLOCK;
+  for (int k = 0; k < seen.n_operands; k++) {
+    operand_layout *o = &seen.at[k];
+    if (o->rows == ROWS_UNIFORM && k < seen.n_in)
+      continue; /* it is broadcast */
+    if (o->rows != ROWS_BLOCKED) {
+      stage_operand(f, k, o->dim * BLOCKED_BATCH);
+      o->stride = o->dim;
+      o->add = false;
+    }
+    o->rows = ROWS_DIRECT;
+    o->stride *= EDGE_BLOCK;
+    o->spacing = EDGE_BLOCK;
+    o->per_channel = true;
+  }
+  return seen;
+}
+
+static kernel_layout stage_sums(compiled_formula *f) {
+  const int lanes = f->simd->lanes;
+  kernel_layout seen = f->layout;
+  for (int k = seen.n_in; k < seen.n_operands; k++) {
+    operand_layout *o = &seen.at[k];
     if (o->per_channel)
       continue;
-    staged[k] = size;
-    o->rows = ROWS_DIRECT, o->stride = (o->dim | 1) * lanes,
-    o->spacing = lanes; /* odd, to use all cache sets */
-    size += o->stride * lanes;
+    o->rows = ROWS_DIRECT;
+    o->stride = staged_sum_stride(o, lanes);
+    o->spacing = lanes;
+    stage_operand(f, k, o->stride * lanes);
   }
-  return size;
+  return seen;
+}
+
+/* The widest vectors that the channels fill exactly, or NULL. */
+static const instruction_set *choose_vectors(const instruction_set *const *sets, int channels) {
+  enum { FEWEST_LANES = 4 };
+  if (vector_bytes(sets[0]) < AVX2_BYTES)
+    return NULL;
+  for (const instruction_set *const *set = sets; *set; set++)
+    if (channels == 1 || (channels % (*set)->lanes == 0 && (*set)->lanes >= FEWEST_LANES))
+      return *set;
+  return NULL;
 }
 
 void compile_formula(formula_code *code, const instruction_set *const *sets, const kernel_layout *layout,
                      compiled_formula *f) {
-  *f = (compiled_formula){.layout = *layout};
-  memset(f->staged, -1, sizeof f->staged);
-  for (const instruction_set *const *set = sets; *set && sets[0]->lanes * sizeof(real) >= 32 && !f->simd;
-       set++)
-    if (layout->channels == 1 || (layout->channels % (*set)->lanes == 0 && (*set)->lanes >= 4))
-      f->simd = *set;
+  *f = (compiled_formula){
+      .layout = *layout, .simd = choose_vectors(sets, layout->channels), .entry = code->as.size};
   if (!f->simd) {
     code->n_interpreted++;
     code->workspace = MAX(code->workspace, (size_t)layout->formula->n_terms * INTERPRETER_LANES);
     return;
   }
-  kernel_layout native = *layout;
-  f->spills = layout->loop == LOOP_SCALARS ? lay_out_blocks(&native, f->staged)
-                                           : lay_out_sums(&native, f->staged, f->simd->lanes);
-  f->code = code->as.size;
-  code->as.avx512 = sets[0]->lanes * sizeof(real) == 64;
-  code->as.vector_bytes = f->simd->lanes * (int)sizeof(real);
-  size_t size = f->spills + jit_compile(&code->as, &native) / sizeof(real);
-  code->workspace = MAX(code->workspace, size);
+  for (int k = 0; k < layout->n_operands; k++)
+    f->staged[k] = NOT_STAGED;
+  const kernel_layout seen = layout->loop == LOOP_SCALARS ? stage_blocks(f) : stage_sums(f);
+  code->as.avx512 = vector_bytes(sets[0]) == AVX512_BYTES;
+  code->as.vector_bytes = vector_bytes(f->simd);
+  const size_t n_spilled_values = jit_compile(&code->as, &seen) / sizeof(real);
+  code->workspace = MAX(code->workspace, f->n_staged_values + n_spilled_values);
+}
+
+static _Noreturn void fail_to_map(const formula_code *code) {
+  fail(code->as.arena, MLIP_NO_MEMORY,
+       "cannot get memory for machine code: %s; MLIP_SIMD=portable needs none, but is slow", strerror(errno));
 }
 
 void make_executable(formula_code *code) {
-  if (!code->as.size)
+  const size_t size = code->as.size;
+  if (!size)
     return;
-  void *memory = mmap(NULL, code->as.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory != MAP_FAILED)
-    code->executable = memcpy(memory, code->as.bytes, code->as.size);
-  if (memory == MAP_FAILED || mprotect(memory, code->as.size, PROT_READ | PROT_EXEC))
-    fail(code->as.arena, MLIP_NO_MEMORY,
-         "cannot get memory for machine code: %s; MLIP_SIMD=portable needs none, but is slow",
-         strerror(errno));
+  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED)
+    fail_to_map(code);
+  code->executable = memory;
+  memcpy(memory, code->as.bytes, size);
+  if (mprotect(memory, size, PROT_READ | PROT_EXEC))
+    fail_to_map(code);
 }
 
 void free_executable(formula_code *code) {
@@ -80,7 +113,9 @@ void free_executable(formula_code *code) {
     munmap(code->executable, code->as.size);
 }
 
-/* Between `count` rows of an operand, from `first` on, and blocks. Spare lanes repeat the last row. */
+/* ---- Running ---- */
+
+/* Copies `count` rows of an operand, from `first` on, into blocks. Spare lanes repeat the last row. */
 static void gather_rows(const operand_layout *o, operand from, int first, int count, real *blocks) {
   for (int k = 0; k < ROUND_UP(count, EDGE_BLOCK); k++) {
     const real *row = row_of(o, from, first + MIN(k, count - 1));
@@ -99,33 +134,51 @@ static void scatter_rows(const operand_layout *o, operand to, int first, int cou
   }
 }
 
-/* The base at which row `first` of an array would lie at `workspace`. */
-static real *base_for(real *workspace, int first, int stride) {
-  return (real *)((uintptr_t)workspace - sizeof(real) * first * stride);
+/* The base that an array must have for its row `first` to lie at `place`. */
+static real *base_for(real *place, int first, int stride) {
+  return (real *)((uintptr_t)place - sizeof(real) * first * stride);
 }
 
-static void run_in_batches(machine_code run, const compiled_formula *f, const kernel_call *call,
-                           real *workspace) {
+static void run_in_blocks(machine_code run, const compiled_formula *f, const kernel_call *call,
+                          real *workspace) {
   const kernel_layout *layout = &f->layout;
-  const bool blocks = layout->loop == LOOP_SCALARS;
-  const int lanes = f->simd->lanes, batch = blocks ? STAGED_ROWS : lanes, unit = blocks ? EDGE_BLOCK : 1;
+  const int batch = f->n_staged_values ? BLOCKED_BATCH : call->rows;
   operand operands[2 * MAX_OPERANDS];
   memcpy(operands, call->at, layout->n_operands * sizeof(operand));
   for (int first = 0; first < call->rows; first += batch) {
-    int count = MIN(batch, call->rows - first);
-    for (int k = blocks ? 0 : layout->n_in; k < layout->n_operands; k++) {
-      if (f->staged[k] < 0)
+    const int count = MIN(batch, call->rows - first);
+    for (int k = 0; k < layout->n_operands; k++) {
+      if (f->staged[k] == NOT_STAGED)
         continue;
-      const operand_layout *o = &layout->at[k];
-      operands[k].base = base_for(workspace + f->staged[k], first, blocks ? o->dim : (o->dim | 1) * lanes);
+      operands[k].base = base_for(workspace + f->staged[k], first, layout->at[k].dim);
       if (k < layout->n_in)
-        gather_rows(o, call->at[k], first, count, workspace + f->staged[k]);
+        gather_rows(&layout->at[k], call->at[k], first, count, workspace + f->staged[k]);
     }
-    run(operands, workspace + f->spills, first / unit, (first + count + unit - 1) / unit, 0);
+    const int end_block = ROUND_UP(first + count, EDGE_BLOCK) / EDGE_BLOCK;
+    run(operands, workspace + f->n_staged_values, first / EDGE_BLOCK, end_block, 0);
     for (int k = layout->n_in; k < layout->n_operands; k++)
-      if (f->staged[k] >= 0)
-        (blocks ? scatter_rows : f->simd->store_totals)(&layout->at[k], call->at[k], first, count,
-                                                        workspace + f->staged[k]);
+      if (f->staged[k] != NOT_STAGED)
+        scatter_rows(&layout->at[k], call->at[k], first, count, workspace + f->staged[k]);
+  }
+}
+
+static void run_in_rows(machine_code run, const compiled_formula *f, const kernel_call *call,
+                        real *workspace) {
+  const kernel_layout *layout = &f->layout;
+  const int lanes = f->simd->lanes;
+  const int batch = f->n_staged_values ? lanes : call->rows;
+  operand operands[2 * MAX_OPERANDS];
+  memcpy(operands, call->at, layout->n_operands * sizeof(operand));
+  for (int first = 0; first < call->rows; first += batch) {
+    const int count = MIN(batch, call->rows - first);
+    for (int k = layout->n_in; k < layout->n_operands; k++)
+      if (f->staged[k] != NOT_STAGED)
+        operands[k].base =
+            base_for(workspace + f->staged[k], first, staged_sum_stride(&layout->at[k], lanes));
+    run(operands, workspace + f->n_staged_values, first, first + count, 0);
+    for (int k = layout->n_in; k < layout->n_operands; k++)
+      if (f->staged[k] != NOT_STAGED)
+        f->simd->store_totals(&layout->at[k], call->at[k], first, count, workspace + f->staged[k]);
   }
 }
 
@@ -135,13 +188,17 @@ void run_formula(const formula_code *code, const compiled_formula *f, const kern
     interpret(&f->layout, call, workspace);
     return;
   }
-  machine_code run = (machine_code)((char *)code->executable + f->code);
-  if (f->layout.loop == LOOP_CENTRES)
+  const machine_code run = (machine_code)((char *)code->executable + f->entry);
+  switch (f->layout.loop) {
+  case LOOP_SCALARS:
+    run_in_blocks(run, f, call, workspace);
+    break;
+  case LOOP_ROWS:
+    run_in_rows(run, f, call, workspace);
+    break;
+  case LOOP_CENTRES:
     for (int i = 0; i < call->n_centres; i++)
       run(call->at, workspace, call->first_edge[i], call->first_edge[i + 1], i);
-  else if (f->spills)
-    run_in_batches(run, f, call, workspace);
-  else
-    run(call->at, workspace, 0,
-        f->layout.loop == LOOP_SCALARS ? (call->rows + EDGE_BLOCK - 1) / EDGE_BLOCK : call->rows, 0);
+    break;
+  }
 }

@@ -3,13 +3,22 @@
 #include "cpu/jit/jit.h"
 #include "cpu/tile.h"
 
+enum { NOT_STAGED = -1 };
+
+/* Its workspace holds the staged operands (see formulas.c), and then the spilled registers. */
 typedef struct {
   kernel_layout layout;
   const instruction_set *simd;  /* whose lanes the code fills; NULL if it is interpreted */
-  size_t code;                  /* its offset */
-  int staged[2 * MAX_OPERANDS]; /* by operand: its place in the workspace, in values, or -1 */
-  int spills;                   /* likewise */
+  size_t entry;                 /* its offset in the code */
+  int staged[2 * MAX_OPERANDS]; /* by operand: its place in the workspace, in values, or NOT_STAGED */
+  int n_staged_values;
 } compiled_formula;
+
+/* The values between the rows of a staged sum over channels, which has a vector for each component. An odd
+ * count of vectors spreads the rows over all sets of the cache. */
+static inline int staged_sum_stride(const operand_layout *o, int lanes) {
+  return (o->dim | 1) * lanes;
+}
 
 /* The code of an engine's formulas. Start it zeroed but for `as.arena`. */
 typedef struct {
@@ -19,9 +28,10 @@ typedef struct {
   int n_interpreted;
 } formula_code;
 
+/* `sets` are those of usable_instruction_sets(). */
 void compile_formula(formula_code *code, const instruction_set *const *sets, const kernel_layout *layout,
                      compiled_formula *f);
-void make_executable(formula_code *code);
+void make_executable(formula_code *code); /* once all are compiled */
 void free_executable(formula_code *code);
 void run_formula(const formula_code *code, const compiled_formula *f, const kernel_call *call,
                  real *workspace);

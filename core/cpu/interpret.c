@@ -1,94 +1,139 @@
+/* Evaluates a formula term by term, each on a run of lanes. It serves processors that have no machine code,
+ * and is the reference in the tests of that code. */
 #include "cpu/formulas.h"
 
-enum { LANES = INTERPRETER_LANES };
+typedef real term_lanes[INTERPRETER_LANES];
 
-/* The lanes are some channels of one row or, where there is one channel, some rows. */
+/* The lanes are some channels of one row or, in a formula of one channel, some rows. */
 typedef struct {
-  int row, channel, count;
+  int row, channel; /* of the first lane */
+  int count;
   bool are_rows;
-} lanes;
+} lane_run;
 
-static void evaluate(const term *t, int n, const real *a, const real *b, real *restrict y) {
-#define EACH(value)                                                                                          \
-  for (int k = 0; k < n; k++)                                                                                \
-    y[k] = (value);                                                                                          \
-  break
-  switch (t->kind) {
-  case TERM_ADD:
-    EACH(a[k] + b[k]);
-  case TERM_SUB:
-    EACH(a[k] - b[k]);
-  case TERM_MUL:
-    EACH(a[k] * b[k]);
-  case TERM_CONSTANT:
-    EACH((real)t->value);
-  default:
-    EACH((real)term_value(t->kind, a[k], 0));
-  }
-}
-
-static void load_lanes(const operand_layout *o, operand from, int component, lanes l, real *restrict y) {
-  const real *x = row_of(o, from, l.row) + component * o->spacing;
-  if (l.are_rows)
-    for (int k = 0; k < l.count; k++)
-      y[k] = row_of(o, from, l.row + k)[component * o->spacing];
-  else if (o->per_channel)
-    for (int k = 0; k < l.count; k++)
-      y[k] = x[l.channel + k];
-  else
-    for (int k = 0; k < l.count; k++)
+static void load_lanes(const operand_layout *o, operand from, int component, lane_run lanes,
+                       real *restrict y) {
+  const real *x = row_of(o, from, lanes.row) + component * o->spacing;
+  if (lanes.are_rows) {
+    for (int k = 0; k < lanes.count; k++)
+      y[k] = row_of(o, from, lanes.row + k)[component * o->spacing];
+  } else if (o->per_channel) {
+    for (int k = 0; k < lanes.count; k++)
+      y[k] = x[lanes.channel + k];
+  } else {
+    for (int k = 0; k < lanes.count; k++)
       y[k] = *x;
-}
-
-static void add_lanes(const operand_layout *o, operand to, int component, lanes l, const real *restrict x) {
-  real *y = row_of(o, to, l.row) + component * o->spacing;
-  if (l.are_rows)
-    for (int k = 0; k < l.count; k++)
-      row_of(o, to, l.row + k)[component * o->spacing] += x[k];
-  else if (o->per_channel)
-    for (int k = 0; k < l.count; k++)
-      y[l.channel + k] += x[k];
-  else
-    for (int k = 0; k < l.count; k++)
-      *y += x[k];
-}
-
-static void run_lanes(const kernel_layout *layout, const kernel_call *call, lanes l, int output_row,
-                      real (*registers)[LANES]) {
-  const formula *f = layout->formula;
-  for (int index = 0; index < f->n_terms; index++) {
-    const term *t = &f->terms[index];
-    if (t->kind == TERM_LOAD)
-      load_lanes(&layout->at[t->a], call->at[t->a], t->b, l, registers[index]);
-    else
-      evaluate(t, l.count, registers[t->a], registers[t->b], registers[index]);
   }
-  l.row = output_row;
-  for (const result *r = f->results; r < f->results + f->n_results; r++)
-    add_lanes(&layout->at[layout->n_in + r->slot], call->at[layout->n_in + r->slot], r->component, l,
-              registers[r->value]);
+}
+
+static void add_lanes(const operand_layout *o, operand to, int component, lane_run lanes,
+                      const real *restrict x) {
+  real *y = row_of(o, to, lanes.row) + component * o->spacing;
+  if (lanes.are_rows) {
+    for (int k = 0; k < lanes.count; k++)
+      row_of(o, to, lanes.row + k)[component * o->spacing] += x[k];
+  } else if (o->per_channel) {
+    for (int k = 0; k < lanes.count; k++)
+      y[lanes.channel + k] += x[k];
+  } else {
+    for (int k = 0; k < lanes.count; k++)
+      *y += x[k];
+  }
+}
+
+static void evaluate_term(const kernel_layout *layout, const kernel_call *call, lane_run lanes,
+                          term_lanes *values, expr index) {
+  const term *t = &layout->formula->terms[index];
+  const int n = lanes.count;
+  real *restrict y = values[index];
+  switch (t->kind) {
+  case TERM_CONSTANT:
+    for (int k = 0; k < n; k++)
+      y[k] = (real)t->value;
+    break;
+  case TERM_LOAD:
+    load_lanes(&layout->at[t->a], call->at[t->a], t->b, lanes, y);
+    break;
+  case TERM_ADD:
+    for (int k = 0; k < n; k++)
+      y[k] = values[t->a][k] + values[t->b][k];
+    break;
+  case TERM_SUB:
+    for (int k = 0; k < n; k++)
+      y[k] = values[t->a][k] - values[t->b][k];
+    break;
+  case TERM_MUL:
+    for (int k = 0; k < n; k++)
+      y[k] = values[t->a][k] * values[t->b][k];
+    break;
+  case TERM_EXP:
+  case TERM_SIGMOID:
+  case TERM_SOFTPLUS:
+  case TERM_INVERSE:
+  case TERM_SQRT:
+  case TERM_LOG:
+  case TERM_SINE:
+  case TERM_ERF:
+  case TERM_RAMP:
+  case TERM_STEP:
+  case TERM_FRACTION:
+    for (int k = 0; k < n; k++)
+      y[k] = (real)term_value(t->kind, values[t->a][k], 0);
+    break;
+  }
+}
+
+static void run_lanes(const kernel_layout *layout, const kernel_call *call, lane_run lanes, int output_row,
+                      term_lanes *values) {
+  const formula *f = layout->formula;
+  for (expr index = 0; index < f->n_terms; index++)
+    evaluate_term(layout, call, lanes, values, index);
+  lanes.row = output_row;
+  for (const result *r = f->results; r < f->results + f->n_results; r++) {
+    const int slot = layout->n_in + r->slot;
+    add_lanes(&layout->at[slot], call->at[slot], r->component, lanes, values[r->value]);
+  }
+}
+
+static void run_channels(const kernel_layout *layout, const kernel_call *call, int row, int output_row,
+                         term_lanes *values) {
+  for (int c = 0; c < layout->channels; c += INTERPRETER_LANES) {
+    const lane_run lanes = {.row = row, .channel = c, .count = MIN(INTERPRETER_LANES, layout->channels - c)};
+    run_lanes(layout, call, lanes, output_row, values);
+  }
 }
 
 static void zero_output(const operand_layout *o, operand to, int rows, int channels) {
+  const int width = o->per_channel ? channels : 1;
   for (int row = 0; row < rows; row++)
     for (int m = 0; m < o->dim; m++)
-      for (int c = 0; c < (o->per_channel ? channels : 1); c++)
+      for (int c = 0; c < width; c++)
         row_of(o, to, row)[m * o->spacing + c] = 0;
 }
 
 void interpret(const kernel_layout *layout, const kernel_call *call, real *workspace) {
-  real(*registers)[LANES] = (void *)workspace;
-  bool by_centre = layout->loop == LOOP_CENTRES;
+  term_lanes *values = (term_lanes *)workspace;
+  const int output_rows = layout->loop == LOOP_CENTRES ? call->n_centres : call->rows;
   for (int k = layout->n_in; k < layout->n_operands; k++)
     if (!layout->at[k].add)
-      zero_output(&layout->at[k], call->at[k], by_centre ? call->n_centres : call->rows, layout->channels);
-  for (int row = 0; row < call->rows && layout->channels == 1; row += LANES)
-    run_lanes(layout, call, (lanes){row, 0, MIN(LANES, call->rows - row), true}, row, registers);
-  for (int row = 0, centre = 0; row < call->rows && layout->channels > 1; row++) {
-    while (by_centre && row >= call->first_edge[centre + 1])
-      centre++;
-    for (int c = 0; c < layout->channels; c += LANES)
-      run_lanes(layout, call, (lanes){row, c, MIN(LANES, layout->channels - c), false},
-                by_centre ? centre : row, registers);
+      zero_output(&layout->at[k], call->at[k], output_rows, layout->channels);
+
+  switch (layout->loop) {
+  case LOOP_SCALARS:
+    for (int row = 0; row < call->rows; row += INTERPRETER_LANES) {
+      const lane_run lanes = {
+          .row = row, .count = MIN(INTERPRETER_LANES, call->rows - row), .are_rows = true};
+      run_lanes(layout, call, lanes, row, values);
+    }
+    break;
+  case LOOP_ROWS:
+    for (int row = 0; row < call->rows; row++)
+      run_channels(layout, call, row, row, values);
+    break;
+  case LOOP_CENTRES:
+    for (int centre = 0; centre < call->n_centres; centre++)
+      for (int row = call->first_edge[centre]; row < call->first_edge[centre + 1]; row++)
+        run_channels(layout, call, row, centre, values);
+    break;
   }
 }

@@ -1,149 +1,214 @@
-/* Elementary functions from plain vector instructions, to a few units in the last place of `real`. */
-#include "cpu/jit/listing.h"
+/* Elementary functions without branches or tables. Each reduces its argument to a short range, by working on
+ * the bits of a floating-point number, and evaluates a polynomial there.
+ *
+ * No call here has two arguments that both emit, since C leaves their order to the compiler. */
+#include "cpu/jit/functions.h"
 
 enum {
-  WIDE = sizeof(real) == 8,
-  MANTISSA = WIDE ? 52 : 23,
-  BIAS = WIDE ? 1023 : 127,
-  SIGN = 8 * sizeof(real) - 1
+  IS_FLOAT64 = sizeof(real) == sizeof(double),
+  MANTISSA_BITS = IS_FLOAT64 ? 52 : 23,
+  EXPONENT_BIAS = IS_FLOAT64 ? 1023 : 127,
+  SIGN_BIT = 8 * sizeof(real) - 1
 };
-/* Adding this leaves the nearest integer in the low bits. */
-#define ROUNDER ldexp(1.5, MANTISSA)
 
-value number(listing *l, double x) {
-  constant_pool *pool = l->pool;
-  int copies = pool->bytes / (int)sizeof(real), k = 0;
-  while (k < pool->count && pool->values[k * copies] != (real)x)
-    k++;
-  if (k == pool->count)
-    GROW(l->arena, pool->values, ++pool->count * copies);
+/* Adding this to a number leaves the nearest integer in the low bits of the sum. */
+#define ROUNDER ldexp(1.5, MANTISSA_BITS)
+/* Likewise, with the bias of an exponent added. */
+#define EXPONENT_ROUNDER (ROUNDER + EXPONENT_BIAS)
+
+/* Returns its offset in bytes. */
+static int place_in_pool(arena *a, constant_pool *pool, real x) {
+  const int copies = pool->entry_bytes / (int)sizeof(real);
+  int entry = 0;
+  while (entry < pool->count && pool->values[entry * copies] != x)
+    entry++;
+  if (entry == pool->count) {
+    pool->count++;
+    GROW(a, pool->values, pool->count * copies);
+  }
   for (int lane = 0; lane < copies; lane++)
-    pool->values[k * copies + lane] = (real)x;
-  const address at = {CONSTANTS, k * pool->bytes, copies == 1, false};
-  /* Sharing a recent one lets it stay in a register. */
-  for (value v = l->n - 1; v >= MAX(0, l->n - 200); v--)
-    if (l->at[v].kind == FETCH && l->at[v].at.operand == CONSTANTS && l->at[v].at.offset == at.offset)
+    pool->values[entry * copies + lane] = x;
+  return entry * pool->entry_bytes;
+}
+
+value emit_constant(listing *l, double x) {
+  enum { RECENT = 200 }; /* instructions; sharing a constant within these lets it stay in a register */
+  const address at = {.operand = CONSTANTS,
+                      .offset = place_in_pool(l->arena, l->pool, (real)x),
+                      .broadcast = l->pool->entry_bytes == sizeof(real)};
+  for (value v = l->n - 1; v >= MAX(0, l->n - RECENT); v--) {
+    const instruction *i = &l->at[v];
+    if (i->kind == FETCH && i->at.operand == CONSTANTS && i->at.offset == at.offset)
       return v;
-  return append(l, (instruction){.kind = FETCH, .in = {-1, -1, -1}, .accumulator = -1, .at = at});
+  }
+  return emit_fetch(l, at);
 }
 
-static value with(listing *l, vector_op opcode, double a, value b) {
-  return emit(l, opcode, number(l, a), b);
+/* number op x */
+static value with_number(listing *l, vector_op opcode, double number, value x) {
+  return emit(l, opcode, emit_constant(l, number), x);
 }
 
-static value shifted(listing *l, value x, int bits) {
-  return append(l, (instruction){.kind = SHIFT, .in = {x, -1, -1}, .accumulator = -1, .bits = bits});
+static value minus_number(listing *l, value x, double number) {
+  return emit(l, V_SUB, x, emit_constant(l, number));
 }
 
+static value negated(listing *l, value x) {
+  return with_number(l, V_SUB, 0, x);
+}
+
+static value shifted_left(listing *l, value x, int bits) {
+  instruction shift = instruction_on(SHIFT, x, NO_VALUE);
+  shift.bits = bits;
+  return append(l, shift);
+}
+
+static value shifted_right(listing *l, value x, int bits) {
+  return shifted_left(l, x, -bits);
+}
+
+/* 2^n, from n + EXPONENT_ROUNDER: its low bits move into the exponent. */
+static value power_of_two(listing *l, value rounded) {
+  return shifted_left(l, rounded, MANTISSA_BITS);
+}
+
+/* Σ_k c[k] x^k */
 static value horner(listing *l, value x, const double *c, int count) {
-  value sum = number(l, c[count - 1]);
+  value sum = emit_constant(l, c[count - 1]);
   for (int k = count - 2; k >= 0; k--)
-    sum = with(l, V_ADD, c[k], emit(l, V_MUL, sum, x));
+    sum = with_number(l, V_ADD, c[k], emit(l, V_MUL, sum, x));
   return sum;
 }
 
-static value sign_of(listing *l, value x) {
-  return shifted(l, shifted(l, x, -SIGN), SIGN);
+/* Σ_k c[k] x^(2k + 1) */
+static value odd_series(listing *l, value x, const double *c, int count) {
+  const value square = emit(l, V_MUL, x, x);
+  return emit(l, V_MUL, horner(l, square, c, count), x);
 }
 
-/* exp(x) = 2^n exp(r) with |r| <= ln 2 / 2, by Taylor's series. ln 2 is split so that n ln 2 is exact. */
-static value exponential(listing *l, value x) {
-  const double limit = WIDE ? 700 : 80, high = WIDE ? 0x1.62e42feep-1 : 0x1.63p-1;
-  x = with(l, V_MIN, limit, with(l, V_MAX, -limit, x));
-  value biased = with(l, V_ADD, ROUNDER + BIAS, with(l, V_MUL, M_LOG2E, x));
-  value n = emit(l, V_SUB, biased, number(l, ROUNDER + BIAS));
-  value r = emit(l, V_SUB, x, with(l, V_MUL, high, n));
-  r = emit(l, V_SUB, r, with(l, V_MUL, (double)(M_LN2l - high), n));
-  double c[14] = {1};
-  for (int k = 1; k < COUNT(c); k++)
+value emit_inverse(listing *l, value x) {
+  return with_number(l, V_DIV, 1, x);
+}
+
+/* exp x = 2^n exp r, with r = x - n ln 2 and |r| <= ln 2 / 2, by Taylor's series. */
+value emit_exp(listing *l, value x) {
+  enum { N_TERMS = IS_FLOAT64 ? 14 : 8 };
+  double c[N_TERMS] = {1};
+  for (int k = 1; k < N_TERMS; k++)
     c[k] = c[k - 1] / k;
-  value series = horner(l, r, c, WIDE ? 14 : 8);
-  return emit(l, V_MUL, series, shifted(l, biased, MANTISSA));
+  /* The high part has so few bits that n times it is exact. */
+  const double ln2_high = IS_FLOAT64 ? 0x1.62e42feep-1 : 0x1.63p-1;
+  const double ln2_low = (double)(M_LN2l - ln2_high);
+
+  x = with_number(l, V_MAX, -EXP_LIMIT, x);
+  x = with_number(l, V_MIN, EXP_LIMIT, x);
+  const value rounded = with_number(l, V_ADD, EXPONENT_ROUNDER, with_number(l, V_MUL, M_LOG2E, x));
+  const value n = minus_number(l, rounded, EXPONENT_ROUNDER);
+  value r = emit(l, V_SUB, x, with_number(l, V_MUL, ln2_high, n));
+  r = emit(l, V_SUB, r, with_number(l, V_MUL, ln2_low, n));
+  const value series = horner(l, r, c, N_TERMS);
+  return emit(l, V_MUL, series, power_of_two(l, rounded));
 }
 
 /* log(1 + y) = 2 atanh(y / (2 + y)), for -0.3 < y <= 1. */
 static value log_of_one_plus(listing *l, value y) {
-  value s = emit(l, V_DIV, y, with(l, V_ADD, 2, y));
-  double c[17];
-  for (int k = 0; k < COUNT(c); k++)
+  enum { N_TERMS = IS_FLOAT64 ? 17 : 7 };
+  double c[N_TERMS];
+  for (int k = 0; k < N_TERMS; k++)
     c[k] = 2.0 / (2 * k + 1);
-  return emit(l, V_MUL, horner(l, emit(l, V_MUL, s, s), c, WIDE ? 17 : 7), s);
+  const value ratio = emit(l, V_DIV, y, with_number(l, V_ADD, 2, y));
+  return odd_series(l, ratio, c, N_TERMS);
 }
 
 /* log x = n ln 2 + log(x / 2^n), with n the exponent of x √2. */
-static value logarithm(listing *l, value x) {
-  value biased = with(l, V_XOR, ROUNDER, shifted(l, with(l, V_MUL, M_SQRT2, x), -MANTISSA));
-  value n = emit(l, V_SUB, biased, number(l, ROUNDER + BIAS));
-  value reduced = emit(l, V_MUL, x, shifted(l, with(l, V_SUB, ROUNDER + BIAS, n), MANTISSA));
-  value rest = log_of_one_plus(l, emit(l, V_SUB, reduced, number(l, 1)));
-  return emit(l, V_ADD, with(l, V_MUL, M_LN2, n), rest);
+value emit_log(listing *l, value x) {
+  const value exponent_bits = shifted_right(l, with_number(l, V_MUL, M_SQRT2, x), MANTISSA_BITS);
+  const value n = minus_number(l, with_number(l, V_XOR, ROUNDER, exponent_bits), EXPONENT_ROUNDER);
+  const value inverse_power = power_of_two(l, with_number(l, V_SUB, EXPONENT_ROUNDER, n));
+  const value reduced = emit(l, V_MUL, x, inverse_power);
+  const value rest = log_of_one_plus(l, minus_number(l, reduced, 1));
+  return emit(l, V_ADD, with_number(l, V_MUL, M_LN2, n), rest);
 }
 
 /* sin πx = (-1)^n sin π(x - n), with n the nearest integer. */
-static value sine(listing *l, value x) {
-  value rounded = with(l, V_ADD, ROUNDER, x),
-        r = emit(l, V_SUB, x, emit(l, V_SUB, rounded, number(l, ROUNDER)));
-  double c[11] = {M_PI};
-  for (int k = 1; k < COUNT(c); k++)
+value emit_sine(listing *l, value x) {
+  enum { N_TERMS = IS_FLOAT64 ? 11 : 7 };
+  double c[N_TERMS] = {M_PI};
+  for (int k = 1; k < N_TERMS; k++)
     c[k] = -c[k - 1] * M_PI * M_PI / (2 * k * (2 * k + 1));
-  value series = emit(l, V_MUL, horner(l, emit(l, V_MUL, r, r), c, WIDE ? 11 : 7), r);
-  return emit(l, V_XOR, series, shifted(l, rounded, SIGN));
+
+  const value rounded = with_number(l, V_ADD, ROUNDER, x);
+  const value n = minus_number(l, rounded, ROUNDER);
+  const value series = odd_series(l, emit(l, V_SUB, x, n), c, N_TERMS);
+  const value sign = shifted_left(l, rounded, SIGN_BIT); /* from the lowest bit of n */
+  return emit(l, V_XOR, series, sign);
 }
 
-/* erf x = 1 - exp(-x²) P(u) for x >= 0, with u = (2 - x) / (2 + x). P interpolates at Chebyshev's nodes of
- * -0.5 <= u <= 1, which reach to x = 6, where the exponential leaves nothing. */
-static value error_function(listing *l, value x) {
-  enum { N = WIDE ? 20 : 9 };
-  long double u[N], newton[N], monomial[N] = {0};
-  for (int k = 0; k < N; k++) {
-    u[k] = 0.25L + 0.75L * cosl(M_PIl * (k + 0.5L) / N);
-    long double at = 2 * (1 - u[k]) / (1 + u[k]);
-    newton[k] = erfcl(at) * expl(at * at);
+enum {
+  ERF_TERMS = IS_FLOAT64 ? 20 : 9,
+  ERF_LIMIT = 6 /* from here on, erf rounds to 1 */
+};
+
+/* The coefficients of P(u) ≈ exp(x²) erfc x, with u = (2 - x) / (2 + x). It interpolates at Chebyshev's nodes
+ * of -0.5 <= u <= 1, which is 0 <= x <= ERF_LIMIT. */
+static void fit_erf_polynomial(double c[ERF_TERMS]) {
+  long double u[ERF_TERMS];
+  long double divided_difference[ERF_TERMS];
+  for (int k = 0; k < ERF_TERMS; k++) {
+    u[k] = 0.25L + 0.75L * cosl(M_PIl * (k + 0.5L) / ERF_TERMS);
+    const long double x = 2 * (1 - u[k]) / (1 + u[k]);
+    divided_difference[k] = erfcl(x) * expl(x * x);
     for (int j = 0; j < k; j++)
-      newton[k] = (newton[k] - newton[j]) / (u[k] - u[j]);
+      divided_difference[k] = (divided_difference[k] - divided_difference[j]) / (u[k] - u[j]);
   }
-  for (int k = N - 1; k >= 0; k--)
-    for (int j = N - 1; j >= 0; j--)
-      monomial[j] = (j ? monomial[j - 1] : newton[k]) - u[k] * monomial[j];
-  double c[N] = {0};
-  for (int k = 0; k < N; k++)
+  /* Multiplies Newton's form out, from the inside: P becomes P × (u - u[k]) + divided_difference[k]. */
+  long double monomial[ERF_TERMS] = {0};
+  for (int k = ERF_TERMS - 1; k >= 0; k--) {
+    for (int j = ERF_TERMS - 1; j > 0; j--)
+      monomial[j] = monomial[j - 1] - u[k] * monomial[j];
+    monomial[0] = divided_difference[k] - u[k] * monomial[0];
+  }
+  for (int k = 0; k < ERF_TERMS; k++)
     c[k] = (double)monomial[k];
-
-  value sign = sign_of(l, x), size = with(l, V_MIN, 6, emit(l, V_XOR, x, sign));
-  value decay = exponential(l, emit(l, V_MUL, with(l, V_SUB, 0, size), size));
-  value below = with(l, V_ADD, 2, size), ratio = emit(l, V_DIV, with(l, V_SUB, 2, size), below);
-  return emit(l, V_XOR, with(l, V_SUB, 1, emit(l, V_MUL, horner(l, ratio, c, N), decay)), sign);
 }
 
-static value softplus(listing *l, value x) {
-  value rest = log_of_one_plus(l, exponential(l, emit(l, V_MIN, with(l, V_SUB, 0, x), x)));
-  return emit(l, V_ADD, with(l, V_MAX, 0, x), rest);
+/* erf |x| = 1 - exp(-x²) P(u) */
+value emit_erf(listing *l, value x) {
+  double c[ERF_TERMS];
+  fit_erf_polynomial(c);
+
+  const value sign = shifted_left(l, shifted_right(l, x, SIGN_BIT), SIGN_BIT);
+  const value size = with_number(l, V_MIN, ERF_LIMIT, emit(l, V_XOR, x, sign));
+  const value decay = emit_exp(l, emit(l, V_MUL, negated(l, size), size));
+  const value denominator = with_number(l, V_ADD, 2, size);
+  const value u = emit(l, V_DIV, with_number(l, V_SUB, 2, size), denominator);
+  const value complement = emit(l, V_MUL, horner(l, u, c, ERF_TERMS), decay);
+  return emit(l, V_XOR, with_number(l, V_SUB, 1, complement), sign);
 }
 
-value emit_function(listing *l, term_kind function, value x) {
-  switch (function) {
-  case TERM_INVERSE:
-    return with(l, V_DIV, 1, x);
-  case TERM_SQRT:
-    return emit(l, V_SQRT, x, -1);
-  case TERM_EXP:
-    return exponential(l, x);
-  case TERM_LOG:
-    return logarithm(l, x);
-  case TERM_SINE:
-    return sine(l, x);
-  case TERM_ERF:
-    return error_function(l, x);
-  case TERM_SIGMOID:
-    return with(l, V_DIV, 1, with(l, V_ADD, 1, exponential(l, with(l, V_SUB, 0, x))));
-  case TERM_SOFTPLUS:
-    return softplus(l, x);
-  case TERM_RAMP:
-    return emit(l, V_MAX, x, number(l, 0));
-  case TERM_STEP: /* the least normal number becomes 2 */
-    return with(l, V_MIN, 1, with(l, V_MUL, ldexp(1, BIAS), emit_function(l, TERM_RAMP, x)));
-  default:
-    return emit(l, V_SUB, x,
-                append(l, (instruction){.kind = TRUNCATE, .in = {x, -1, -1}, .accumulator = -1}));
-  }
+value emit_sigmoid(listing *l, value x) {
+  const value decay = emit_exp(l, negated(l, x));
+  return emit_inverse(l, with_number(l, V_ADD, 1, decay));
+}
+
+/* log(1 + exp x) = max(0, x) + log(1 + exp(-|x|)) */
+value emit_softplus(listing *l, value x) {
+  const value minus_size = emit(l, V_MIN, negated(l, x), x);
+  const value rest = log_of_one_plus(l, emit_exp(l, minus_size));
+  return emit(l, V_ADD, with_number(l, V_MAX, 0, x), rest);
+}
+
+value emit_ramp(listing *l, value x) {
+  return emit(l, V_MAX, x, emit_constant(l, 0));
+}
+
+/* min(1, huge × max(x, 0)), where even the least normal number times `huge` exceeds 1. */
+value emit_step(listing *l, value x) {
+  const double huge = ldexp(1, EXPONENT_BIAS);
+  return with_number(l, V_MIN, 1, with_number(l, V_MUL, huge, emit_ramp(l, x)));
+}
+
+value emit_fraction(listing *l, value x) {
+  const value whole = append(l, instruction_on(TRUNCATE, x, NO_VALUE));
+  return emit(l, V_SUB, x, whole);
 }

@@ -1,6 +1,15 @@
-/* Turns a formula into x86-64 machine code when a context is made, with its widths and strides built in.
- * select.c picks vector instructions, functions.c expands exp and its kin, registers.c gives them
- * registers, x86.c encodes them, and loops.c puts the loops round them. */
+/* Turns a formula into a kernel of machine code when a context is made, with its widths and strides built in.
+ *
+ *   select.c      picks vector instructions for the terms, which gives a listing
+ *   functions.c   expands exp and its kin into plain arithmetic
+ *   unroll.c      repeats a listing for several vectors of channels
+ *   loops.c       arranges the loops over rows and channels
+ *
+ * Only the rest knows that the processor is an x86-64:
+ *
+ *   registers.c   gives a listing's values their vector registers
+ *   frame.c       keeps the arguments, pointers and loop counters
+ *   x86.c         encodes instructions */
 #pragma once
 #include "backend/binding.h"
 #include "cpu/jit/x86.h"
@@ -10,5 +19,5 @@
 typedef void (*machine_code)(const operand *operands, void *spills, long first, long end, long centre);
 
 /* Appends a kernel for vectors of as->vector_bytes, which must divide the channels. Returns the bytes that
- * it needs for spills. */
+ * it needs for spilled registers. */
 int jit_compile(assembler *as, const kernel_layout *layout);

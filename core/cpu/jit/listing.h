@@ -1,43 +1,31 @@
-/* The body of a loop, as vector instructions on values that have no registers yet. */
+/* A listing is the body of a loop, as vector instructions on values that have no registers yet. */
 #pragma once
-#include "backend/binding.h"
-#include "cpu/jit/x86.h"
+#include "cpu/jit/frame.h"
 
 typedef enum {
   FETCH,       /* no code: the value lies at its address */
   ACCUMULATOR, /* no code: the value is in its accumulator */
-  NOTHING,
-  ARITHMETIC, /* of `opcode`, on one to three inputs; three are a × b and the addend */
-  SHIFT,
-  TRUNCATE,
+  NOTHING,     /* no code: a product that was fused into a sum */
+  ARITHMETIC,  /* `opcode`, on one to three inputs; three are a × b and the addend */
+  SHIFT,       /* of the bits of each lane */
+  TRUNCATE,    /* towards zero */
   STORE,
-  STORE_SUM /* of all copies of the value, and of what the address holds if it has a second input */
+  /* Stores the sum of all copies of the first input, plus any second input. Unrolling makes it a STORE. */
+  STORE_SUM
 } instruction_kind;
 
-enum { CONSTANTS = -1, SPILLS = -2 };
+typedef int value; /* the index of the instruction that makes it */
 
-typedef struct {
-  int operand; /* or one of the two above */
-  int offset;  /* in bytes */
-  bool broadcast, by_channel;
-} address;
-
-typedef int value; /* the index of the instruction that makes it; -1 for none */
+enum { NO_VALUE = -1, MAX_INPUTS = 3 };
 
 typedef struct {
   instruction_kind kind;
   vector_op opcode;
-  value in[3];
-  int accumulator; /* the register that must hold the result, or -1 */
-  int bits;        /* of SHIFT */
-  address at;
+  value in[MAX_INPUTS]; /* the unused ones come last, and are NO_VALUE */
+  int accumulator;      /* the register that must hold the result, or NO_REGISTER */
+  int bits;             /* of a SHIFT: to the left, or to the right if negative */
+  address at;           /* of a FETCH or a store */
 } instruction;
-
-/* A kernel's constants. Each fills `bytes`, since only AVX-512 can broadcast an operand. */
-typedef struct {
-  real *values;
-  int count, bytes;
-} constant_pool;
 
 typedef struct {
   arena *arena;
@@ -46,27 +34,59 @@ typedef struct {
   int n;
 } listing;
 
+static inline instruction instruction_on(instruction_kind kind, value a, value b) {
+  return (instruction){.kind = kind, .in = {a, b, NO_VALUE}, .accumulator = NO_REGISTER};
+}
+
+static inline int count_inputs(const instruction *i) {
+  return (i->in[0] != NO_VALUE) + (i->in[1] != NO_VALUE) + (i->in[2] != NO_VALUE);
+}
+
 static inline value append(listing *l, instruction next) {
-  GROW(l->arena, l->at, l->n + 1)[l->n] = next;
+  GROW(l->arena, l->at, l->n + 1);
+  l->at[l->n] = next;
   return l->n++;
 }
 
 static inline value emit(listing *l, vector_op opcode, value a, value b) {
-  return append(l, (instruction){.kind = ARITHMETIC, .opcode = opcode, .in = {a, b, -1}, .accumulator = -1});
+  instruction next = instruction_on(ARITHMETIC, a, b);
+  next.opcode = opcode;
+  return append(l, next);
 }
 
-/* functions.c */
-value number(listing *l, double x);
-value emit_function(listing *l, term_kind function, value x);
+static inline value emit_fetch(listing *l, address at) {
+  instruction next = instruction_on(FETCH, NO_VALUE, NO_VALUE);
+  next.at = at;
+  return append(l, next);
+}
 
-/* select.c. Results [first, end) of a formula. In LOOP_CENTRES result k adds to accumulator k - first.
- * `sums_grow`: sums over channels add to what earlier channels gave. */
-listing select_instructions(arena *a, constant_pool *pool, const kernel_layout *layout, int first, int end,
-                            bool sums_grow);
-/* The same on `copies` vectors of channels at once, with multiplications fused into additions. */
-listing widen(const listing *l, int copies, int vector_bytes);
+static inline void emit_store(listing *l, value v, address at) {
+  instruction next = instruction_on(STORE, v, NO_VALUE);
+  next.at = at;
+  append(l, next);
+}
+
+/* ---- select.c ---- */
+
+typedef struct {
+  const kernel_layout *layout;
+  int first, end; /* of the formula's results; in LOOP_CENTRES, result k adds to accumulator k - first */
+  bool sums_grow; /* sums over channels add to what earlier channels gave */
+} selection;
+
+/* The listing for one vector of channels. */
+listing select_instructions(arena *a, constant_pool *pool, selection wanted);
+address result_address(const kernel_layout *layout, int index);
+
+/* ---- unroll.c ---- */
+
+/* The same work on `copies` vectors of channels at once, with multiplications fused into additions. */
+listing unroll(const listing *l, int copies, int vector_bytes);
+/* The registers that a listing would like, besides those for accumulators and for what lies in memory. */
 int most_live_values(const listing *l);
 
-/* registers.c. Accumulators are the first registers. Returns the bytes of spilled values. */
-typedef location (*locator)(void *user, address at);
-int assign_registers(assembler *as, const listing *l, int n_accumulators, locator locate, void *user);
+/* ---- registers.c ---- */
+
+/* Appends the code of an unrolled listing, whose accumulators are the first registers. Returns the bytes that
+ * it needs for spilled registers. */
+int encode_listing(const frame *f, const listing *l, int n_accumulators);

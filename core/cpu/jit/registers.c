@@ -1,209 +1,296 @@
-/* Gives a listing registers and encodes it. When registers run out, the value that is needed last goes
- * (Belady's rule); one that also lies in memory goes sooner, since that costs no store. */
+/* Gives a listing's values registers, and encodes it, in one pass. When registers run out, the value that is
+ * needed last goes (Belady's rule). One that also lies in memory goes sooner, since that costs no store. */
 #include "cpu/jit/listing.h"
 
 #include <limits.h>
 
-enum { MAX_REGISTERS = 32, NEVER = INT_MAX / 4 };
+enum { NEVER = INT_MAX / 8 }; /* a next use, small enough to be multiplied */
+enum { NO_INPUT = -1 };
 
 typedef struct {
-  int reg; /* or -1 */
-  int next_use;
-  bool has_home;
+  int reg;       /* or NO_REGISTER */
+  int next_use;  /* an index into the listing, or NEVER */
+  bool has_home; /* it lies in memory, since it was fetched or spilled */
   address home;
 } value_state;
 
 typedef struct {
+  const frame *frame;
   assembler *as;
-  const listing *l;
-  locator locate;
-  void *user;
-  int now, first_register, n_registers;
-  value_state *values;
-  int (*use_after)[3]; /* by instruction and input */
-  value holder[MAX_REGISTERS];
-  uint32_t pinned;
-  int spill_bytes, *free_slots, n_free_slots;
+  value now;                    /* the instruction that is being encoded */
+  value_state *values;          /* by value */
+  int (*use_after)[MAX_INPUTS]; /* by instruction and input: that value's next use */
+
+  int first_register, n_registers;    /* those before the first are accumulators */
+  value holder[MAX_VECTOR_REGISTERS]; /* or NO_VALUE */
+  uint32_t pinned;                    /* a bit for each register that the present instruction uses */
+
+  int spill_bytes;
+  int *free_spills; /* offsets that can be used again */
+  int n_free_spills;
 } allocator;
 
-static location home_of(const allocator *a, value v) {
-  return a->locate(a->user, a->values[v].home);
+static int register_of(const allocator *a, value v) {
+  return a->values[v].reg;
 }
-static int reluctance(const allocator *a, value v) {
-  return (a->values[v].next_use - a->now) * (a->values[v].has_home ? 2 : 1);
+
+static bool is_in_register(const allocator *a, value v) {
+  return register_of(a, v) != NO_REGISTER;
+}
+
+static location location_of(const allocator *a, value v) {
+  return is_in_register(a, v) ? in_register(register_of(a, v)) : locate(a->frame, a->values[v].home);
+}
+
+/* ---- Choosing registers ---- */
+
+/* The greater this is, the less it costs to take a value's register away. */
+static int idleness(const allocator *a, value v) {
+  const int wait = a->values[v].next_use - a->now;
+  return a->values[v].has_home ? 2 * wait : wait;
 }
 
 /* A free register, or else the one that is cheapest to lose. */
 static int spare_register(const allocator *a) {
-  int best = -1;
+  int best = NO_REGISTER;
   for (int reg = a->first_register; reg < a->n_registers; reg++) {
     if (a->pinned >> reg & 1)
       continue;
-    if (a->holder[reg] < 0)
+    if (a->holder[reg] == NO_VALUE)
       return reg;
-    if (best < 0 || reluctance(a, a->holder[reg]) > reluctance(a, a->holder[best]))
+    if (best == NO_REGISTER || idleness(a, a->holder[reg]) > idleness(a, a->holder[best]))
       best = reg;
   }
   return best;
 }
 
-static int take_register(allocator *a) {
-  int reg = spare_register(a);
-  a->pinned |= 1u << reg;
-  if (a->holder[reg] < 0)
-    return reg;
+static address new_spill(allocator *a) {
+  address at = {.operand = SPILLS};
+  if (a->n_free_spills > 0) {
+    a->n_free_spills--;
+    at.offset = a->free_spills[a->n_free_spills];
+  } else {
+    at.offset = a->spill_bytes;
+    a->spill_bytes += a->as->vector_bytes;
+  }
+  return at;
+}
+
+static void evict(allocator *a, int reg) {
   value_state *old = &a->values[a->holder[reg]];
   if (!old->has_home) {
-    int offset = a->n_free_slots ? a->free_slots[--a->n_free_slots]
-                                 : (a->spill_bytes += a->as->vector_bytes) - a->as->vector_bytes;
     old->has_home = true;
-    old->home = (address){.operand = SPILLS, .offset = offset};
-    x86_vector(a->as, V_STORE, reg, 0, home_of(a, a->holder[reg]));
+    old->home = new_spill(a);
+    x86_store(a->as, reg, locate(a->frame, old->home));
   }
-  old->reg = a->holder[reg] = -1;
+  old->reg = NO_REGISTER;
+  a->holder[reg] = NO_VALUE;
+}
+
+static int take_register(allocator *a) {
+  const int reg = spare_register(a);
+  a->pinned |= 1u << reg;
+  if (a->holder[reg] != NO_VALUE)
+    evict(a, reg);
   return reg;
 }
 
 static void hold(allocator *a, value v, int reg) {
-  a->holder[a->values[v].reg = reg] = v;
+  a->values[v].reg = reg;
+  a->holder[reg] = v;
 }
 
 static void bring_to_register(allocator *a, value v) {
-  if (a->values[v].reg >= 0)
+  if (is_in_register(a, v))
     return;
-  hold(a, v, take_register(a));
-  x86_fetch(a->as, a->values[v].reg, home_of(a, v));
+  const int reg = take_register(a);
+  x86_fetch(a->as, reg, location_of(a, v));
+  hold(a, v, reg);
 }
 
-static location location_of(const allocator *a, value v) {
-  return a->values[v].reg >= 0 ? in_register(a->values[v].reg) : home_of(a, v);
+/* ---- An instruction's inputs ---- */
+
+static bool can_stay_in_memory(const allocator *a, const instruction *i, int k) {
+  const value v = i->in[k];
+  const int n = count_inputs(i);
+  if (i->kind != ARITHMETIC || is_in_register(a, v))
+    return false;
+  if (a->values[v].home.broadcast && !a->as->avx512)
+    return false;
+  for (int other = 0; other < n; other++)
+    if (other != k && i->in[other] == v)
+      return false;
+  /* Only the last input can, unless they may change places. */
+  return k == n - 1 || n == MAX_INPUTS || i->opcode == V_ADD || i->opcode == V_MUL || i->opcode == V_XOR;
 }
 
-static int count_inputs(const instruction *i) {
-  return (i->in[0] >= 0) + (i->in[1] >= 0) + (i->in[2] >= 0);
-}
-
-/* The input that is best left in memory, or -1. Only the last may be, unless they can change places. */
+/* An instruction can read one input straight from memory. Returns the best to leave there, or NO_INPUT. */
 static int choose_memory_input(const allocator *a, const instruction *i) {
-  int n = count_inputs(i), best = -1;
-  if (i->kind != ARITHMETIC)
-    return -1;
-  bool commutes = n == 3 || i->opcode == V_ADD || i->opcode == V_MUL || i->opcode == V_XOR;
-  for (int k = commutes ? 0 : n - 1; k < n; k++) {
-    const value_state *v = &a->values[i->in[k]];
-    bool repeats = i->in[k] == i->in[(k + 1) % 3] || i->in[k] == i->in[(k + 2) % 3];
-    if (v->reg >= 0 || repeats || (v->home.broadcast && !a->as->avx512))
+  int best = NO_INPUT;
+  for (int k = 0; k < count_inputs(i); k++) {
+    if (!can_stay_in_memory(a, i, k))
       continue;
-    if (best < 0 || v->next_use > a->values[i->in[best]].next_use)
+    if (best == NO_INPUT || a->values[i->in[k]].next_use > a->values[i->in[best]].next_use)
       best = k;
   }
-  if (best < 0 || a->values[i->in[best]].next_use == NEVER)
+  if (best == NO_INPUT || a->values[i->in[best]].next_use == NEVER)
     return best;
-  value rival = a->holder[spare_register(a)];
-  return rival < 0 || reluctance(a, rival) > 2 * reluctance(a, i->in[best]) ? -1 : best;
+  /* It is needed again, so it gets a register after all if one is free, or holds something much idler. */
+  const value rival = a->holder[spare_register(a)];
+  if (rival == NO_VALUE || idleness(a, rival) > 2 * idleness(a, i->in[best]))
+    return NO_INPUT;
+  return best;
 }
 
-static bool dies(const allocator *a, value v) {
-  return a->values[v].reg >= a->first_register && a->values[v].next_use == NEVER;
+static void prepare_inputs(allocator *a, const instruction *i) {
+  a->pinned = 0;
+  for (int k = 0; k < count_inputs(i); k++) {
+    value_state *input = &a->values[i->in[k]];
+    if (input->reg != NO_REGISTER)
+      a->pinned |= 1u << input->reg;
+    input->next_use = a->use_after[a->now][k];
+  }
+  const int left_in_memory = choose_memory_input(a, i);
+  for (int k = 0; k < count_inputs(i); k++)
+    if (k != left_in_memory)
+      bring_to_register(a, i->in[k]);
 }
 
 static void release_inputs(allocator *a, const instruction *i) {
   for (int k = 0; k < count_inputs(i); k++) {
-    value_state *v = &a->values[i->in[k]];
-    if (v->next_use != NEVER)
+    value_state *input = &a->values[i->in[k]];
+    if (input->next_use != NEVER)
       continue;
-    if (v->reg >= 0)
-      a->holder[v->reg] = -1;
-    if (v->has_home && v->home.operand == SPILLS)
-      a->free_slots[a->n_free_slots++] = v->home.offset;
-    *v = (value_state){.reg = -1};
+    if (input->reg != NO_REGISTER)
+      a->holder[input->reg] = NO_VALUE;
+    if (input->has_home && input->home.operand == SPILLS)
+      a->free_spills[a->n_free_spills++] = input->home.offset;
+    *input = (value_state){.reg = NO_REGISTER};
   }
 }
 
-/* A fused multiply-add overwrites one of its inputs. Returns that register. */
+/* ---- Encoding ---- */
+
+/* Whether the present instruction is the last to use a value, so that the result can have its register. */
+static bool can_overwrite(const allocator *a, value v) {
+  return is_in_register(a, v) && register_of(a, v) >= a->first_register && a->values[v].next_use == NEVER;
+}
+
+/* x × y + addend, which must overwrite one of the three. Returns that register. */
 static int encode_fused(allocator *a, const instruction *i) {
-  value x = i->in[0], y = i->in[1], addend = i->in[2];
-  if (a->values[x].reg < 0 || (a->values[y].reg >= 0 && dies(a, y)))
-    x = i->in[1], y = i->in[0];
-  int x_reg = a->values[x].reg, to = a->values[addend].reg;
-  if (i->accumulator < 0 && !dies(a, addend) && dies(a, x)) {
-    if (a->values[y].reg < 0)
-      x86_vector(a->as, i->opcode, x_reg, to, home_of(a, y));
+  const bool swaps = !is_in_register(a, i->in[0]) || can_overwrite(a, i->in[1]);
+  const value x = i->in[swaps ? 1 : 0]; /* in a register */
+  const value y = i->in[swaps ? 0 : 1];
+  const value addend = i->in[2];
+  const int x_register = register_of(a, x);
+  const bool keeps_addend = i->accumulator == NO_REGISTER && !can_overwrite(a, addend);
+
+  if (keeps_addend && can_overwrite(a, x)) {
+    if (is_in_register(a, y))
+      x86_vector(a->as, i->opcode + V_FMA_213, x_register, register_of(a, y), location_of(a, addend));
     else
-      x86_vector(a->as, i->opcode + V_FMA_213, x_reg, a->values[y].reg, location_of(a, addend));
-    return x_reg;
+      x86_vector(a->as, i->opcode + V_FMA_132, x_register, register_of(a, addend), location_of(a, y));
+    return x_register;
   }
-  if (i->accumulator < 0 && !dies(a, addend)) {
+  int to = register_of(a, addend);
+  if (keeps_addend) {
     to = take_register(a);
     x86_fetch(a->as, to, location_of(a, addend));
   }
-  x86_vector(a->as, i->opcode + V_FMA_231, to, x_reg, location_of(a, y));
+  x86_vector(a->as, i->opcode + V_FMA_231, to, x_register, location_of(a, y));
   return to;
 }
 
-static int encode_plain(allocator *a, const instruction *i) {
-  int n = count_inputs(i), to = i->accumulator;
-  value first = i->in[0], last = i->in[n - 1];
-  if (n == 2 && a->values[first].reg < 0)
-    first = last, last = i->in[0];
-  if (to < 0)
-    to = dies(a, first) ? a->values[first].reg : dies(a, last) ? a->values[last].reg : take_register(a);
-  if (i->kind == SHIFT)
-    x86_shift(a->as, to, a->values[first].reg, i->bits);
-  else if (i->kind == TRUNCATE)
-    x86_truncate(a->as, to, a->values[first].reg);
-  else
-    x86_vector(a->as, i->opcode, to, n == 2 ? a->values[first].reg : 0, location_of(a, last));
+static int result_register(allocator *a, const instruction *i, value first, value last) {
+  if (i->accumulator != NO_REGISTER)
+    return i->accumulator;
+  if (can_overwrite(a, first))
+    return register_of(a, first);
+  if (can_overwrite(a, last))
+    return register_of(a, last);
+  return take_register(a);
+}
+
+static int encode_binary(allocator *a, const instruction *i) {
+  const bool swaps = !is_in_register(a, i->in[0]);
+  const value first = i->in[swaps ? 1 : 0];
+  const value last = i->in[swaps ? 0 : 1];
+  const int to = result_register(a, i, first, last);
+  x86_vector(a->as, i->opcode, to, register_of(a, first), location_of(a, last));
+  return to;
+}
+
+/* Returns the register of the result, if there is one. */
+static int encode_operation(allocator *a, const instruction *i) {
+  if (count_inputs(i) == MAX_INPUTS)
+    return encode_fused(a, i);
+  if (count_inputs(i) == 2)
+    return encode_binary(a, i);
+
+  const value x = i->in[0];
+  const int to = i->kind == STORE ? NO_REGISTER : result_register(a, i, x, x);
+  switch (i->kind) {
+  case ARITHMETIC:
+    x86_vector(a->as, i->opcode, to, NO_FIRST_OPERAND, location_of(a, x));
+    break;
+  case SHIFT:
+    x86_shift(a->as, to, register_of(a, x), i->bits);
+    break;
+  case TRUNCATE:
+    x86_truncate(a->as, to, register_of(a, x));
+    break;
+  case STORE:
+    x86_store(a->as, register_of(a, x), locate(a->frame, i->at));
+    break;
+  case FETCH:
+  case ACCUMULATOR:
+  case NOTHING:
+  case STORE_SUM:
+    __builtin_unreachable();
+  }
   return to;
 }
 
 static void encode(allocator *a, const instruction *i) {
-  int n = count_inputs(i), to = -1;
-  a->pinned = 0;
-  for (int k = 0; k < n; k++) {
-    value_state *v = &a->values[i->in[k]];
-    if (v->reg >= 0)
-      a->pinned |= 1u << v->reg;
-    v->next_use = a->use_after[a->now][k];
-  }
-  int in_memory = choose_memory_input(a, i);
-  for (int k = 0; k < n; k++)
-    if (k != in_memory)
-      bring_to_register(a, i->in[k]);
-  if (i->kind == STORE)
-    x86_vector(a->as, V_STORE, a->values[i->in[0]].reg, 0, a->locate(a->user, i->at));
-  else
-    to = n == 3 ? encode_fused(a, i) : encode_plain(a, i);
+  if (count_inputs(i) == 0)
+    return; /* it only says where a value is */
+  prepare_inputs(a, i);
+  const int to = encode_operation(a, i);
   release_inputs(a, i);
-  if (to >= 0)
+  if (to != NO_REGISTER)
     hold(a, a->now, to);
 }
 
-int assign_registers(assembler *as, const listing *l, int n_accumulators, locator locate, void *user) {
-  allocator a = {.as = as,
-                 .l = l,
-                 .locate = locate,
-                 .user = user,
-                 .first_register = n_accumulators,
-                 .n_registers = as->avx512 ? 32 : 16,
-                 .values = NEW(l->arena, value_state, l->n),
-                 .use_after = arena_alloc(l->arena, l->n, sizeof *a.use_after),
-                 .free_slots = NEW(l->arena, int, l->n)};
-  for (int reg = 0; reg < MAX_REGISTERS; reg++)
-    a.holder[reg] = -1;
-  for (value v = 0; v < l->n; v++) {
-    const instruction *i = &l->at[v];
-    a.values[v] = (value_state){i->kind == ACCUMULATOR ? i->accumulator : -1, NEVER, i->kind == FETCH, i->at};
-  }
+/* Going backwards, this fills in use_after, and leaves each value's first use as its next. */
+static void find_uses(allocator *a, const listing *l) {
   for (int now = l->n - 1; now >= 0; now--) {
     const instruction *i = &l->at[now];
     for (int k = 0; k < count_inputs(i); k++)
-      a.use_after[now][k] = a.values[i->in[k]].next_use;
+      a->use_after[now][k] = a->values[i->in[k]].next_use;
     for (int k = 0; k < count_inputs(i); k++)
-      a.values[i->in[k]].next_use = now;
+      a->values[i->in[k]].next_use = now;
   }
+}
+
+int encode_listing(const frame *f, const listing *l, int n_accumulators) {
+  allocator a = {.frame = f,
+                 .as = f->as,
+                 .values = NEW(l->arena, value_state, l->n),
+                 .use_after = arena_alloc(l->arena, l->n, sizeof *a.use_after),
+                 .first_register = n_accumulators,
+                 .n_registers = count_vector_registers(f->as),
+                 .free_spills = NEW(l->arena, int, l->n)};
+  for (int reg = 0; reg < MAX_VECTOR_REGISTERS; reg++)
+    a.holder[reg] = NO_VALUE;
+  for (value v = 0; v < l->n; v++) {
+    const instruction *i = &l->at[v];
+    a.values[v] = (value_state){.reg = i->kind == ACCUMULATOR ? i->accumulator : NO_REGISTER,
+                                .next_use = NEVER,
+                                .has_home = i->kind == FETCH,
+                                .home = i->at};
+  }
+  find_uses(&a, l);
   for (a.now = 0; a.now < l->n; a.now++)
-    if (l->at[a.now].kind > NOTHING)
-      encode(&a, &l->at[a.now]);
+    encode(&a, &l->at[a.now]);
   return a.spill_bytes;
 }

@@ -1,38 +1,81 @@
+/* An instruction is a prefix, an opcode, its operands, and perhaps a number. The operands hold the low three
+ * bits of each register's number, and the prefix the others: REX for integers, VEX for AVX2, and EVEX for
+ * AVX-512. Fields have the names that Intel's manual gives them, in volume 2, chapter 2. */
 #include "cpu/jit/x86.h"
 
 #include <string.h>
 
-enum { WIDE = sizeof(real) == 8 };
+enum { IS_FLOAT64 = sizeof(real) == sizeof(double) };
 
-static void put(assembler *as, uint64_t value, int n_bytes) {
-  memcpy(GROW(as->arena, as->bytes, as->size + 8) + as->size, &value, n_bytes);
+static void put_number(assembler *as, uint64_t number, int n_bytes) {
+  GROW(as->arena, as->bytes, as->size + n_bytes);
+  memcpy(as->bytes + as->size, &number, n_bytes);
   as->size += n_bytes;
 }
 
-static int bit(int value, int which) {
-  return value >= 0 && value >> which & 1;
+static void put_byte(assembler *as, int byte) {
+  put_number(as, byte, 1);
+}
+
+static bool fits_in_byte(int number) {
+  return number == (int8_t)number;
+}
+
+static int low_bits(int reg) {
+  return reg & 7;
+}
+
+static bool bit(int reg, int which) {
+  return reg != NO_REGISTER && reg >> which & 1;
+}
+
+/* The ModRM and SIB bytes both have a field of two bits and two registers. */
+static void put_fields(assembler *as, int top, int middle, int bottom) {
+  put_byte(as, top << 6 | low_bits(middle) << 3 | low_bits(bottom));
 }
 
 /* ModRM, SIB and displacement. A displacement of one byte counts in `unit`s. */
-static void put_operands(assembler *as, int reg, location p, int unit) {
-  if (!p.memory) {
-    put(as, 0xc0 | (reg & 7) << 3 | (p.reg & 7), 1);
+static void put_operands(assembler *as, int reg, location other, int unit) {
+  enum { NO_DISPLACEMENT, DISPLACEMENT_8, DISPLACEMENT_32, DIRECT }; /* the values of the field `mod` */
+  enum { SIB_FOLLOWS = RSP, NO_INDEX = RSP };
+  if (!other.memory) {
+    put_fields(as, DIRECT, reg, other.reg);
     return;
   }
-  bool is_short = p.offset % unit == 0 && p.offset / unit == (int8_t)(p.offset / unit);
-  int mode = p.offset == 0 && (p.reg & 7) != RBP ? 0 : is_short ? 1 : 2;
-  bool has_sib = p.index != NO_REGISTER || (p.reg & 7) == RSP;
-  put(as, mode << 6 | (reg & 7) << 3 | (has_sib ? RSP : p.reg & 7), 1);
-  if (has_sib)
-    put(as, p.shift << 6 | (p.index == NO_REGISTER ? RSP : p.index & 7) << 3 | (p.reg & 7), 1);
-  if (mode)
-    put(as, (uint32_t)(mode == 1 ? p.offset / unit : p.offset), mode == 1 ? 1 : 4);
+
+  int mod = DISPLACEMENT_32;
+  if (other.offset == 0 && low_bits(other.reg) != RBP) /* RBP and R13 always need a displacement */
+    mod = NO_DISPLACEMENT;
+  else if (other.offset % unit == 0 && fits_in_byte(other.offset / unit))
+    mod = DISPLACEMENT_8;
+
+  if (other.index != NO_REGISTER || low_bits(other.reg) == SIB_FOLLOWS) {
+    put_fields(as, mod, reg, SIB_FOLLOWS);
+    put_fields(as, other.shift, other.index == NO_REGISTER ? NO_INDEX : other.index, other.reg);
+  } else {
+    put_fields(as, mod, reg, other.reg);
+  }
+
+  if (mod == DISPLACEMENT_8)
+    put_byte(as, other.offset / unit);
+  else if (mod == DISPLACEMENT_32)
+    put_number(as, other.offset, sizeof(int32_t));
 }
 
-static void put_integer(assembler *as, int opcode, int reg, location p) {
-  put(as, 0x48 | bit(reg, 3) << 2 | bit(p.index, 3) << 1 | bit(p.reg, 3), 1);
-  put(as, opcode, 1);
-  put_operands(as, reg, p, 1);
+/* The bits R, X and B of a prefix: bit 3 of each register. EVEX puts a vector register's bit 4 in X. */
+static int high_bits(int reg, location other) {
+  const bool x = other.memory ? bit(other.index, 3) : bit(other.reg, 4);
+  return bit(reg, 3) << 2 | x << 1 | bit(other.reg, 3);
+}
+
+/* ---- Integers ---- */
+
+enum { REX_B = 0x41, REX_W = 0x48 };
+
+static void put_integer(assembler *as, int opcode, int reg, location other) {
+  put_byte(as, REX_W | high_bits(reg, other));
+  put_byte(as, opcode);
+  put_operands(as, reg, other, 1);
 }
 
 void x86_integer(assembler *as, integer_op opcode, int reg, location other) {
@@ -40,90 +83,177 @@ void x86_integer(assembler *as, integer_op opcode, int reg, location other) {
 }
 
 void x86_with_number(assembler *as, number_op opcode, int reg, int number) {
-  bool is_short = number == (int8_t)number;
-  put_integer(as, is_short ? 0x83 : 0x81, opcode, in_register(reg));
-  put(as, (uint32_t)number, is_short ? 1 : 4);
+  enum { WITH_INT32 = 0x81, WITH_INT8 = 0x83 };
+  const bool is_short = fits_in_byte(number);
+  put_integer(as, is_short ? WITH_INT8 : WITH_INT32, opcode, in_register(reg));
+  put_number(as, number, is_short ? sizeof(int8_t) : sizeof(int32_t));
 }
 
 void x86_multiply(assembler *as, int reg, location factor, int number) {
-  put_integer(as, 0x69, reg, factor);
-  put(as, (uint32_t)number, 4);
+  enum { IMUL = 0x69 };
+  put_integer(as, IMUL, reg, factor);
+  put_number(as, number, sizeof(int32_t));
 }
 
 size_t x86_set(assembler *as, int reg, uint64_t number) {
-  put(as, 0x48 | bit(reg, 3), 1);
-  put(as, 0xb8 | (reg & 7), 1);
-  put(as, number, 8);
-  return as->size;
+  enum { MOV = 0xb8 };
+  put_byte(as, REX_W | bit(reg, 3));
+  put_byte(as, MOV | low_bits(reg));
+  put_number(as, number, sizeof number);
+  return as->size - sizeof number;
+}
+
+/* A jump holds the distance from its own end to its target. */
+static void aim_jump(assembler *as, size_t jump, size_t target) {
+  const uint32_t distance = (uint32_t)(target - (jump + sizeof distance));
+  memcpy(as->bytes + jump, &distance, sizeof distance);
 }
 
 size_t x86_jump(assembler *as, condition when, size_t target) {
-  put(as, 0x0f | when << 8, 2);
-  put(as, (uint32_t)(target - as->size - 4), 4);
-  return as->size;
+  enum { ESCAPE = 0x0f };
+  put_byte(as, ESCAPE);
+  put_byte(as, when);
+  const size_t jump = as->size;
+  put_number(as, 0, sizeof(uint32_t));
+  aim_jump(as, jump, target);
+  return jump;
 }
 
 void x86_land(assembler *as, size_t jump) {
-  memcpy(as->bytes + jump - 4, &(uint32_t){as->size - jump}, 4);
+  aim_jump(as, jump, as->size);
 }
 
-static void put_stack(assembler *as, int opcode, int reg) {
-  if (reg >= R8)
-    put(as, 0x41, 1);
-  put(as, opcode | (reg & 7), 1);
+static void put_stack_op(assembler *as, int opcode, int reg) {
+  if (bit(reg, 3))
+    put_byte(as, REX_B);
+  put_byte(as, opcode | low_bits(reg));
 }
 
 void x86_push(assembler *as, int reg) {
-  put_stack(as, 0x50, reg);
+  enum { PUSH = 0x50 };
+  put_stack_op(as, PUSH, reg);
 }
+
 void x86_pop(assembler *as, int reg) {
-  put_stack(as, 0x58, reg);
+  enum { POP = 0x58 };
+  put_stack_op(as, POP, reg);
 }
+
 void x86_return(assembler *as) {
-  put(as, 0xc377f8c5, 4);
-} /* vzeroupper; ret */
+  enum { VZEROUPPER = 0x77f8c5, RET = 0xc3 }; /* without the first, the caller's SSE code would be slow */
+  put_number(as, VZEROUPPER, 3);
+  put_byte(as, RET);
+}
 
 void x86_align(assembler *as) {
-  while (as->size % 64)
-    put(as, 0xcc, 1);
+  enum { INT3 = 0xcc };
+  while (as->size % CACHE_LINE)
+    put_byte(as, INT3);
 }
 
-/* `packed` is the 0x66 prefix, and `wide` the W bit. */
-static void put_vector(assembler *as, int opcode, bool packed, bool wide, int reg, int first, location p,
-                       int unit) {
-  int extend_index = p.memory ? bit(p.index, 3) : bit(p.reg, 4), map = opcode >> 8;
-  int extensions = !bit(reg, 3) << 7 | !extend_index << 6 | !bit(p.reg, 3) << 5;
-  int fields = wide << 7 | (~first & 15) << 3 | packed;
+/* ---- Vectors ---- */
+
+/* Opcodes as in vector_op. Where float64 has its own, it is the next one. */
+enum {
+  VMOVUP_LOAD = 0x110,
+  VMOVUP_STORE = 0x111,
+  VPSHIFT = 0x172 + IS_FLOAT64,
+  VBROADCAST = 0x218 + IS_FLOAT64,
+  VROUND = 0x308 + IS_FLOAT64
+};
+enum { MAP_0F = 1 };
+
+typedef struct {
+  int opcode;
+  bool w;
+  int reg, first; /* ModRM's `reg`, and `vvvv` */
+  location last;  /* ModRM's `r/m` */
+  bool reads_one_lane;
+} vector_instruction;
+
+static int map_of(int opcode) {
+  return opcode >> 8;
+}
+
+/* W, the low four bits of `first` inverted, and whether the prefix 0x66 is implied. Only the float32
+ * arithmetic and moves of the first map go without that. */
+static int w_vvvv_pp(vector_instruction i) {
+  const bool has_66 = IS_FLOAT64 || map_of(i.opcode) != MAP_0F || i.opcode == VPSHIFT;
+  return i.w << 7 | (~i.first & 15) << 3 | has_66;
+}
+
+/* 0, 1 or 2, for vectors of 16, 32 or 64 bytes. */
+static int length_field(const assembler *as) {
+  return as->vector_bytes / 32;
+}
+
+static void put_vex(assembler *as, vector_instruction i) {
+  enum { VEX = 0xc4 };
+  put_byte(as, VEX);
+  put_byte(as, (~high_bits(i.reg, i.last) & 7) << 5 | map_of(i.opcode));
+  put_byte(as, w_vvvv_pp(i) | length_field(as) << 2);
+}
+
+static void put_evex(assembler *as, vector_instruction i) {
+  enum { EVEX = 0x62, ALWAYS_SET = 1 << 2 };
+  put_byte(as, EVEX);
+  put_byte(as, (~high_bits(i.reg, i.last) & 7) << 5 | !bit(i.reg, 4) << 4 | map_of(i.opcode));
+  put_byte(as, w_vvvv_pp(i) | ALWAYS_SET);
+  put_byte(as, length_field(as) << 5 | i.last.broadcast << 4 | !bit(i.first, 4) << 3);
+}
+
+static void put_vector(assembler *as, vector_instruction i) {
+  int unit = 1;
   if (as->avx512) {
-    put(as, 0x62 | (extensions | !bit(reg, 4) << 4 | map) << 8 | (fields | 4) << 16, 3);
-    put(as, as->vector_bytes / 32 << 5 | p.broadcast << 4 | !bit(first, 4) << 3, 1);
+    put_evex(as, i);
+    /* EVEX counts a short displacement in what the instruction reads or writes. */
+    unit = i.last.broadcast || i.reads_one_lane ? (int)sizeof(real) : as->vector_bytes;
   } else {
-    put(as, 0xc4 | (extensions | map) << 8 | (fields | as->vector_bytes / 32 << 2) << 16, 3);
+    put_vex(as, i);
   }
-  put(as, opcode & 0xff, 1);
-  put_operands(as, reg, p, as->avx512 ? unit : 1);
+  put_byte(as, i.opcode & 0xff);
+  put_operands(as, i.reg, i.last, unit);
+}
+
+/* In most instructions, W tells float64 from float32. */
+static void put_plain(assembler *as, int opcode, int reg, int first, location last) {
+  put_vector(
+      as, (vector_instruction){.opcode = opcode, .w = IS_FLOAT64, .reg = reg, .first = first, .last = last});
+}
+
+int count_vector_registers(const assembler *as) {
+  return as->avx512 ? MAX_VECTOR_REGISTERS : MAX_VECTOR_REGISTERS / 2;
 }
 
 void x86_vector(assembler *as, vector_op opcode, int to, int first, location last) {
-  put_vector(as, opcode, WIDE || opcode >> 8 > 1, WIDE, to, first, last,
-             last.broadcast ? (int)sizeof(real) : as->vector_bytes);
+  put_plain(as, opcode, to, first, last);
 }
 
 void x86_fetch(assembler *as, int to, location from) {
-  if (!from.broadcast) {
-    x86_vector(as, V_LOAD, to, 0, from);
-    return;
+  if (from.broadcast) {
+    from.broadcast = false; /* the opcode says so, and the prefix must not */
+    put_vector(as, (vector_instruction){.opcode = VBROADCAST,
+                                        .w = IS_FLOAT64 && as->avx512,
+                                        .reg = to,
+                                        .last = from,
+                                        .reads_one_lane = true});
+  } else {
+    put_plain(as, VMOVUP_LOAD, to, NO_FIRST_OPERAND, from);
   }
-  from.broadcast = false;
-  put_vector(as, 0x218 + WIDE, true, WIDE && as->avx512, to, 0, from, sizeof(real));
+}
+
+void x86_store(assembler *as, int from, location to) {
+  put_plain(as, VMOVUP_STORE, from, NO_FIRST_OPERAND, to);
 }
 
 void x86_shift(assembler *as, int to, int from, int bits) {
-  put_vector(as, 0x172 + WIDE, true, WIDE, bits > 0 ? 6 : 2, to, in_register(from), 1);
-  put(as, bits > 0 ? bits : -bits, 1);
+  enum { RIGHT = 2, LEFT = 6 }; /* in the place of a register */
+  put_plain(as, VPSHIFT, bits > 0 ? LEFT : RIGHT, to, in_register(from));
+  put_byte(as, bits > 0 ? bits : -bits);
 }
 
 void x86_truncate(assembler *as, int to, int from) {
-  put_vector(as, 0x308 + WIDE, true, WIDE, to, 0, in_register(from), 1);
-  put(as, 0x0b, 1); /* towards zero, without an exception */
+  enum { TOWARDS_ZERO = 3, NO_EXCEPTION = 8 };
+  put_plain(as, VROUND, to, NO_FIRST_OPERAND, in_register(from));
+  put_byte(as, TOWARDS_ZERO | NO_EXCEPTION);
 }

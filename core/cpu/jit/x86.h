@@ -4,13 +4,16 @@
 
 #include <stdint.h>
 
+/* The integer registers, by their numbers in the encoding. Vector registers are plain numbers. */
 enum { NO_REGISTER = -1, RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15 };
+enum { MAX_VECTOR_REGISTERS = 32 };
 
+/* Code that grows at its end. */
 typedef struct {
   arena *arena;
   unsigned char *bytes;
   size_t size;
-  bool avx512; /* EVEX encoding: 32 vector registers, and operands that broadcast */
+  bool avx512; /* EVEX encoding: twice the vector registers, and operands that broadcast */
   int vector_bytes;
 } assembler;
 
@@ -24,6 +27,7 @@ typedef struct {
 static inline location in_register(int reg) {
   return (location){.reg = reg, .index = NO_REGISTER};
 }
+
 static inline location in_memory(int base, int offset) {
   return (location){.reg = base, .memory = true, .index = NO_REGISTER, .offset = offset};
 }
@@ -45,20 +49,18 @@ typedef enum { X86_IF_LESS = 0x8c, X86_UNLESS_LESS = 0x8d } condition;
 void x86_integer(assembler *as, integer_op opcode, int reg, location other);
 void x86_with_number(assembler *as, number_op opcode, int reg, int number);
 void x86_multiply(assembler *as, int reg, location factor, int number);
-/* These two return where their last field ends, so that it can be set later. */
+/* These two return where the number or the target lies in the code, so that it can be set later. */
 size_t x86_set(assembler *as, int reg, uint64_t number);
 size_t x86_jump(assembler *as, condition when, size_t target);
 void x86_land(assembler *as, size_t jump); /* makes a jump go here */
 void x86_push(assembler *as, int reg);
 void x86_pop(assembler *as, int reg);
 void x86_return(assembler *as);
-void x86_align(assembler *as);
+void x86_align(assembler *as); /* to a cache line */
 
-/* ---- Vectors of `real`. The values are opcodes, with the opcode map above them. ---- */
+/* ---- Vectors of `real`. The values are opcodes, with the number of the opcode map above them. ---- */
 
 typedef enum {
-  V_LOAD = 0x110,
-  V_STORE = 0x111,
   V_SQRT = 0x151,
   V_XOR = 0x157,
   V_ADD = 0x158,
@@ -67,15 +69,23 @@ typedef enum {
   V_MIN = 0x15d, /* gives its last operand if either is NaN, like V_MAX */
   V_DIV = 0x15e,
   V_MAX = 0x15f,
-  /* to = to × last + first. V_FMA_213 makes it first × to + last, and V_FMA_231 first × last + to. */
-  V_FMADD = 0x298,
-  V_FMSUB = 0x29a,
-  V_FNMADD = 0x29c
+  V_FMADD = 0x298, /* a × b + c */
+  V_FMSUB = 0x29a, /* a × b - c */
+  V_FNMADD = 0x29c /* c - a × b */
 } vector_op;
-enum { V_FMA_213 = 0x10, V_FMA_231 = 0x20 };
 
-/* to = first op last. `first` is 0 where the instruction has none. */
+/* Added to one of those three, these say which operands are a, b and c. */
+enum {
+  V_FMA_132 = 0x00, /* to × last + first */
+  V_FMA_213 = 0x10, /* first × to + last */
+  V_FMA_231 = 0x20  /* first × last + to */
+};
+enum { NO_FIRST_OPERAND = 0 };
+
+int count_vector_registers(const assembler *as);
+/* to = first op last */
 void x86_vector(assembler *as, vector_op opcode, int to, int first, location last);
-void x86_fetch(assembler *as, int to, location from);      /* a move, load or broadcast */
+void x86_fetch(assembler *as, int to, location from); /* a move, load or broadcast */
+void x86_store(assembler *as, int from, location to);
 void x86_shift(assembler *as, int to, int from, int bits); /* of each lane's bits; to the right if negative */
 void x86_truncate(assembler *as, int to, int from);
