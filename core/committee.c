@@ -1,92 +1,121 @@
-/* The public calls that evaluate: a committee gives its members' mean, and the spread of their forces. */
+/* A committee is a list of potentials. It gives their mean, and the spread of their forces. */
 #include "context.h"
 
 #include <string.h>
 
-enum { N_AVERAGED = 7, FORCES = 2 };
-
-/* The results that are averaged, and their lengths. */
-static void list_results(mlip_results *r, size_t n_structures, size_t n, double **arrays[N_AVERAGED],
-                         size_t sizes[N_AVERAGED]) {
-  memcpy(arrays,
-         (double **[]){&r->energy, &r->virial, &r->forces, &r->atom_energies, &r->atom_virials, &r->charges,
-                       &r->moments},
-         N_AVERAGED * sizeof *arrays);
-  memcpy(sizes, (size_t[]){n_structures, 6 * n_structures, 3 * n, n, 6 * n, n, 9 * n},
-         N_AVERAGED * sizeof *sizes);
+mlip_status mlip_join(mlip_potential *committee, mlip_potential *member, mlip_error *error) {
+  arena *a = &committee->arena;
+  if (FAILED(a))
+    return arena_report(a, error);
+  if (strcmp(committee->element_list, member->element_list))
+    fail(a, MLIP_BAD_ARGUMENT, "members of a committee need the same elements, not %.200s and %.200s",
+         committee->element_list, member->element_list);
+  if (mlip_has_charges(committee) != mlip_has_charges(member))
+    fail(a, MLIP_BAD_ARGUMENT, "members of a committee must all have charges, or none");
+  if (!same_dispersion(committee->used, member->used))
+    fail(a, MLIP_BAD_ARGUMENT,
+         "members of a committee must all have the same dispersion correction, or none");
+  mlip_potential *last = committee;
+  while (last->next)
+    last = last->next;
+  last->next = member;
+  return MLIP_OK;
 }
 
-/* By Welford's recurrence, from the first member's results. */
-static mlip_status add_members(mlip_context *c, const job *work, mlip_results results, mlip_error *error) {
-  const size_t n = c->n_atoms, n_structures = work->structures ? work->n_structures : 1;
+int mlip_member_count(const mlip_potential *p) {
+  return p ? 1 + mlip_member_count(p->next) : 0;
+}
+
+/* ---- The mean and the spread, by Welford's recurrence ---- */
+
+enum { N_AVERAGED = 7 };
+
+/* The fields of an mlip_results that are averaged, each with the length of its array. */
+typedef struct {
+  struct {
+    double **array;
+    size_t length;
+  } at[N_AVERAGED];
+} averaged_fields;
+
+static averaged_fields fields_of(mlip_results *r, size_t n_structures, size_t n_atoms) {
+  return (averaged_fields){{
+      {&r->energy, n_structures},
+      {&r->virial, 6 * n_structures},
+      {&r->forces, 3 * n_atoms},
+      {&r->atom_energies, n_atoms},
+      {&r->atom_virials, 6 * n_atoms},
+      {&r->charges, n_atoms},
+      {&r->moments, 9 * n_atoms},
+  }};
+}
+
+/* Gives `own` an array for each one that `wanted` has. Returns `n_spare` more values. */
+static double *allocate_like(mlip_context *c, const averaged_fields *wanted, const averaged_fields *own,
+                             size_t n_spare) {
+  size_t total = n_spare + 1; /* never 0, so that no array is NULL */
+  for (int k = 0; k < N_AVERAGED; k++)
+    total += wanted->at[k].length;
+  RESERVE(&c->arena, c->member_results, total);
+  double *next = c->member_results;
+  for (int k = 0; k < N_AVERAGED; k++) {
+    *own->at[k].array = *wanted->at[k].array ? next : NULL;
+    next += wanted->at[k].length;
+  }
+  return next;
+}
+
+/* `count` members include this one. */
+static void add_to_means(const averaged_fields *means, const averaged_fields *member, int count) {
+  for (int k = 0; k < N_AVERAGED; k++) {
+    double *mean = *means->at[k].array;
+    const double *values = *member->at[k].array;
+    if (!mean)
+      continue;
+    for (size_t i = 0; i < means->at[k].length; i++)
+      mean[i] += (values[i] - mean[i]) / count;
+  }
+}
+
+/* Updates each atom's sum of squared deviations. `mean` does not include this member yet. */
+static void add_to_squares(double *squares, const double *mean, const double *forces, size_t n_atoms,
+                           int count) {
+  for (size_t i = 0; i < 3 * n_atoms; i++) {
+    const double deviation = forces[i] - mean[i];
+    squares[i / 3] += deviation * deviation * (count - 1) / count;
+  }
+}
+
+mlip_status add_other_members(mlip_context *c, const job *work, const mlip_results *results,
+                              mlip_error *error) {
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
+  const size_t n_atoms = c->n_atoms;
+  const size_t n_structures = work->structures ? work->n_structures : 1;
+  double *spread = results->force_spread;
+  mlip_results mean = *results;
   mlip_results own = {0};
-  double **means[N_AVERAGED], **values[N_AVERAGED],
-      *next = RESERVE(&c->arena, c->member_results, 7 * n_structures + 23 * n + 1);
-  size_t sizes[N_AVERAGED];
-  list_results(&results, n_structures, n, means, sizes);
-  list_results(&own, n_structures, n, values, sizes);
-  for (int k = 0; k < N_AVERAGED; next += sizes[k++])
-    if (*means[k])
-      *values[k] = next;
+  const averaged_fields mean_fields = fields_of(&mean, n_structures, n_atoms);
+  const averaged_fields own_fields = fields_of(&own, n_structures, n_atoms);
+  double *spare_forces = allocate_like(c, &mean_fields, &own_fields, 3 * n_atoms);
   if (c->options.first_member) {
-    memcpy(next, results.forces, 3 * n * sizeof(double));
-    results = (mlip_results){.forces = next, .force_spread = results.force_spread};
+    /* The caller's results stay the first member's, but the spread still needs the mean force. */
+    memcpy(spare_forces, results->forces, 3 * n_atoms * sizeof(double));
+    mean = (mlip_results){.forces = spare_forces};
   }
 
   int count = 1;
   for (mlip_context *member = c->next; member; member = member->next) {
-    mlip_status status = evaluate_member(member, work, &own, error);
+    const mlip_status status = evaluate_member(member, work, &own, error);
     if (status)
       return status;
     count++;
-    for (int k = 0; k < N_AVERAGED; k++)
-      for (size_t at = 0; *means[k] && at < sizes[k]; at++) {
-        double step = (*values[k])[at] - (*means[k])[at];
-        (*means[k])[at] += step / count;
-        if (k == FORCES && results.force_spread)
-          results.force_spread[at / 3] += step * step * (count - 1) / count;
-      }
+    if (spread)
+      add_to_squares(spread, mean.forces, own.forces, n_atoms, count);
+    add_to_means(&mean_fields, &own_fields, count);
   }
-  for (size_t atom = 0; atom < n && results.force_spread; atom++)
-    results.force_spread[atom] = sqrt(results.force_spread[atom] / (count - 1));
+  if (spread)
+    for (size_t atom = 0; atom < n_atoms; atom++)
+      spread[atom] = sqrt(spread[atom] / (count - 1));
   return MLIP_OK;
-}
-
-static mlip_status evaluate(mlip_context *c, const job *work, const mlip_results *results,
-                            mlip_error *error) {
-  if (FAILED(&c->arena))
-    return arena_report(&c->arena, error);
-  if (!results->energy || (results->force_spread && !results->forces) ||
-      (results->moments && !c->options.moments))
-    fail(&c->arena, MLIP_BAD_ARGUMENT,
-         "results need room for the energy; a spread needs the forces, and moments their option");
-  mlip_status status = evaluate_member(c, work, results, error);
-  if (status)
-    return status;
-  if (results->force_spread)
-    memset(results->force_spread, 0, c->n_atoms * sizeof(double));
-  if (!c->next || (c->options.first_member && !results->force_spread))
-    return MLIP_OK;
-  if (FAILED(&c->arena))
-    return arena_report(&c->arena, error);
-  return add_members(c, work, *results, error);
-}
-
-mlip_status mlip_compute(mlip_context *c, const mlip_structure *structures, int n,
-                         const mlip_results *results, mlip_error *error) {
-  return evaluate(c, &(job){.structures = structures ? structures : &(mlip_structure){0}, .n_structures = n},
-                  results, error);
-}
-
-mlip_status mlip_compute_domain(mlip_context *c, const double *positions, const int *elements,
-                                const mlip_results *results, mlip_error *error) {
-  return evaluate(c, &(job){.positions = positions, .elements = elements}, results, error);
-}
-
-mlip_status mlip_set_domain(mlip_context *c, const mlip_domain *d, const double *positions,
-                            mlip_error *error) {
-  mlip_status status = MLIP_OK;
-  for (; c && !status; c = c->next)
-    status = set_member_domain(c, d, positions, error);
-  return status;
 }

@@ -1,8 +1,14 @@
+/* Makes a context: chooses its device, derives and plans the potential's graph, and has the back end build an
+ * engine for that plan. It also keeps the engine's weights in step with the potential's. */
 #include "context.h"
 
 #include "training/optimiser.h"
 
 #include <stdlib.h>
+
+#define MAX_SKIN 10 /* Å */
+
+/* ---- The engine and its weights ---- */
 
 static mlip_costs costs_of(const plan *p) {
   mlip_costs costs = {.multiply_adds = {count_multiply_adds(p, ON_ATOMS), count_multiply_adds(p, ON_EDGES)}};
@@ -40,7 +46,9 @@ static void create_engine(mlip_context *c) {
   const mlip_potential *p = c->potential;
   const mlip_options *options = &c->options;
   const graph *model = options->training ? p->graph : p->exact;
-  if (!options->training && sizeof(real) == sizeof(float) && mlip_number_setting(p, "tables", 0) != 0)
+  /* The setting is NaN if it is absent, so only `false` turns the tables off. */
+  const bool allows_tables = mlip_number_setting(p, "tables", 0) != 0;
+  if (allows_tables && !options->training && sizeof(real) == sizeof(float))
     c->tables = tables_fit(a, &c->table_memory, model, p->weights);
   if (c->tables)
     model = graph_with_tables(a, c->tables);
@@ -49,7 +57,7 @@ static void create_engine(mlip_context *c) {
   c->plan = plan_graph(a, g, budget, sharding_of(options->optimiser));
   c->costs = costs_of(c->plan);
   c->backend->create(a, c->plan, options, &c->engine);
-  if (!options->training)
+  if (!options->training) /* else update_weights or the optimiser does it, before the first evaluation */
     copy_weights(c);
   c->is_ready = true;
 }
@@ -63,6 +71,7 @@ void update_weights(mlip_context *c) {
     optimiser_publish(c->optimiser);
   if (c->is_ready && !has_stale_weights(c))
     return;
+  /* The engine stays if it has no tables, or if their knots suit the new weights too. */
   if (c->is_ready && (!c->tables || tables_refit(&c->table_memory, c->tables, c->potential->weights))) {
     copy_weights(c);
   } else {
@@ -71,33 +80,58 @@ void update_weights(mlip_context *c) {
   }
 }
 
+int copied_tensor(const mlip_context *c, role r) {
+  const int t = find_role(c->plan->graph, ON_ATOMS, r);
+  return t >= 0 && c->plan->places[t].kept == KEPT_ATOMS ? t : -1;
+}
+
+/* ---- The context ---- */
+
+static bool is_known_precision(mlip_precision precision) {
+  switch (precision) {
+  case MLIP_FULL:
+  case MLIP_TF32:
+  case MLIP_BF16:
+  case MLIP_FP16:
+    return true;
+  }
+  return false;
+}
+
+static void check_options(arena *a, const mlip_potential *potential, const mlip_options *options) {
+  if (!(options->skin >= 0 && options->skin <= MAX_SKIN))
+    fail(a, MLIP_BAD_ARGUMENT, "the skin must be from 0 to %d Å", MAX_SKIN);
+  if ((options->optimiser && !options->training) ||
+      (options->moments && (options->training || options->no_forces)) ||
+      !is_known_precision(options->precision))
+    fail(a, MLIP_BAD_ARGUMENT, "these options do not go together");
+  if (options->training && potential->next)
+    fail(a, MLIP_BAD_ARGUMENT, "a committee cannot be trained; train its members");
+}
+
 static void set_up(mlip_context *c, const mlip_potential *potential, const mlip_options *options) {
   arena *a = &c->arena;
   c->potential = potential;
   c->options = *options;
   c->engine_memory.parent = a;
   c->table_memory.parent = a;
-  if (!(options->skin >= 0 && options->skin <= 10))
-    fail(a, MLIP_BAD_ARGUMENT, "the skin must be from 0 to 10 Å");
-  if ((options->optimiser && !options->training) ||
-      (options->moments && (options->training || options->no_forces)) || options->precision > MLIP_FP16)
-    fail(a, MLIP_BAD_ARGUMENT, "these options do not go together");
-  if (options->training && potential->next)
-    fail(a, MLIP_BAD_ARGUMENT, "a committee cannot be trained; train its members");
+  check_options(a, potential, options);
   const char *note;
   c->backend = choose_backend(a, options, &note);
   create_engine(c);
   c->device = arena_printf(a, "%s%s", c->backend->describe(c->engine), note);
 }
 
-/* A context that cannot give plain results is vouched for by one that can. */
+/* A GPU must agree with the CPU. A context with a coarse precision or a sharded gradient cannot be compared,
+ * so a plain twin of it is made, and checked, in its place. */
 static mlip_status check_device(mlip_context *c, const mlip_options *options, mlip_error *error) {
   if (!mlip_on_gpu(c))
     return MLIP_OK;
-  if (!options->precision && !c->plan->shares_gradients)
+  if (options->precision == MLIP_FULL && !c->plan->shares_gradients)
     return check_against_cpu(c, error);
   mlip_options plain = *options;
-  plain.precision = MLIP_FULL, plain.optimiser = NULL;
+  plain.precision = MLIP_FULL;
+  plain.optimiser = NULL;
   mlip_context *twin;
   mlip_status status = mlip_context_create(c->potential, &plain, &twin, error);
   mlip_context_free(twin);
@@ -112,7 +146,7 @@ static mlip_status open_context(mlip_context *c, const mlip_potential *potential
   mlip_status status = check_device(c, options, error);
   if (status)
     return status;
-  if (FAILED(&c->arena))
+  if (FAILED(&c->arena)) /* anew, since the check had its own */
     return arena_report(&c->arena, error);
   if (options->optimiser)
     c->optimiser = optimiser_new(c, options->optimiser);
@@ -121,12 +155,16 @@ static mlip_status open_context(mlip_context *c, const mlip_potential *potential
 
 mlip_status mlip_context_create(const mlip_potential *potential, const mlip_options *options,
                                 mlip_context **context, mlip_error *error) {
+  *context = NULL;
   mlip_context *c = calloc(1, sizeof *c);
-  mlip_status status =
-      c ? open_context(c, potential, options ? options : &(mlip_options){0}, error) : report_no_memory(error);
+  if (!c)
+    return report_no_memory(error);
+  const mlip_options defaults = {0};
+  const mlip_status status = open_context(c, potential, options ? options : &defaults, error);
   if (status)
     mlip_context_free(c);
-  *context = status ? NULL : c;
+  else
+    *context = c;
   return status;
 }
 
@@ -144,9 +182,11 @@ void mlip_context_free(mlip_context *c) {
 const char *mlip_device(const mlip_context *c) {
   return c->device;
 }
+
 bool mlip_on_gpu(const mlip_context *c) {
   return c->backend != &cpu_backend;
 }
+
 size_t mlip_memory(const mlip_context *c) {
   return c ? c->arena.bytes + c->engine_memory.bytes + mlip_memory(c->next) : 0;
 }

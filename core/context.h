@@ -1,5 +1,4 @@
-/* context.c makes contexts, evaluate.c runs one, committee.c runs several as one, and training/ trains one.
- */
+/* The inside of a context. context.c makes one, evaluate.c runs it, and gradient.c and training/ train it. */
 #pragma once
 #include "backend/backend.h"
 #include "potential.h"
@@ -7,54 +6,76 @@
 
 struct mlip_context {
   arena arena;
-  arena engine_memory; /* of `tables`, `plan` and `engine`, which new weights may have made anew */
-  arena table_memory;  /* of control points on their way to the engine */
-  bool is_ready;       /* the engine is whole */
+  arena engine_memory; /* holds `tables`, `plan` and `engine`, which new weights may force us to make anew */
+  arena table_memory;  /* holds the tables' control points until the engine has them */
+  bool is_ready;       /* the engine was made without a failure */
   const mlip_potential *potential;
-  mlip_options options; /* its pointers are stale */
+  mlip_options options; /* a copy, whose pointers must not be followed */
   table_set *tables;    /* or NULL */
   plan *plan;
   const backend *backend;
-  engine *engine;
-  const char *device;
-  struct optimiser *optimiser; /* with one, the engine has weights of its own */
+  engine *engine;              /* the back end's own state */
+  const char *device;          /* for mlip_device */
+  struct optimiser *optimiser; /* or NULL; with one, the engine has weights of its own */
   unsigned long revision;      /* of the potential's weights that the engine has */
   mlip_costs costs;
 
+  /* Which sites the engine has neighbour lists for. */
   enum { HOLDS_NOTHING, HOLDS_BATCH, HOLDS_DOMAIN } holds;
-  bool has_activations; /* for a gradient */
+  int n_atoms;
   batch_sites batch;
-  int n_atoms, n_sites; /* the latter of the domain */
-  bool *present;        /* by atom of the domain */
-  mlip_state state;     /* of the domain */
+  bool has_activations; /* the last evaluation left what a gradient needs */
+
+  /* The domain. */
+  int n_sites;
+  bool *present; /* by atom: false if the caller leaves it out */
+  mlip_state state;
 
   mlip_close_pair *close_pairs; /* of the last evaluation */
   int n_close_pairs;
 
-  mlip_context *next; /* for the committee's next member */
-  double *member_results;
+  mlip_context *next;     /* that of the committee's next member, or NULL */
+  double *member_results; /* scratch for the results of those members */
 };
 
-/* A batch of structures or, without, the domain's sites. */
+/* What to evaluate: a batch of structures or, if `structures` is NULL, the sites of the domain. */
 typedef struct {
   const mlip_structure *structures;
   int n_structures;
-  const double *positions;
-  const int *elements;
+  const double *positions; /* by site */
+  const int *elements;     /* by site */
 } job;
 
-/* Brings the engine's weights up to date. If they need other knots, the context starts anew and holds
- * nothing. */
+/* ---- context.c ---- */
+
+/* Brings the engine's weights up to date. If their tables need other knots, the engine is made anew, and the
+ * context then holds nothing. */
 void update_weights(mlip_context *c);
 bool has_stale_weights(const mlip_context *c);
+/* The tensor with this role, whose rows are copied from or to the caller; or -1 if the plan does not use it.
+ */
+int copied_tensor(const mlip_context *c, role r);
 
+/* ---- evaluate.c ---- */
+
+/* Evaluates this context alone, whether or not other members of a committee follow it. */
 mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results *results, mlip_error *error);
-mlip_status set_member_domain(mlip_context *c, const mlip_domain *d, const double *positions,
+
+/* ---- committee.c ---- */
+
+/* `results` holds the first member's. Evaluates the others, and leaves there the mean and the spread. */
+mlip_status add_other_members(mlip_context *c, const job *work, const mlip_results *results,
                               mlip_error *error);
+
+/* ---- gradient.c ---- */
+
 real *gradient_on_device(mlip_context *c, const mlip_loss_slopes *slopes);
 
-/* warnings.c: from the tensor of ROLE_OVERLAP */
-void find_close_pairs(mlip_context *c, int overlaps, const job *work);
+/* ---- close_pairs.c ---- */
 
-/* self_check.c */
+/* Fills c->close_pairs after an evaluation, if the context has the option `overlaps`. */
+void find_close_pairs(mlip_context *c, const job *work);
+
+/* ---- self_check.c ---- */
+
 mlip_status check_against_cpu(mlip_context *gpu, mlip_error *error);

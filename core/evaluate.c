@@ -1,118 +1,167 @@
-/* Checks arguments, drives a back end, and adds what is the same on every device. */
+/* mlip_compute, and its counterpart for a domain. They check their arguments, drive a back end, and add what
+ * is the same on every device.
+ *
+ * A failure jumps to the last FAILED of its arena. So after calling a function that has a FAILED of its own,
+ * and that has returned, the caller needs a new one before anything else may fail. */
 #include "context.h"
 
 #include "base/clock.h"
 
 #include <string.h>
 
-/* The tensor with this role, if the plan uses it; else -1. */
-static int copied_tensor(const mlip_context *c, role r) {
-  int t = find_role(c->plan->graph, ON_ATOMS, r);
-  return t >= 0 && c->plan->places[t].kept == KEPT_ATOMS ? t : -1;
+#define SAME_STATE 0.01 /* two charges or multiplicities that are this near count as equal */
+
+/* The atoms from `first` up to `end` make one structure. A domain is structure 0. */
+typedef struct {
+  int structure;
+  int first, end;
+} atom_range;
+
+static atom_range range_in_batch(const batch_sites *b, int structure) {
+  return (atom_range){
+      .structure = structure, .first = b->first_atom[structure], .end = b->first_atom[structure + 1]};
 }
 
-static void set_state(mlip_context *c, int s, int first, int end, mlip_state given) {
+static _Noreturn void refuse_structure(mlip_context *c, int structure, const char *cause) {
+  fail_structure(&c->arena, structure, -1, -1, cause);
+}
+
+/* ---- Before and after the back end ---- */
+
+/* Checks the total charge and the multiplicity, and gives them to each atom if the model reads them. */
+static void set_state(mlip_context *c, atom_range atoms, mlip_state given) {
   const mlip_potential *p = c->potential;
-  const double usual[] = {mlip_number_setting(p, "charge", 0), mlip_number_setting(p, "multiplicity", 0)};
-  const double charge = given.has_charge ? given.charge : usual[0],
-               multiplicity = given.multiplicity ? given.multiplicity : usual[1];
-  if (!mlip_has_charges(p) && fabs(charge - usual[0]) > 0.01)
-    fail_structure(
-        &c->arena, s, -1, -1,
+  /* These are NaN if they varied in training. */
+  const double trained_charge = mlip_number_setting(p, "charge", 0);
+  const double trained_multiplicity = mlip_number_setting(p, "multiplicity", 0);
+  const double charge = given.has_charge ? given.charge : trained_charge;
+  const double multiplicity = given.multiplicity ? given.multiplicity : trained_multiplicity;
+  if (!mlip_has_charges(p) && fabs(charge - trained_charge) > SAME_STATE)
+    refuse_structure(
+        c, atoms.structure,
         "has another total charge than the training data, which this model cannot take; use aimnet2");
-  if (!p->graph->sees_spin && fabs(multiplicity - usual[1]) > 0.01)
-    fail_structure(&c->arena, s, -1, -1,
-                   "has another multiplicity than the training data, which this model cannot take; use an "
-                   "aimnet2 that was trained on several");
-  const int t = copied_tensor(c, ROLE_STATE);
-  if (t < 0)
+  if (!mlip_takes_spin(p) && fabs(multiplicity - trained_multiplicity) > SAME_STATE)
+    refuse_structure(c, atoms.structure,
+                     "has another multiplicity than the training data, which this model cannot take; use an "
+                     "aimnet2 that was trained on several");
+
+  const int state = copied_tensor(c, ROLE_STATE);
+  if (state < 0)
     return;
   if (mlip_has_charges(p) && !isfinite(charge))
-    fail_structure(&c->arena, s, -1, -1, "has no total charge; give one, since it varied in training");
-  if (p->graph->sees_spin && !(multiplicity >= 1 && isfinite(multiplicity)))
-    fail_structure(&c->arena, s, -1, -1, "has no multiplicity; give one, since it varied in training");
-  for (int atom = first; atom < end; atom++) {
-    real *row = c->backend->atom_row(c->engine, t, atom);
-    if (row)
-      row[STATE_CHARGE] = (real)charge, row[STATE_UNPAIRED] = (real)(multiplicity - 1),
-      row[STATE_REPLAY] = given.replay;
+    refuse_structure(c, atoms.structure, "has no total charge; give one, since it varied in training");
+  if (mlip_takes_spin(p) && !(multiplicity >= 1 && isfinite(multiplicity)))
+    refuse_structure(c, atoms.structure, "has no multiplicity; give one, since it varied in training");
+  for (int atom = atoms.first; atom < atoms.end; atom++) {
+    real *row = c->backend->atom_row(c->engine, state, atom);
+    if (!row) /* the domain leaves this atom out */
+      continue;
+    row[STATE_CHARGE] = (real)charge;
+    row[STATE_UNPAIRED] = (real)(multiplicity - 1);
+    row[STATE_REPLAY] = given.replay;
   }
 }
 
-static void copy_out(mlip_context *c, role r, int width, double *to) {
-  const int t = to ? copied_tensor(c, r) : -1;
-  for (size_t atom = 0; to && atom < (size_t)c->n_atoms; atom++) {
-    const real *row = t < 0 ? NULL : c->backend->atom_row(c->engine, t, (int)atom);
-    for (int k = 0; k < width; k++)
-      to[atom * width + k] = row ? row[k] : 0;
-  }
-}
-
-/* Adds the reference energies of structure s. Only an optimiser gets to see NaN, and it then skips the step.
- */
-static void finish(mlip_context *c, int s, size_t first, size_t end, const int *elements,
-                   const mlip_results *out) {
-  const bool is_strict = !c->optimiser;
-  double reference = 0;
-  for (size_t atom = first; atom < end; atom++) {
+static void add_reference_energies(const mlip_context *c, atom_range atoms, const int *elements,
+                                   const mlip_results *results) {
+  double total = 0;
+  for (int atom = atoms.first; atom < atoms.end; atom++) {
     if (c->holds == HOLDS_DOMAIN && !c->present[atom])
       continue;
-    double own = c->potential->reference_energies[elements[atom]];
-    reference += own;
-    if (out->atom_energies)
-      out->atom_energies[atom] += own;
-    const double *force = out->forces ? out->forces + 3 * atom : NULL;
-    if (force && !isfinite(force[0] + force[1] + force[2]) && is_strict)
-      fail_structure(&c->arena, s, (int)(atom - first), -1,
+    const double reference = c->potential->reference_energies[elements[atom]];
+    total += reference;
+    if (results->atom_energies)
+      results->atom_energies[atom] += reference;
+  }
+  results->energy[atoms.structure] += total;
+}
+
+static void require_finite_forces(mlip_context *c, atom_range atoms, const double *forces) {
+  for (int atom = atoms.first; atom < atoms.end; atom++) {
+    if (c->holds == HOLDS_DOMAIN && !c->present[atom])
+      continue;
+    const double *force = forces + 3 * (size_t)atom;
+    if (!isfinite(force[0] + force[1] + force[2]))
+      fail_structure(&c->arena, atoms.structure, atom - atoms.first, -1,
                      "has a force that is not finite: the potential is far outside its training data");
   }
-  out->energy[s] += reference;
-  if (!isfinite(out->energy[s]) && is_strict)
-    fail_structure(&c->arena, s, -1, -1,
-                   "has an energy that is not finite: the potential is far outside its training data");
 }
 
-/* A back end blames sites; the caller knows structures and their atoms. */
-static mlip_status blame_atoms(mlip_context *c, mlip_error *error) {
-  const batch_sites *b = &c->batch;
-  const mlip_error *found = &c->arena.error;
-  c->holds = HOLDS_NOTHING;
-  if (c->arena.status != MLIP_BAD_STRUCTURE || found->atoms[0] < 0)
-    return arena_report(&c->arena, error);
-  int atom = b->site_atom[found->atoms[0]], other = found->atoms[1], s = 0;
-  while (atom >= b->first_atom[s + 1])
-    s++;
-  describe_culprits(&c->arena.error, s, atom - b->first_atom[s],
-                    other < 0 ? -1 : b->site_atom[other] - b->first_atom[s], found->cause);
-  return arena_report(&c->arena, error);
+static void finish_structure(mlip_context *c, atom_range atoms, const int *elements,
+                             const mlip_results *results) {
+  add_reference_energies(c, atoms, elements, results);
+  if (c->optimiser) /* it gets to see NaN, and then skips its step */
+    return;
+  if (results->forces)
+    require_finite_forces(c, atoms, results->forces);
+  if (!isfinite(results->energy[atoms.structure]))
+    refuse_structure(c, atoms.structure,
+                     "has an energy that is not finite: the potential is far outside its training data");
 }
 
-static void find_sites(mlip_context *c, const mlip_structure *structures, int n) {
-  const double reach = reach_of(c->potential->graph), skin = c->options.skin;
-  if (n < 0)
+/* Copies the first `width` values of each atom's row, or zeros if there is none. `to` may be NULL. */
+static void copy_out(mlip_context *c, role r, int width, double *to) {
+  if (!to)
+    return;
+  const int from = copied_tensor(c, r);
+  for (int atom = 0; atom < c->n_atoms; atom++) {
+    const real *row = from < 0 ? NULL : c->backend->atom_row(c->engine, from, atom);
+    for (int k = 0; k < width; k++)
+      to[(size_t)atom * width + k] = row ? row[k] : 0;
+  }
+}
+
+/* ---- A batch of structures ---- */
+
+static void check_structures(mlip_context *c, const mlip_structure *structures, int n_structures) {
+  const bool has_all_pairs = isinf(reach_of(c->potential->graph));
+  if (n_structures < 0)
     fail(&c->arena, MLIP_BAD_ARGUMENT, "the number of structures is negative");
-  for (int s = 0; s < n; s++) {
+  for (int s = 0; s < n_structures; s++) {
     const bool *periodic = structures[s].periodic;
     if (structures[s].n_atoms < 0)
-      fail_structure(&c->arena, s, -1, -1, "has a negative number of atoms");
-    if (isinf(reach) && (periodic[0] || periodic[1] || periodic[2]))
-      fail_structure(&c->arena, s, -1, -1,
-                     "is periodic, but the potential sums Coulomb's energy over all pairs; convert it with "
-                     "mlip-deploy --set coulomb=dsf");
-    if (isinf(reach) && structures[s].n_atoms > MAX_NEIGHBOURS)
-      fail_structure(&c->arena, s, -1, -1,
-                     "has over 20000 atoms, too many for Coulomb's energy over all pairs; convert the "
-                     "potential with mlip-deploy --set coulomb=dsf");
+      refuse_structure(c, s, "has a negative number of atoms");
+    if (has_all_pairs && (periodic[0] || periodic[1] || periodic[2]))
+      refuse_structure(c, s,
+                       "is periodic, but the potential sums Coulomb's energy over all pairs; convert it with "
+                       "mlip-deploy --set coulomb=dsf");
+    if (has_all_pairs && structures[s].n_atoms > MAX_NEIGHBOURS)
+      refuse_structure(c, s,
+                       "has over 20000 atoms, too many for Coulomb's energy over all pairs; convert the "
+                       "potential with mlip-deploy --set coulomb=dsf");
   }
-  if (c->holds == HOLDS_BATCH && skin > 0 && sites_follow(&c->batch, structures, n, skin / 2))
+}
+
+/* Moves the batch's sites with their atoms if the skin allows, and else finds them anew. */
+static void update_sites(mlip_context *c, const mlip_structure *structures, int n_structures) {
+  const double skin = c->options.skin;
+  if (c->holds == HOLDS_BATCH && skin > 0 && sites_follow(&c->batch, structures, n_structures, skin / 2))
     return;
   c->holds = HOLDS_NOTHING;
-  sites_build(&c->arena, &c->batch, structures, n, reach + skin);
+  sites_build(&c->arena, &c->batch, structures, n_structures, reach_of(c->potential->graph) + skin);
   c->n_atoms = c->batch.set.domain.n_atoms;
 }
 
-static mlip_status compute_batch(mlip_context *c, const job *work, const mlip_results *results,
-                                 double started, mlip_error *error) {
+/* A back end blames sites, but the caller knows structures and their atoms. */
+static mlip_status blame_atoms(mlip_context *c, mlip_error *error) {
+  const batch_sites *b = &c->batch;
+  mlip_error *found = &c->arena.error;
+  c->holds = HOLDS_NOTHING;
+  if (c->arena.status != MLIP_BAD_STRUCTURE || found->atoms[0] < 0)
+    return arena_report(&c->arena, error);
+  const int atom = b->site_atom[found->atoms[0]];
+  int structure = 0;
+  while (atom >= b->first_atom[structure + 1])
+    structure++;
+  const int first = b->first_atom[structure];
+  const int other = found->atoms[1] < 0 ? -1 : b->site_atom[found->atoms[1]] - first;
+  describe_culprits(found, structure, atom - first, other, found->cause);
+  return arena_report(&c->arena, error);
+}
+
+/* `started` is when the work on the lists began. */
+static mlip_status run_back_end_on_batch(mlip_context *c, const job *work, const mlip_results *results,
+                                         double started, mlip_error *error) {
   if (FAILED(&c->arena))
     return blame_atoms(c, error);
   const batch_sites *b = &c->batch;
@@ -121,46 +170,12 @@ static mlip_status compute_batch(mlip_context *c, const job *work, const mlip_re
   c->holds = HOLDS_BATCH;
   c->costs.list_seconds += seconds_now() - started;
   for (int s = 0; s < work->n_structures; s++)
-    set_state(c, s, b->first_atom[s], b->first_atom[s + 1], work->structures[s].state);
+    set_state(c, range_in_batch(b, s), work->structures[s].state);
   c->backend->compute(c->engine, b->positions, b->elements, results);
   return MLIP_OK;
 }
 
-mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results *results,
-                            mlip_error *error) {
-  if (FAILED(&c->arena))
-    return arena_report(&c->arena, error);
-  c->has_activations = false;
-  c->n_close_pairs = 0;
-  update_weights(c);
-  if (work->structures) {
-    double started = seconds_now();
-    find_sites(c, work->structures, work->n_structures);
-    mlip_status status = compute_batch(c, work, results, started, error);
-    if (status)
-      return status;
-    if (FAILED(&c->arena))
-      return arena_report(&c->arena, error);
-    for (int s = 0; s < work->n_structures; s++)
-      finish(c, s, c->batch.first_atom[s], c->batch.first_atom[s + 1], c->batch.elements, results);
-  } else {
-    if (c->holds != HOLDS_DOMAIN)
-      fail(&c->arena, MLIP_BAD_ARGUMENT,
-           "call mlip_set_domain before mlip_compute_domain, and again after a change of weights that needs "
-           "finer tables");
-    set_state(c, 0, 0, c->n_atoms, c->state);
-    c->backend->compute(c->engine, work->positions, work->elements, results);
-    finish(c, 0, 0, c->n_atoms, work->elements, results);
-  }
-  copy_out(c, ROLE_CHARGE, 1, results->charges);
-  copy_out(c, ROLE_OVERLAP, 1, results->overlaps);
-  const int overlaps = copied_tensor(c, ROLE_OVERLAP);
-  if (overlaps >= 0)
-    find_close_pairs(c, overlaps, work);
-  copy_out(c, ROLE_MOMENTS, 9, results->moments);
-  c->has_activations = work->structures;
-  return MLIP_OK;
-}
+/* ---- A domain ---- */
 
 static void check_domain(mlip_context *c, const mlip_domain *d) {
   if (d->n_atoms < 0 || d->n_halo < 0 || d->n_exports < 0 || d->n_sites < d->n_atoms ||
@@ -173,46 +188,110 @@ static void check_domain(mlip_context *c, const mlip_domain *d) {
       fail(&c->arena, MLIP_BAD_ARGUMENT, "export %d is no atom of the domain", k);
 }
 
-mlip_status set_member_domain(mlip_context *c, const mlip_domain *d, const double *positions,
-                              mlip_error *error) {
+static mlip_status set_member_domain(mlip_context *c, const mlip_domain *d, const double *positions,
+                                     mlip_error *error) {
   if (FAILED(&c->arena))
     return arena_report(&c->arena, error);
   if (!c->optimiser)
     update_weights(c);
-  double started = seconds_now();
+  const double started = seconds_now();
   c->holds = HOLDS_NOTHING;
   c->has_activations = false;
   check_domain(c, d);
-  c->backend->set_sites(
-      c->engine, &(site_set){*d, 1, (int[]){0, d->n_atoms}, (int[]){d->n_atoms, d->n_sites}}, positions);
-  RESERVE(&c->arena, c->present, c->n_atoms = d->n_atoms);
-  for (int i = 0; i < d->n_atoms; i++)
-    c->present[i] = is_present(d, i);
+  const site_set sites = {.domain = *d,
+                          .n_structures = 1,
+                          .first_atom = (int[]){0, d->n_atoms},
+                          .first_image = (int[]){d->n_atoms, d->n_sites}};
+  c->backend->set_sites(c->engine, &sites, positions);
+  c->n_atoms = d->n_atoms;
   c->n_sites = d->n_sites;
   c->state = d->state;
+  RESERVE(&c->arena, c->present, d->n_atoms);
+  for (int i = 0; i < d->n_atoms; i++)
+    c->present[i] = is_present(d, i);
   c->holds = HOLDS_DOMAIN;
   c->costs.list_seconds += seconds_now() - started;
   return MLIP_OK;
 }
 
-real *gradient_on_device(mlip_context *c, const mlip_loss_slopes *slopes) {
-  if (!c->options.training || !c->has_activations || has_stale_weights(c))
-    fail(&c->arena, MLIP_BAD_ARGUMENT,
-         "a gradient must follow mlip_compute on a training context, with the same weights");
-  c->has_activations = false;
-  const int t = copied_tensor(c, ROLE_CHARGE_SLOPE);
-  for (int atom = 0; atom < c->n_atoms && t >= 0; atom++)
-    *c->backend->atom_row(c->engine, t, atom) = slopes->charges ? (real)slopes->charges[atom] : 0;
-  return c->backend->gradient(c->engine, slopes);
+mlip_status mlip_set_domain(mlip_context *c, const mlip_domain *d, const double *positions,
+                            mlip_error *error) {
+  for (mlip_context *member = c; member; member = member->next) {
+    const mlip_status status = set_member_domain(member, d, positions, error);
+    if (status)
+      return status;
+  }
+  return MLIP_OK;
 }
 
-mlip_status mlip_gradient(mlip_context *c, const mlip_loss_slopes *slopes, mlip_real *gradient,
-                          mlip_error *error) {
+static void evaluate_domain(mlip_context *c, const job *work, const mlip_results *results) {
+  if (c->holds != HOLDS_DOMAIN)
+    fail(&c->arena, MLIP_BAD_ARGUMENT,
+         "call mlip_set_domain before mlip_compute_domain, and again after a change of weights that needs "
+         "finer tables");
+  const atom_range atoms = {.end = c->n_atoms};
+  set_state(c, atoms, c->state);
+  c->backend->compute(c->engine, work->positions, work->elements, results);
+  finish_structure(c, atoms, work->elements, results);
+}
+
+/* ---- Either ---- */
+
+mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results *results,
+                            mlip_error *error) {
   if (FAILED(&c->arena))
     return arena_report(&c->arena, error);
-  if (c->plan->shares_gradients)
-    fail(&c->arena, MLIP_BAD_ARGUMENT, "no rank has the whole of a sharded gradient");
-  c->backend->algebra->copy(c->engine, gradient, gradient_on_device(c, slopes),
-                            c->potential->graph->n_weights * sizeof(real));
+  c->has_activations = false;
+  c->n_close_pairs = 0;
+  update_weights(c);
+  if (work->structures) {
+    const double started = seconds_now();
+    check_structures(c, work->structures, work->n_structures);
+    update_sites(c, work->structures, work->n_structures);
+    const mlip_status status = run_back_end_on_batch(c, work, results, started, error);
+    if (status)
+      return status;
+    if (FAILED(&c->arena))
+      return arena_report(&c->arena, error);
+    for (int s = 0; s < work->n_structures; s++)
+      finish_structure(c, range_in_batch(&c->batch, s), c->batch.elements, results);
+  } else {
+    evaluate_domain(c, work, results);
+  }
+  copy_out(c, ROLE_CHARGE, 1, results->charges);
+  copy_out(c, ROLE_OVERLAP, 1, results->overlaps);
+  find_close_pairs(c, work);
+  copy_out(c, ROLE_MOMENTS, 9, results->moments);
+  c->has_activations = work->structures != NULL;
   return MLIP_OK;
+}
+
+static mlip_status evaluate_all_members(mlip_context *c, const job *work, const mlip_results *results,
+                                        mlip_error *error) {
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
+  if (!results->energy || (results->force_spread && !results->forces) ||
+      (results->moments && !c->options.moments))
+    fail(&c->arena, MLIP_BAD_ARGUMENT,
+         "results need room for the energy; a spread needs the forces, and moments their option");
+  const mlip_status status = evaluate_member(c, work, results, error);
+  if (status)
+    return status;
+  if (results->force_spread)
+    memset(results->force_spread, 0, c->n_atoms * sizeof(double));
+  const bool needs_others = c->next && (!c->options.first_member || results->force_spread);
+  return needs_others ? add_other_members(c, work, results, error) : MLIP_OK;
+}
+
+mlip_status mlip_compute(mlip_context *c, const mlip_structure *structures, int n_structures,
+                         const mlip_results *results, mlip_error *error) {
+  const mlip_structure none = {0}; /* an empty batch may be NULL, which in a job would mean the domain */
+  const job work = {.structures = structures ? structures : &none, .n_structures = n_structures};
+  return evaluate_all_members(c, &work, results, error);
+}
+
+mlip_status mlip_compute_domain(mlip_context *c, const double *positions, const int *elements,
+                                const mlip_results *results, mlip_error *error) {
+  const job work = {.positions = positions, .elements = elements};
+  return evaluate_all_members(c, &work, results, error);
 }

@@ -81,26 +81,3 @@ mlip_status mlip_derive(const mlip_potential *parent, const char *changes, const
     *potential = p;
   return status;
 }
-
-mlip_status mlip_join(mlip_potential *committee, mlip_potential *member, mlip_error *error) {
-  arena *a = &committee->arena;
-  if (FAILED(a))
-    return arena_report(a, error);
-  if (strcmp(committee->element_list, member->element_list))
-    fail(a, MLIP_BAD_ARGUMENT, "members of a committee need the same elements, not %.200s and %.200s",
-         committee->element_list, member->element_list);
-  if (mlip_has_charges(committee) != mlip_has_charges(member))
-    fail(a, MLIP_BAD_ARGUMENT, "members of a committee must all have charges, or none");
-  if (!same_dispersion(committee->used, member->used))
-    fail(a, MLIP_BAD_ARGUMENT,
-         "members of a committee must all have the same dispersion correction, or none");
-  mlip_potential **end = &committee->next;
-  while (*end)
-    end = &(*end)->next;
-  *end = member;
-  return MLIP_OK;
-}
-
-int mlip_member_count(const mlip_potential *p) {
-  return p ? 1 + mlip_member_count(p->next) : 0;
-}

@@ -3,81 +3,120 @@
 
 #include "base/random.h"
 
-#include <string.h>
+enum { N_ATOMS = 8 };      /* the corners of a cube */
+#define SPACING 2.6        /* Å, a distance that any potential should know */
+#define MOST_OF_CUTOFF 0.7 /* the spacing is no more than this fraction of the cutoff */
+#define DISTORTION 0.15    /* of the spacing */
+#define LOSS_SCALE 1e-2    /* the size of the test loss's derivatives */
+#define TOLERANCE 1e-3     /* of the relative difference */
+#define LEAST_SQUARE 1e-6  /* keeps that finite where all results are zero */
 
-enum { N = 8 };
+/* The test structure, and the derivatives of a test loss by its results. */
+typedef struct {
+  double positions[3 * N_ATOMS];
+  int elements[N_ATOMS];
+  mlip_structure structure;
+  double by_energy, by_virial[6], by_forces[3 * N_ATOMS];
+} probe;
 
 typedef struct {
-  double energy, virial[6], forces[3 * N];
-  real *gradient;
+  double energy; /* without the reference energies, which would hide a difference */
+  double virial[6], forces[3 * N_ATOMS];
+  real *gradient; /* on a training context */
 } outcome;
 
-static mlip_status evaluate(mlip_context *c, const mlip_structure *s, const outcome *slopes, outcome *out,
-                            mlip_error *error) {
-  mlip_status status = evaluate_member(
-      c, &(job){.structures = s, .n_structures = 1},
-      &(mlip_results){.energy = &out->energy, .virial = out->virial, .forces = out->forces}, error);
-  for (int i = 0; i < N; i++)
-    out->energy -= c->potential->reference_energies[s->elements[i]];
-  if (status || !c->options.training)
-    return status;
-  return mlip_gradient(
-      c, &(mlip_loss_slopes){.energy = &slopes->energy, .virial = slopes->virial, .forces = slopes->forces},
-      out->gradient, error);
+/* A distorted cube, which repeats along x if the potential allows. */
+static void make_probe(const graph *g, probe *test) {
+  const double spacing = MIN(SPACING, MOST_OF_CUTOFF * g->cutoff);
+  *test = (probe){.by_energy = LOSS_SCALE, .by_virial = {LOSS_SCALE}};
+  uint64_t seed = 1;
+  for (int atom = 0; atom < N_ATOMS; atom++) {
+    for (int axis = 0; axis < 3; axis++) {
+      const int corner = (atom >> axis) & 1;
+      test->positions[3 * atom + axis] = spacing * (corner + DISTORTION * random_uniform(&seed));
+      test->elements[atom] = (int)(random_bits(&seed) % g->n_elements);
+      test->by_forces[3 * atom + axis] = LOSS_SCALE * random_normal(&seed);
+    }
+  }
+  test->structure = (mlip_structure){
+      .n_atoms = N_ATOMS,
+      .positions = test->positions,
+      .elements = test->elements,
+      .cell = {{2 * spacing}},
+      .periodic = {isfinite(reach_of(g))},
+      /* A neutral singlet if the model takes any state, and else that of its training data. */
+      .state = {.has_charge = g->has_charges, .charge = 0, .multiplicity = g->sees_spin ? 1 : 0},
+  };
 }
 
-/* The relative norm of the difference. */
-static double disagreement(const outcome *a, const outcome *b, size_t n_weights) {
-  double square[2][2] = {{pow(a->energy - b->energy, 2), 1e-6 + b->energy * b->energy}, {0, 1e-6}};
+static mlip_status evaluate_probe(mlip_context *c, const probe *test, outcome *out, mlip_error *error) {
+  const job work = {.structures = &test->structure, .n_structures = 1};
+  const mlip_results results = {.energy = &out->energy, .virial = out->virial, .forces = out->forces};
+  const mlip_status status = evaluate_member(c, &work, &results, error);
+  for (int i = 0; i < N_ATOMS; i++)
+    out->energy -= c->potential->reference_energies[test->elements[i]];
+  if (status || !c->options.training)
+    return status;
+  const mlip_loss_slopes loss = {
+      .energy = &test->by_energy, .virial = test->by_virial, .forces = test->by_forces};
+  return mlip_gradient(c, &loss, out->gradient, error);
+}
+
+/* With a new context on the CPU, for the same member of a committee as `gpu`. */
+static mlip_status evaluate_on_cpu(const mlip_context *gpu, const probe *test, outcome *out,
+                                   mlip_error *error) {
+  mlip_potential alone = *gpu->potential;
+  alone.next = NULL;
+  const mlip_options options = {
+      .device = "cpu", .threads = 1, .no_forces = gpu->options.no_forces, .training = gpu->options.training};
+  mlip_context *cpu;
+  mlip_status status = mlip_context_create(&alone, &options, &cpu, error);
+  if (!status)
+    status = evaluate_probe(cpu, test, out, error);
+  mlip_context_free(cpu);
+  return status;
+}
+
+/* Sums of squares: of the differences, and of the values that were expected. */
+typedef struct {
+  double difference, expected;
+} squares;
+
+static void add_squares(squares *sum, double found, double expected) {
+  sum->difference += pow(found - expected, 2);
+  sum->expected += pow(expected, 2);
+}
+
+/* The relative norm of the difference. The results and the gradient are each relative to their own size. */
+static double disagreement(const outcome *found, const outcome *expected, size_t n_weights) {
+  squares results = {.expected = LEAST_SQUARE};
+  add_squares(&results, found->energy, expected->energy);
   for (int k = 0; k < 6; k++)
-    square[0][0] += pow(a->virial[k] - b->virial[k], 2), square[0][1] += pow(b->virial[k], 2);
-  for (int k = 0; k < 3 * N; k++)
-    square[0][0] += pow(a->forces[k] - b->forces[k], 2), square[0][1] += pow(b->forces[k], 2);
+    add_squares(&results, found->virial[k], expected->virial[k]);
+  for (int k = 0; k < 3 * N_ATOMS; k++)
+    add_squares(&results, found->forces[k], expected->forces[k]);
+  squares gradient = {.expected = LEAST_SQUARE};
   for (size_t k = 0; k < n_weights; k++)
-    square[1][0] += pow(a->gradient[k] - b->gradient[k], 2), square[1][1] += pow(b->gradient[k], 2);
-  return sqrt(square[0][0] / square[0][1] + square[1][0] / square[1][1]);
+    add_squares(&gradient, found->gradient[k], expected->gradient[k]);
+  return sqrt(results.difference / results.expected + gradient.difference / gradient.expected);
 }
 
 mlip_status check_against_cpu(mlip_context *gpu, mlip_error *error) {
-  const mlip_potential *p = gpu->potential;
-  const size_t n_weights = gpu->options.training ? p->graph->n_weights : 0;
-  outcome slopes = {.energy = 1e-2, .virial = {1e-2}}, found[2] = {{0}};
-  for (int k = 0; k < 2; k++)
-    found[k].gradient = NEW(&gpu->arena, real, n_weights);
-
-  /* A distorted simple cubic lattice, with distances that any potential should know. */
-  double x[3 * N], spacing = MIN(2.6, 0.7 * p->graph->cutoff);
-  int elements[N];
-  uint64_t seed = 1;
-  for (int k = 0; k < 3 * N; k++) {
-    x[k] = spacing * ((k / 3 >> k % 3 & 1) + 0.15 * random_uniform(&seed));
-    elements[k / 3] = (int)(random_bits(&seed) % p->graph->n_elements);
-    slopes.forces[k] = 1e-2 * random_normal(&seed);
-  }
-  const mlip_structure s = {.n_atoms = N,
-                            .positions = x,
-                            .elements = elements,
-                            .cell = {{2 * spacing}},
-                            .periodic = {isfinite(reach_of(p->graph))},
-                            .state = {p->graph->has_charges, 0, p->graph->sees_spin, false}};
-
-  mlip_context *cpu;
-  mlip_potential alone = *p;
-  alone.next = NULL;
-  mlip_status status = mlip_context_create(&alone,
-                                           &(mlip_options){.device = "cpu",
-                                                           .threads = 1,
-                                                           .no_forces = gpu->options.no_forces,
-                                                           .training = gpu->options.training},
-                                           &cpu, error);
+  const graph *g = gpu->potential->graph;
+  const size_t n_weights = gpu->options.training ? g->n_weights : 0;
+  outcome on_cpu = {.gradient = NEW(&gpu->arena, real, n_weights)};
+  outcome on_gpu = {.gradient = NEW(&gpu->arena, real, n_weights)};
+  probe test;
+  make_probe(g, &test);
+  mlip_status status = evaluate_on_cpu(gpu, &test, &on_cpu, error);
   if (!status)
-    status = evaluate(cpu, &s, &slopes, &found[0], error);
-  mlip_context_free(cpu);
-  if (!status)
-    status = evaluate(gpu, &s, &slopes, &found[1], error);
-  double difference = disagreement(&found[1], &found[0], n_weights);
-  if (status || difference < 1e-3)
+    status = evaluate_probe(gpu, &test, &on_gpu, error);
+  if (status)
     return status;
+
+  const double difference = disagreement(&on_gpu, &on_cpu, n_weights);
+  if (difference < TOLERANCE)
+    return MLIP_OK;
   if (FAILED(&gpu->arena))
     return arena_report(&gpu->arena, error);
   fail(&gpu->arena, MLIP_NO_DEVICE,

@@ -1,0 +1,25 @@
+/* The gradient of a loss by the weights, after an evaluation on a training context. */
+#include "context.h"
+
+real *gradient_on_device(mlip_context *c, const mlip_loss_slopes *slopes) {
+  if (!c->options.training || !c->has_activations || has_stale_weights(c))
+    fail(&c->arena, MLIP_BAD_ARGUMENT,
+         "a gradient must follow mlip_compute on a training context, with the same weights");
+  c->has_activations = false;
+  const int by_charge = copied_tensor(c, ROLE_CHARGE_SLOPE);
+  if (by_charge >= 0)
+    for (int atom = 0; atom < c->n_atoms; atom++)
+      *c->backend->atom_row(c->engine, by_charge, atom) = slopes->charges ? (real)slopes->charges[atom] : 0;
+  return c->backend->gradient(c->engine, slopes);
+}
+
+mlip_status mlip_gradient(mlip_context *c, const mlip_loss_slopes *slopes, mlip_real *gradient,
+                          mlip_error *error) {
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
+  if (c->plan->shares_gradients)
+    fail(&c->arena, MLIP_BAD_ARGUMENT, "no rank has the whole of a sharded gradient");
+  const real *on_device = gradient_on_device(c, slopes);
+  c->backend->algebra->copy(c->engine, gradient, on_device, c->potential->graph->n_weights * sizeof(real));
+  return MLIP_OK;
+}
