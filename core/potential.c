@@ -1,3 +1,4 @@
+/* Makes a potential from a model and its settings, and answers questions about it. */
 #include "potential.h"
 
 #include "base/random.h"
@@ -27,6 +28,7 @@ mlip_status potential_abandon(mlip_potential *p, mlip_error *error) {
   return status;
 }
 
+/* Has the potential free this value with itself. */
 static json_t *own(mlip_potential *p, json_t *value) {
   if (json_array_append_new(p->json, value))
     fail(&p->arena, MLIP_NO_MEMORY, "out of memory");
@@ -38,13 +40,19 @@ json_t *potential_parse(mlip_potential *p, const char *text, size_t size, const 
   json_t *value = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
   if (!value)
     fail(&p->arena, MLIP_BAD_ARGUMENT, "%s: bad JSON at byte %d", what, problem.position);
-  if (!json_is_object(own(p, value)))
+  own(p, value);
+  if (!json_is_object(value))
     fail(&p->arena, MLIP_BAD_ARGUMENT, "%s: not a JSON object", what);
   return value;
 }
 
+json_t *potential_parse_settings(mlip_potential *p, const char *text) {
+  return potential_parse(p, text, strlen(text), "the settings");
+}
+
 void potential_adopt(mlip_potential *p, const graph *g) {
-  p->graph = p->exact = g;
+  p->graph = g;
+  p->exact = g;
   p->reference_energies = NEW(&p->arena, double, g->n_elements);
   p->weights = NEW(&p->arena, real, g->n_weights);
   p->parameters = NEW(&p->arena, const tensor *, g->n_tensors);
@@ -53,40 +61,50 @@ void potential_adopt(mlip_potential *p, const graph *g) {
       p->parameters[p->n_parameters++] = t;
 }
 
-void potential_define(mlip_potential *p, const char *model, const json_t *given, const int *atomic_numbers,
-                      int n_elements) {
+static void set_elements(mlip_potential *p, const int *atomic_numbers, int n_elements) {
   arena *a = &p->arena;
   if (n_elements < 1)
     fail(a, MLIP_BAD_ARGUMENT, "a potential needs at least one element");
   p->atomic_numbers = NEW(a, int, n_elements);
   for (int k = 0; k < n_elements; k++) {
-    int z = p->atomic_numbers[k] = atomic_numbers[k];
+    const int z = atomic_numbers[k];
     if (z < 1 || z > MLIP_MAX_ATOMIC_NUMBER)
       fail(a, MLIP_BAD_ARGUMENT, "%d is no atomic number", z);
     for (int earlier = 0; earlier < k; earlier++)
       if (atomic_numbers[earlier] == z)
         fail(a, MLIP_BAD_ARGUMENT, "%s is listed twice", mlip_symbol(z));
-    p->element_list = k ? arena_printf(a, "%s %s", p->element_list, mlip_symbol(z)) : mlip_symbol(z);
+    p->atomic_numbers[k] = z;
+    p->element_list = k > 0 ? arena_printf(a, "%s %s", p->element_list, mlip_symbol(z)) : mlip_symbol(z);
   }
+}
 
-  settings s = {a,
-                given,
-                own(p, json_object()),
-                own(p, json_object()),
-                p->atomic_numbers,
-                n_elements,
+static const char *json_text(arena *a, const json_t *value) {
+  const size_t size = json_dumpb(value, NULL, 0, 0);
+  char *text = NEW(a, char, size + 1);
+  json_dumpb(value, text, size, 0);
+  return text;
+}
+
+void potential_define(mlip_potential *p, const char *model, const json_t *given, const int *atomic_numbers,
+                      int n_elements) {
+  set_elements(p, atomic_numbers, n_elements);
+  p->model = model_named(&p->arena, model);
+  settings s = {.arena = &p->arena,
+                .given = given,
+                .used = own(p, json_object()),
+                .extents = own(p, json_object()),
+                .atomic_numbers = p->atomic_numbers,
+                .n_elements = n_elements,
                 .is_exact = sizeof(real) == sizeof(double)};
-  p->used = s.used, p->extents = s.extents;
-  p->model = model_named(a, model);
   potential_adopt(p, model_build(p->model, &s));
+  /* If its tables would have been too large, the graph has its radial functions on the edges already. */
   if (s.is_approximated && !p->graph->radial) {
     s.is_exact = true;
     p->exact = model_build(p->model, &s);
   }
-  size_t size = json_dumpb(s.used, NULL, 0, 0);
-  char *text = NEW(a, char, size + 1);
-  json_dumpb(s.used, text, size, 0);
-  p->settings = text;
+  p->used = s.used;
+  p->extents = s.extents;
+  p->settings = json_text(&p->arena, s.used);
 }
 
 void potential_randomise(mlip_potential *p, uint64_t seed) {
@@ -107,47 +125,59 @@ mlip_status mlip_create(const char *model, const char *settings_json, const int 
     return report_no_memory(error);
   if (FAILED(&p->arena))
     return potential_abandon(p, error);
-  potential_define(p, model, potential_parse(p, settings_json, strlen(settings_json), "the settings"),
-                   atomic_numbers, n_elements);
+  potential_define(p, model, potential_parse_settings(p, settings_json), atomic_numbers, n_elements);
   check_dispersion(&p->arena, p->used);
   potential_randomise(p, seed);
   *potential = p;
   return MLIP_OK;
 }
 
+/* ---- Questions ---- */
+
 double mlip_cutoff(const mlip_potential *p) {
   return p->next ? fmax(reach_of(p->graph), mlip_cutoff(p->next)) : reach_of(p->graph);
 }
+
 int mlip_element_count(const mlip_potential *p) {
   return p->graph->n_elements;
 }
+
 int mlip_element_number(const mlip_potential *p, int element) {
   return p->atomic_numbers[element];
 }
+
 const char *mlip_element_list(const mlip_potential *p) {
   return p->element_list;
 }
+
 const double *mlip_reference_energies(const mlip_potential *p) {
   return p->reference_energies;
 }
+
 const char *mlip_model(const mlip_potential *p) {
   return p->model->info.name;
 }
+
 const mlip_model_info *mlip_model_of(const mlip_potential *p) {
   return &p->model->info;
 }
+
 const char *mlip_settings(const mlip_potential *p) {
   return p->settings;
 }
+
 const char *mlip_provenance(const mlip_potential *p) {
   return p->provenance;
 }
+
 int mlip_parameter_count(const mlip_potential *p) {
   return p->n_parameters;
 }
+
 size_t mlip_weight_count(const mlip_potential *p) {
   return p->graph->n_weights;
 }
+
 const mlip_real *mlip_weights(const mlip_potential *p) {
   return p->weights;
 }
@@ -155,9 +185,11 @@ const mlip_real *mlip_weights(const mlip_potential *p) {
 const char *mlip_text_setting(const mlip_potential *p, const char *name) {
   return json_string_value(json_object_get(p->used, name));
 }
+
 bool mlip_has_charges(const mlip_potential *p) {
   return p->graph->has_charges;
 }
+
 bool mlip_takes_spin(const mlip_potential *p) {
   return p->graph->sees_spin;
 }
@@ -166,9 +198,9 @@ double mlip_number_setting(const mlip_potential *p, const char *name, int index)
   const json_t *value = json_object_get(p->used, name);
   if (json_is_array(value))
     value = json_array_get(value, index);
-  return json_is_number(value)    ? json_number_value(value)
-         : json_is_boolean(value) ? json_is_true(value)
-                                  : NAN;
+  if (json_is_boolean(value))
+    return json_is_true(value);
+  return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
 int mlip_element_index(const mlip_potential *p, int atomic_number) {
@@ -180,8 +212,11 @@ int mlip_element_index(const mlip_potential *p, int atomic_number) {
 
 mlip_parameter mlip_parameter_at(const mlip_potential *p, int index) {
   const tensor *t = p->parameters[index];
-  return (mlip_parameter){t->name, t->rows * (t->width / t->columns), t->columns, t->offset};
+  return (mlip_parameter){
+      .name = t->name, .rows = t->rows * (t->width / t->columns), .columns = t->columns, .offset = t->offset};
 }
+
+/* ---- Changes ---- */
 
 void mlip_set_weights(mlip_potential *p, const mlip_real *weights) {
   memmove(p->weights, weights, p->graph->n_weights * sizeof(real));

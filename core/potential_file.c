@@ -1,4 +1,5 @@
-/* The potential file, a safetensors file; docs/formats.md describes it. */
+/* Saves and loads a potential; docs/formats.md describes the file. It is a safetensors file: the size of a
+ * JSON header in 8 bytes, that header, and then the tensors. */
 #include "base/hash.h"
 #include "base/whole_file.h"
 #include "potential.h"
@@ -16,7 +17,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors is little
 #define REFERENCE_ENERGIES "reference_energies"
 #define UNITS "eV angstrom"
 #define COPY_AGAIN "; copy or deploy it again"
-enum { FORMAT_VERSION = 1, MAX_HEADER = 64 << 20, MAX_MEMBERS = 256 };
+enum { FORMAT_VERSION = 1, MAX_HEADER = 64 << 20, MAX_MEMBERS = 256, HEADER_ALIGNMENT = 8 };
 
 /* The checksum is the sum of this over all tensors and metadata, so their order does not matter. */
 static uint64_t hash_entry(const char *name, const void *bytes, size_t size) {
@@ -41,7 +42,10 @@ typedef struct {
 
 static member_name name_in(int member, const char *name) {
   member_name own;
-  snprintf(own.text, sizeof own.text, "%.0d%s%s", member, member ? "/" : "", name);
+  if (member == 0)
+    snprintf(own.text, sizeof own.text, "%s", name);
+  else
+    snprintf(own.text, sizeof own.text, "%d/%s", member, name);
   return own;
 }
 
@@ -49,49 +53,67 @@ static member_name name_in(int member, const char *name) {
 
 typedef struct {
   json_t *header;
-  size_t end;
+  json_t *metadata;
+  size_t end; /* of the tensors so far */
   uint64_t hash;
-  int failed;
+  bool has_failed; /* for lack of memory */
 } writer;
 
-static void add_tensor(writer *w, const char *name, json_t *shape, const void *values, size_t count,
-                       size_t size) {
-  w->failed |=
-      json_object_set_new(w->header, name,
-                          json_pack("{s:s, s:o, s:[I,I]}", "dtype", size == 4 ? "F32" : "F64", "shape", shape,
-                                    "data_offsets", (json_int_t)w->end, (json_int_t)(w->end + count * size)));
-  w->end += count * size;
-  w->hash += hash_entry(name, values, count * size);
+static void put(writer *w, json_t *object, const char *name, json_t *value) {
+  if (json_object_set_new(object, name, value))
+    w->has_failed = true;
 }
 
-/* All reference energies come first, so that every tensor is aligned. */
+static void add_tensor(writer *w, const char *name, json_t *shape, const void *values, size_t count,
+                       size_t value_size) {
+  const char *type = value_size == sizeof(float) ? "F32" : "F64";
+  const size_t start = w->end;
+  w->end += count * value_size;
+  w->hash += hash_entry(name, values, count * value_size);
+  put(w, w->header, name,
+      json_pack("{s:s, s:o, s:[I,I]}", "dtype", type, "shape", shape, "data_offsets", (json_int_t)start,
+                (json_int_t)w->end));
+}
+
+/* All of a member but its weights. */
+static void describe_member(writer *w, const mlip_potential *p, int member) {
+  put(w, w->metadata, name_in(member, "model").text, json_string(mlip_model(p)));
+  put(w, w->metadata, name_in(member, "settings").text, json_string(p->settings));
+  put(w, w->metadata, name_in(member, "provenance").text, json_string(p->provenance));
+  const int n = mlip_element_count(p);
+  add_tensor(w, name_in(member, REFERENCE_ENERGIES).text, json_pack("[i]", n), p->reference_energies, n,
+             sizeof(double));
+}
+
+static void describe_weights(writer *w, const mlip_potential *p, int member) {
+  for (int k = 0; k < p->n_parameters; k++) {
+    const mlip_parameter t = mlip_parameter_at(p, k);
+    add_tensor(w, name_in(member, t.name).text, json_pack("[i,i]", t.rows, t.columns), p->weights + t.offset,
+               (size_t)t.rows * t.columns, sizeof(real));
+  }
+}
+
+/* Returns text to free, or NULL if there is no memory. */
 static char *header_text(const mlip_potential *first) {
-  json_t *metadata =
-      json_pack("{s:s, s:o, s:s, s:s}", "format", FORMAT, "format_version",
-                json_sprintf("%d", FORMAT_VERSION), "elements", first->element_list, "units", UNITS);
-  writer w = {.header = json_pack("{s:o}", "__metadata__", metadata)};
+  writer w = {0};
+  w.metadata = json_pack("{s:s, s:o, s:s, s:s}", "format", FORMAT, "format_version",
+                         json_sprintf("%d", FORMAT_VERSION), "elements", first->element_list, "units", UNITS);
+  w.header = json_pack("{s:o}", "__metadata__", w.metadata);
   if (!w.header)
     return NULL;
-  int member = 0, n = first->graph->n_elements;
-  for (const mlip_potential *p = first; p; p = p->next, member++) {
-    const char *const entries[][2] = {
-        {"model", mlip_model(p)}, {"settings", p->settings}, {"provenance", p->provenance}};
-    for (int k = 0; k < COUNT(entries); k++)
-      w.failed |=
-          json_object_set_new(metadata, name_in(member, entries[k][0]).text, json_string(entries[k][1]));
-    add_tensor(&w, name_in(member, REFERENCE_ENERGIES).text, json_pack("[i]", n), p->reference_energies, n,
-               sizeof(double));
+  /* All reference energies come before all weights, so that every tensor is aligned. */
+  int member = 0;
+  for (const mlip_potential *p = first; p; p = p->next) {
+    describe_member(&w, p, member);
+    member++;
   }
   member = 0;
-  for (const mlip_potential *p = first; p; p = p->next, member++)
-    for (int k = 0; k < p->n_parameters; k++) {
-      const mlip_parameter t = mlip_parameter_at(p, k);
-      add_tensor(&w, name_in(member, t.name).text, json_pack("[i,i]", t.rows, t.columns),
-                 p->weights + t.offset, (size_t)t.rows * t.columns, sizeof(real));
-    }
-  w.failed |= json_object_set_new(metadata, "checksum",
-                                  json_sprintf("%016" PRIx64, w.hash + hash_metadata(metadata)));
-  char *text = w.failed ? NULL : json_dumps(w.header, JSON_COMPACT);
+  for (const mlip_potential *p = first; p; p = p->next) {
+    describe_weights(&w, p, member);
+    member++;
+  }
+  put(&w, w.metadata, "checksum", json_sprintf("%016" PRIx64, w.hash + hash_metadata(w.metadata)));
+  char *text = w.has_failed ? NULL : json_dumps(w.header, JSON_COMPACT);
   json_decref(w.header);
   return text;
 }
@@ -99,9 +121,9 @@ static char *header_text(const mlip_potential *first) {
 static bool write_file(const mlip_potential *first, const char *path) {
   char *header = header_text(first);
   whole_file file;
-  bool opened = header && whole_file_open(&file, path);
+  const bool opened = header && whole_file_open(&file, path);
   if (opened) {
-    uint64_t size = ROUND_UP(strlen(header), 8);
+    const uint64_t size = ROUND_UP(strlen(header), HEADER_ALIGNMENT);
     fwrite(&size, sizeof size, 1, file.stream);
     fprintf(file.stream, "%-*s", (int)size, header);
     for (const mlip_potential *p = first; p; p = p->next)
@@ -129,7 +151,8 @@ typedef struct {
   mlip_potential *p;
   FILE *stream;
   json_t *header, *metadata;
-  uint64_t data_start, file_size, hash;
+  uint64_t data_start, file_size;
+  uint64_t hash; /* of what has been read */
 } reader;
 
 static void read_bytes(reader *r, uint64_t start, uint64_t size, void *to) {
@@ -159,18 +182,18 @@ static void read_header(reader *r) {
   arena *a = &r->p->arena;
   struct __attribute__((packed)) {
     uint64_t size;
-    char brace;
+    char brace; /* that opens the header */
   } start = {0};
   if (r->file_size >= sizeof start)
     read_bytes(r, 0, sizeof start, &start);
-  if (start.brace != '{' || start.size > MAX_HEADER)
-    fail(a, MLIP_BAD_FILE, "not an mlip potential; %s",
-         starts_like_pytorch((const unsigned char *)&start)
-             ? "if it is a PyTorch model, convert it with mlip-import"
-             : "make one with mlip-deploy");
+  if (start.brace != '{' || start.size > MAX_HEADER) {
+    if (starts_like_pytorch((const unsigned char *)&start))
+      fail(a, MLIP_BAD_FILE, "not an mlip potential; if it is a PyTorch model, convert it with mlip-import");
+    fail(a, MLIP_BAD_FILE, "not an mlip potential; make one with mlip-deploy");
+  }
   char *text = NEW(a, char, start.size);
-  read_bytes(r, 8, start.size, text);
-  r->data_start = 8 + start.size;
+  read_bytes(r, sizeof start.size, start.size, text);
+  r->data_start = sizeof start.size + start.size;
   r->header = potential_parse(r->p, text, start.size, "corrupt header");
   r->metadata = json_object_get(r->header, "__metadata__");
   const char *format = json_string_value(json_object_get(r->metadata, "format"));
@@ -184,22 +207,31 @@ static void read_header(reader *r) {
   r->hash = hash_metadata(r->metadata);
 }
 
-/* Returns the values as float64, whichever type they are stored in. */
+/* 0 for a type that a potential does not have. */
+static size_t size_of_type(const char *type) {
+  if (!strcmp(type, "F64"))
+    return sizeof(double);
+  return !strcmp(type, "F32") ? sizeof(float) : 0;
+}
+
+/* Returns the values as float64, whichever type they are stored in. They lie in `buffer`, an array of `a`. */
 static const double *read_tensor(reader *r, const char *name, size_t count, arena *a, double **buffer) {
   const char *type;
   json_int_t start, end;
   if (json_unpack(json_object_get(r->header, name), "{s:s, s:[I,I!]}", "dtype", &type, "data_offsets", &start,
                   &end))
     fail(a, MLIP_BAD_FILE, "corrupt: its header lacks the tensor %s" COPY_AGAIN, name);
-  size_t size = count * (!strcmp(type, "F64") ? 8 : !strcmp(type, "F32") ? 4 : 0);
+  const size_t value_size = size_of_type(type);
+  const size_t size = count * value_size;
   if (!size || start < 0 || end < start || (uint64_t)(end - start) != size)
     fail(a, MLIP_BAD_FILE, "corrupt: the tensor %s has the wrong type or size" COPY_AGAIN, name);
-  double *values = RESERVE(a, *buffer, 2 * count);
-  void *raw = values + count;
+  RESERVE(a, *buffer, 2 * count);
+  double *values = *buffer;
+  void *raw = *buffer + count;
   read_bytes(r, r->data_start + start, size, raw);
   r->hash += hash_entry(name, raw, size);
   for (size_t k = 0; k < count; k++) {
-    values[k] = size == 8 * count ? ((double *)raw)[k] : ((float *)raw)[k];
+    values[k] = value_size == sizeof(double) ? ((double *)raw)[k] : ((float *)raw)[k];
     if (!isfinite(values[k]))
       fail(a, MLIP_BAD_FILE, "corrupt: the tensor %s is not finite" COPY_AGAIN, name);
   }
@@ -208,13 +240,13 @@ static const double *read_tensor(reader *r, const char *name, size_t count, aren
 
 static void read_member(reader *r, mlip_potential *p, int member, const int *atomic_numbers, int n) {
   const char *given = metadata_text(r, name_in(member, "settings").text);
-  potential_define(p, metadata_text(r, name_in(member, "model").text),
-                   potential_parse(p, given, strlen(given), "the settings"), atomic_numbers, n);
+  const char *model = metadata_text(r, name_in(member, "model").text);
+  potential_define(p, model, potential_parse_settings(p, given), atomic_numbers, n);
   potential_set_provenance(p, metadata_text(r, name_in(member, "provenance").text));
   arena *temporary = arena_temporary(&r->p->arena);
   double *buffer = NULL;
-  mlip_set_reference_energies(
-      p, read_tensor(r, name_in(member, REFERENCE_ENERGIES).text, n, temporary, &buffer));
+  const double *energies = read_tensor(r, name_in(member, REFERENCE_ENERGIES).text, n, temporary, &buffer);
+  mlip_set_reference_energies(p, energies);
   for (int k = 0; k < p->n_parameters; k++) {
     const tensor *t = p->parameters[k];
     size_t count = (size_t)t->rows * t->width;
@@ -225,20 +257,34 @@ static void read_member(reader *r, mlip_potential *p, int member, const int *ato
   arena_free(temporary);
 }
 
+/* Returns their number. A symbol that is no element becomes 0, which potential_define refuses. */
+static int read_elements(const reader *r, int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER]) {
+  char *symbols = arena_printf(&r->p->arena, "%s", metadata_text(r, "elements"));
+  char *rest;
+  const char *symbol = strtok_r(symbols, " ", &rest);
+  int n = 0;
+  while (symbol && n < MLIP_MAX_ATOMIC_NUMBER) {
+    atomic_numbers[n++] = mlip_atomic_number(symbol);
+    symbol = strtok_r(NULL, " ", &rest);
+  }
+  return n;
+}
+
 static void read_potential(reader *r) {
   arena *a = &r->p->arena;
   read_header(r);
-  int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER], n = 0;
-  char *rest, *symbol = strtok_r(arena_printf(a, "%s", metadata_text(r, "elements")), " ", &rest);
-  for (; symbol && n < COUNT(atomic_numbers); symbol = strtok_r(NULL, " ", &rest))
-    atomic_numbers[n++] = mlip_atomic_number(symbol);
+  int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER];
+  const int n = read_elements(r, atomic_numbers);
   read_member(r, r->p, 0, atomic_numbers, n);
   mlip_potential *last = r->p;
-  for (int member = 1; member < MAX_MEMBERS && json_object_get(r->metadata, name_in(member, "model").text);
-       member++) {
-    if (!(last = last->next = potential_new()))
+  for (int member = 1; member < MAX_MEMBERS; member++) {
+    if (!json_object_get(r->metadata, name_in(member, "model").text))
+      break;
+    last->next = potential_new();
+    last = last->next;
+    if (!last)
       fail(a, MLIP_NO_MEMORY, "out of memory");
-    last->arena.parent = a;
+    last->arena.parent = a; /* while it is read, its failures are the first member's */
     read_member(r, last, member, atomic_numbers, n);
     last->arena.parent = NULL;
   }
@@ -256,6 +302,7 @@ static mlip_status blame_file(mlip_potential *p, const char *path, mlip_error *e
   return potential_abandon(p, error);
 }
 
+/* `stream` is NULL if the file could not be opened, for the reason `open_error`. */
 static mlip_status load_stream(FILE *stream, int open_error, const char *path, mlip_potential **potential,
                                mlip_error *error) {
   mlip_potential *p = potential_new();

@@ -2,17 +2,22 @@
 #pragma once
 #include "layers/layers.h"
 
-/* x is a change of charge for each of `spins` channels, then the root of each one's softness f. Returns
- * q = old + change, plus f / Σf of what q lacks of the structure's total. `old` may be NULL.
- * A `slack` is added to Σf, as imported models have it; it leaves a trace of the charge unplaced. */
+/* Makes the charges sum to the structure's total. With two `spins`, an atom has a charge for each, and these
+ * sum to (total ± unpaired electrons) / 2.
+ *
+ * x has a change of each charge, and then the square root of each one's softness f. The result is
+ *
+ *   q_i = old_i + change_i + (total - Σ_j (old_j + change_j)) × f_i / (slack + Σ_j f_j)
+ *
+ * `old` may be NULL. Imported models have a `slack`, which leaves a trace of the charge unplaced. */
 view equilibrate(graph *g, view x, const view *old, int spins, double slack);
 
 typedef struct {
-  double cutoff,
-      damping; /* of the damped shifted force (Fennell and Gezelter 2006); an infinite cutoff is 1/r */
-  /* Within `short_range` the network has the energy, so that times an envelope is taken out. 0 for none. */
+  /* Of the damped shifted force (Fennell and Gezelter 2006). An infinite cutoff gives the plain 1/r. */
+  double cutoff, damping;
+  /* Within this distance the network has the energy, so 1/r times an envelope is taken out. It may be 0. */
   double short_range;
-  bool has_cosine; /* else exp(1 - 1/(1 - x²)) */
+  bool has_cosine; /* that envelope is a cosine, or else exp(1 - 1/(1 - x²)) with x = r / short_range */
 } coulomb_method;
 
 void add_coulomb_energy(graph *g, view q, coulomb_method method);

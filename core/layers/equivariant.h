@@ -1,12 +1,22 @@
-/* Features that turn with the structure, in the basis of harmonics.h. */
+/* Features that turn with the structure, in the basis of harmonics.h. An irrep is the 2l + 1 components that
+ * turn among themselves; a path is one way to couple an irrep with the harmonics of one l into another irrep.
+ */
 #pragma once
 #include "layers/harmonics.h"
 #include "layers/radial.h"
 
 enum { MAX_IRREPS = 2 * (L_LIMIT + 1) };
 
+/* Parities, as the sign that a feature takes when the structure is inverted. */
+enum { EVEN = 1, ODD = -1 };
+
+/* That of the harmonics of degree l. */
+static inline int natural_parity(int l) {
+  return l % 2 ? ODD : EVEN;
+}
+
 typedef struct {
-  int channels, l, parity; /* 1 if even, -1 if odd */
+  int channels, l, parity;
 } irrep;
 
 /* No two have the same l and parity. */
@@ -23,13 +33,21 @@ typedef struct {
 
 /* ---- features.c ---- */
 
-irreps natural_irreps(int channels, int l_max);         /* 0e, 1o, 2e, … */
-int find_irrep(const irreps *kinds, int l, int parity); /* or -1 */
+irreps natural_irreps(int channels, int l_max);          /* 0e, 1o, 2e, … */
+irreps irreps_of_both_parities(int channels, int l_max); /* 0e, 0o, 1e, 1o, … */
+int find_irrep(const irreps *kinds, int l, int parity);  /* its index, or -1 */
+const char *irrep_name(graph *g, irrep kind);            /* such as "1o" */
 features features_new(graph *g, domain on, irreps kinds);
+/* Even scalars that are a parameter of each element. */
+features embedding_features(graph *g, const char *name, int channels);
+/* The part of x that is its kth irrep. */
 view block_of(features x, int k);
+
+typedef enum { SHARED_WEIGHTS, WEIGHTS_BY_ELEMENT } weight_sharing;
+/* dense_into, or dense_by_element. */
+void mix_channels(graph *g, const char *name, view x, view y, weight_sharing sharing, double gain);
 /* y += x W for each irrep that both have, with W named NAME.1o and so on. */
-void linear_into(graph *g, const char *name, features x, features y, bool per_element, double gain);
-const char *irrep_name(graph *g, irrep kind);
+void linear_into(graph *g, const char *name, features x, features y, weight_sharing sharing, double gain);
 
 /* ---- convolution.c ---- */
 
@@ -39,9 +57,12 @@ typedef struct {
   bool has_parity;
 } filter;
 
+/* Whether `from` ⊗ Y[l] has a part that is `to`. */
 bool couples(filter harmonics, irrep from, int l, irrep to);
-/* Keeps the irreps of `kinds` that couple with any of `others`. */
-void keep_coupled(irreps *kinds, const irreps *others, filter harmonics);
+int count_paths(filter harmonics, irrep from, irrep to);
+/* kinds[t] are the irreps after t layers, up to t = `layers`. Takes out, between the first and the last,
+ * those that nothing reaches and those that reach nothing. */
+void drop_idle_irreps(irreps *kinds, int layers, filter harmonics);
 
 /* of[i][k] is [2l + 1][paths × channels], from irrep i to irrep k, with paths by rising l of the harmonic. */
 typedef struct {
@@ -54,23 +75,31 @@ typedef struct {
  * read through its row map, and `hidden` is tabulated. */
 messages convolve(graph *g, const char *name, const distances *at, view hidden, features x, filter harmonics,
                   irreps to);
-/* y += messages · NAME.1o.2e and so on. */
-void mix_messages(graph *g, const char *name, const messages *m, features y, bool per_element, double gain);
+/* y += messages · NAME.1o.2e and so on, by the irreps that they come from and go to. */
+void mix_messages(graph *g, const char *name, const messages *m, features y, weight_sharing sharing,
+                  double gain);
 
-/* ---- polynomials.c: of the natural irreps in x, for each channel ---- */
+/* ---- invariants.c and contraction.c: polynomials of each channel of x, which has the natural irreps, as
+ * [lm][channels] ---- */
 
-/* Those of first, second and third order that are invariant, of x / √(1 + |x|² / bound²). */
+/* The invariant ones of first, second and third order, of x / √(1 + |x|² / bound²). */
 view invariants(graph *g, view x, int l_max, double bound);
 
-/* ((x[l1] ⊗ x[l2])[pair] ⊗ x[l3])[L]. One of second order has l3 = -1, and one of first also l2 = -1. */
+/* 1 / (1 + square / bound²): the square of the factor that makes a vector level off at the norm `bound`. */
+static inline expr square_damping(formula *f, expr square, double bound) {
+  return apply(f, TERM_INVERSE, plus(f, 1, times(f, 1 / (bound * bound), square)));
+}
+
+/* ((x[l1] ⊗ x[l2])[pair] ⊗ x[l3])[L]. One of second order has no l3, and one of first order no l2 either. */
 typedef struct {
   int L, l1, l2, pair, l3;
 } monomial;
-enum { MAX_MONOMIALS = 256 };
+enum { NO_FACTOR = -1, MAX_MONOMIALS = 256 };
 
-/* A basis of the polynomials up to third order that turn like the natural irreps up to L_max. */
+/* Lists a basis of the polynomials, up to an order of at most 3, that turn like the natural irreps up to
+ * L_max. Returns their number. */
 int list_monomials(arena *a, int l_max, int L_max, int order, monomial *list);
-/* Their sums with weights by element. x is first multiplied by `scale`, unless that is NULL, and
- * then levels off at the norm `bound`, which may be infinite. */
+/* The sums of those monomials, with a weight for each element. x is first multiplied by `scale`, unless that
+ * is NULL, and then levels off at the norm `bound`, which may be infinite. */
 features symmetric_contraction(graph *g, const char *name, view x, const view *scale, double bound,
                                const monomial *list, int count);

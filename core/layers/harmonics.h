@@ -3,7 +3,19 @@
 #pragma once
 #include "graph/formula.h"
 
+#include <stdlib.h>
+
 enum { L_LIMIT = 3, MAX_HARMONICS = (L_LIMIT + 1) * (L_LIMIT + 1) };
+
+/* How many there are up to l_max. Those of degree l start at index l². */
+static inline int count_harmonics(int l_max) {
+  return (l_max + 1) * (l_max + 1);
+}
+
+/* Whether l1 and l2 can couple to l3. */
+static inline bool is_triangle(int l1, int l2, int l3) {
+  return abs(l1 - l2) <= l3 && l3 <= l1 + l2;
+}
 
 /* Y[l² + l + m] of a unit vector, for l <= l_max. */
 void spherical_harmonics(formula *f, const expr unit[3], int l_max, expr *Y);

@@ -1,3 +1,4 @@
+/* The formulas that mark the atoms of close pairs, and of pairs that training never saw. */
 #include "layers/watch.h"
 
 /* Of the sum of two covalent radii. Even multiple bonds between metal atoms are longer. */
@@ -6,8 +7,9 @@
 
 const double *shortest_by_radii(graph *g, const int *atomic_numbers) {
   const int n = g->n_elements;
-  double *shortest = NEW(g->arena, double, (size_t)n *n);
-  for (int pair = 0; pair < n * n; pair++) {
+  const int n_pairs = n * n;
+  double *shortest = NEW(g->arena, double, n_pairs);
+  for (int pair = 0; pair < n_pairs; pair++) {
     const double bond =
         mlip_covalent_radius(atomic_numbers[pair / n]) + mlip_covalent_radius(atomic_numbers[pair % n]);
     shortest[pair] = SHORTEST_BOND * bond;
@@ -15,17 +17,21 @@ const double *shortest_by_radii(graph *g, const int *atomic_numbers) {
   return shortest;
 }
 
+/* sums += Σ_j max(0, shortest - r_ij) */
 static void add_depths(graph *g, const double *shortest, view sums) {
   const number_table table = number_table_new(g, g->n_elements * g->n_elements, 1, shortest, ROW_PAIR);
   double reach = 0;
   for (int pair = 0; pair < table.rows; pair++)
     reach = MAX(reach, shortest[pair]);
+  enum { VECTOR, LIMIT };
   formula *f = formula_new(g->arena);
-  expr r = plus(f, ROUNDING, length_of(f, 0));
-  store(f, 0, 0, apply(f, TERM_RAMP, sub(f, table_entry(f, &table, 1, 0), r)));
-  graph_formula(g, f, VIEWS(g->vector, table.view), VIEWS(sums))->reach = reach;
+  const expr r = plus(f, ROUNDING, length_of(f, VECTOR));
+  store(f, 0, 0, apply(f, TERM_RAMP, sub(f, table_entry(f, &table, LIMIT, 0), r)));
+  op *depths = graph_formula(g, f, VIEWS(g->vector, table.view), VIEWS(sums));
+  depths->reach = reach;
 }
 
+/* sums += Σ_j (1 - seen) */
 static void add_strangers(graph *g, const double *seen, view sums) {
   const int n_pairs = g->n_elements * g->n_elements;
   bool has_any = false;
@@ -35,7 +41,8 @@ static void add_strangers(graph *g, const double *seen, view sums) {
     return;
   formula *f = formula_new(g->arena);
   store(f, 0, 0, one_minus(f, load(f, 0, 0)));
-  graph_formula(g, f, VIEWS(by(graph_constant(g, n_pairs, 1, 1, seen), ROW_PAIR)), VIEWS(sums));
+  const view by_pair = by(graph_constant(g, n_pairs, 1, 1, seen), ROW_PAIR);
+  graph_formula(g, f, VIEWS(by_pair), VIEWS(sums));
 }
 
 void watch_distances(graph *g, pair_limits limits) {

@@ -7,68 +7,113 @@
  *   E_i     += scale × a · readout
  *   s_i     += a · V
  *
+ * Among the parameters, W is named `invariants`, U `state`, D `deep` and V `update`.
+ *
  * The state s starts at zero, and it is all that crosses edges and ranks. The invariants are bounded, and so
  * the energy is: stacked cubics would make walls and holes of thousands of eV just outside the data. */
 #include "models/model.h"
 
-static view activate(graph *g, view z, view bias) {
+/* The size of these matrices' first values; see dense_into. */
+#define INVARIANTS_GAIN 0.4
+#define STATE_GAIN 0.3
+#define UPDATE_GAIN 0.6
+
+typedef struct {
+  int layers, l_max, channels, hidden;
+  bool has_gate;
+  mlp_shape radial;
+  bessel_basis basis;
+  knot_grid grid;
+  double bound, neighbour_gain;
+} config;
+
+static config read_config(graph *g, settings *s) {
+  config c;
+  c.layers = int_setting(s, "layers", 3, 1, 8);
+  c.l_max = int_setting(s, "l_max", 3, 1, L_LIMIT);
+  c.channels = width_setting(s, "channels", 32);
+  c.hidden = width_setting(s, "hidden", 64);
+  c.has_gate = flag_setting(s, "gate", g->n_elements > 1); /* with one element, the mix does the same */
+  c.radial = mlp_setting(s, "radial_hidden", WIDTHS(32), SILU, NO_BIAS);
+  c.basis = bessel_setting(s, (bessel_basis){.count = 8, .power = 5, .decay = 1, .envelope_last = true});
+  /* The model is defined by its coarse table, so it has that table in float64 and after training too. */
+  const int intervals = int_setting(s, "intervals", 48, 8, MAX_INTERVALS);
+  c.grid = grid_setting(g, s, (knot_grid){.intervals = intervals, .in_root = true}, 1);
+  c.bound = real_setting(s, "bound", 3, 0.1, 1e6);
+  c.neighbour_gain = neighbour_gain(s);
+  return c;
+}
+
+/* embedding[Z_j] + s_j, on each edge. */
+static features neighbour_features(graph *g, const config *c, int t, view state) {
+  view sent = graph_element_parameter(g, LAYER("embedding"), 1, c->channels, 0, 1);
+  if (t > 0) {
+    const view sum = graph_like(g, state, 1, c->channels);
+    add_into(g, sent, sum);
+    add_into(g, state, sum);
+    sent = sum;
+  }
+  return (features){.kinds = natural_irreps(c->channels, 0), .all = of_neighbour(g, sent)};
+}
+
+/* B, as [lm][c]. */
+static view expand_neighbours(graph *g, const config *c, int t, features sent) {
+  const distances at = distances_new(g, &c->grid);
+  view R = mlp(g, LAYER("radial"), bessel(g, &at, &c->basis), c->radial);
+  R = product(g, R, bessel_envelope(g, &at, &c->basis, c->neighbour_gain));
+  R = tabulated(g, &at, R, VANISHES);
+
+  const irreps kinds = natural_irreps(c->channels, c->l_max);
+  const filter harmonics = {.l_max = c->l_max, .has_parity = true};
+  const messages sums = convolve(g, LAYER("radial"), &at, R, sent, harmonics, kinds);
+  features A = {.kinds = kinds, .all = sums.whole[0]};
+  const features B = features_new(g, ON_ATOMS, kinds);
+  if (c->has_gate)
+    A.all = product(g, A.all, graph_element_parameter(g, LAYER("gate"), 1, c->channels, 1, 0.5));
+  linear_into(g, LAYER("mix"), A, B, SHARED_WEIGHTS, 1);
+  return reshaped(B.all, count_harmonics(c->l_max), c->channels);
+}
+
+/* silu(z + bias) - silu(bias), which is zero for a lone atom. */
+static view shifted_silu(graph *g, view z, view bias) {
+  enum { Z, BIAS };
   formula *f = formula_new(g->arena);
-  expr b = load(f, 1, 0), shifted = activation_of(f, SILU, add(f, b, load(f, 0, 0)));
+  const expr b = load(f, BIAS, 0);
+  const expr shifted = activation_of(f, SILU, add(f, b, load(f, Z, 0)));
   store(f, 0, 0, sub(f, shifted, activation_of(f, SILU, b)));
   return computed(g, f, VIEWS(z, bias), z.channels);
 }
 
+/* a */
+static view hidden_features(graph *g, const config *c, int t, view B, view state) {
+  const view z = graph_tensor(g, ON_ATOMS, 1, c->hidden);
+  dense_into(g, LAYER("invariants"), flattened(invariants(g, B, c->l_max, c->bound)), z, INVARIANTS_GAIN);
+  if (t > 0)
+    dense_into(g, LAYER("state"), state, z, STATE_GAIN);
+  const view first = shifted_silu(g, z, graph_element_parameter(g, LAYER("bias"), 1, c->hidden, 0, 0.3));
+  const view a = activated(g, dense(g, LAYER("deep"), first, c->hidden), SILU);
+  add_into(g, first, a);
+  return a;
+}
+
+static view updated_state(graph *g, const config *c, int t, view a, view state) {
+  const view next = graph_like(g, a, 1, c->channels);
+  dense_into(g, LAYER("update"), a, next, UPDATE_GAIN);
+  if (t > 0)
+    add_into(g, state, next);
+  return next;
+}
+
 static void build(graph *g, settings *s) {
-  const int layers = int_setting(s, "layers", 3, 1, 8), l_max = int_setting(s, "l_max", 3, 1, L_LIMIT);
-  const int channels = width_setting(s, "channels", 32), hidden = width_setting(s, "hidden", 64);
-  const bool has_gate =
-      flag_setting(s, "gate", g->n_elements > 1); /* with one element, the mix does the same */
-  const mlp_shape radial = mlp_setting(s, "radial_hidden", WIDTHS(32), SILU, false);
-  bessel_basis basis = bessel_setting(s, 8, 5, 1);
-  basis.envelope_last = true;
-  /* It is trained as its coarse table, in float64 too. */
-  const knot_grid grid = grid_setting(
-      g, s, (knot_grid){.intervals = int_setting(s, "intervals", 48, 8, 4096), .in_root = true}, 1);
-  const double bound = real_setting(s, "bound", 3, 0.1, 1e6);
-  const irreps kinds = natural_irreps(channels, l_max);
-  g->budget = 0;
-
-  view state = {0};
-  for (int t = 0; t < layers; t++) {
-    view embedding = graph_element_parameter(g, LAYER("embedding"), 1, channels, 0, 1);
-    features h = {natural_irreps(channels, 0), by(embedding, ROW_NEIGHBOUR_ELEMENT)};
-    if (t > 0) {
-      h.all = graph_like(g, state, 1, channels);
-      add_into(g, embedding, h.all);
-      add_into(g, state, h.all);
-      h.all = by(h.all, ROW_NEIGHBOUR);
-    }
-    const distances at = distances_new(g, &grid);
-    view R = mlp(g, LAYER("radial"), bessel(g, &at, &basis), radial);
-    R = tabulated(g, &at, product(g, R, bessel_envelope(g, &at, &basis, neighbour_gain(s))), true);
-    features A = {kinds, convolve(g, LAYER("radial"), &at, R, h, (filter){l_max, true}, kinds).whole[0]},
-             B = features_new(g, ON_ATOMS, kinds);
-    if (has_gate)
-      A.all = product(g, A.all, graph_element_parameter(g, LAYER("gate"), 1, channels, 1, 0.5));
-    linear_into(g, LAYER("mix"), A, B, false, 1);
-
-    view z = graph_tensor(g, ON_ATOMS, 1, hidden);
-    dense_into(g, LAYER("invariants"),
-               flattened(invariants(g, reshaped(B.all, A.all.dim, channels), l_max, bound)), z, 0.4);
-    if (t > 0)
-      dense_into(g, LAYER("state"), state, z, 0.3);
-    view first = activate(g, z, graph_element_parameter(g, LAYER("bias"), 1, hidden, 0, 0.3));
-    view a = activated(g, dense(g, LAYER("deep"), first, hidden), SILU);
-    add_into(g, first, a);
+  const config c = read_config(g, s);
+  g->budget = 0;    /* keep as little as possible between stages, and compute the rest again */
+  view state = {0}; /* the first layer does not read it */
+  for (int t = 0; t < c.layers; t++) {
+    const view B = expand_neighbours(g, &c, t, neighbour_features(g, &c, t, state));
+    const view a = hidden_features(g, &c, t, B, state);
     read_out(g, s, LAYER("readout"), a);
-
-    if (t + 1 < layers) {
-      view next = graph_like(g, a, 1, channels);
-      dense_into(g, LAYER("update"), a, next, 0.6);
-      if (t > 0)
-        add_into(g, state, next);
-      state = next;
-    }
+    if (t + 1 < c.layers)
+      state = updated_state(g, &c, t, a, state);
   }
 }
 

@@ -1,35 +1,68 @@
+/* What models share: the settings of their radial functions and networks, their read-out, and the terms that
+ * every one of them ends with. */
 #include "layers/charges.h"
 #include "layers/watch.h"
 #include "models/model.h"
 
 #include <math.h>
 
+enum { MIN_INTERVALS = 16, USUAL_INTERVALS = 128 };
+
+/* ---- Distances by pair of elements, from the training data ---- */
+
+/* The least distance that training saw. */
 static const double *shortest_setting(graph *g, settings *s) {
   return pair_setting(s, "shortest", 1, 1e-5, g->cutoff);
 }
+
 /* Where a few close contacts reach far below the rest of the data, the repulsion begins where that rest ends,
  * and the network only has to learn the difference. */
 static const double *handover_setting(graph *g, settings *s) {
   return has_setting(s, "handover") ? pair_setting(s, "handover", 1, 1e-5, g->cutoff)
                                     : shortest_setting(g, s);
 }
+
+/* The force that the data has at the shortest distance, as a fraction of ZBL's; or NULL. */
 static const double *wall_setting(settings *s) {
   return has_setting(s, "wall") ? pair_setting(s, "wall", 0, 0, 2) : NULL;
 }
+
 static bool has_zbl(settings *s) {
   return flag_setting(s, "zbl", has_setting(s, "shortest"));
 }
 
+/* NULL if all pairs have the model's cutoff. */
 static const double *cutoffs_setting(graph *g, settings *s) {
   return has_setting(s, "pair_cutoffs") ? pair_setting(s, "pair_cutoffs", 0, 1, g->cutoff) : NULL;
 }
 
+/* ---- Radial functions and networks ---- */
+
+int intervals_setting(settings *s) {
+  const int intervals = int_setting(s, "intervals", USUAL_INTERVALS, 0, MAX_INTERVALS);
+  if (has_setting(s, "tables")) /* it is only recorded here, for contexts to read */
+    flag_setting(s, "tables", true);
+  if (!intervals || s->is_exact)
+    return 0;
+  s->is_approximated = true;
+  return MAX(intervals, MIN_INTERVALS);
+}
+
+/* The least distance that the network can see, for any pair. */
+static double least_distance_seen(const graph *g, const double *shortest) {
+  if (!shortest)
+    return 0;
+  double least = g->cutoff;
+  for (int pair = 0; pair < g->n_elements * g->n_elements; pair++)
+    least = fmin(least, shortest[pair] * TABLES_BEGIN);
+  return least;
+}
+
 knot_grid grid_setting(graph *g, settings *s, knot_grid grid, int width) {
   grid.shortest = has_zbl(s) ? shortest_setting(g, s) : NULL;
-  double start = grid.shortest ? g->cutoff : 0;
-  for (int pair = 0; grid.shortest && pair < g->n_elements * g->n_elements; pair++)
-    start = fmin(start, grid.shortest[pair] * TABLES_BEGIN);
-  grid.start = real_setting(s, "table_start", start, 0, start); /* it stays when elements are dropped */
+  /* The start is a setting, so that the knots stay where they are when elements are dropped. */
+  const double start = least_distance_seen(g, grid.shortest);
+  grid.start = real_setting(s, "table_start", start, 0, start);
   grid.cutoffs = cutoffs_setting(g, s);
   if (grid.cutoffs && grid.kink)
     fail(g->arena, MLIP_BAD_ARGUMENT, "pair_cutoffs need the polynomial envelope");
@@ -37,67 +70,42 @@ knot_grid grid_setting(graph *g, settings *s, knot_grid grid, int width) {
   return grid;
 }
 
-int intervals_setting(settings *s) {
-  int intervals = int_setting(s, "intervals", 128, 0, 4096);
-  if (has_setting(s, "tables"))
-    flag_setting(s, "tables", true);
-  if (!intervals || s->is_exact)
-    return 0;
-  s->is_approximated = true;
-  return MAX(intervals, 16);
-}
-
-bessel_basis bessel_setting(settings *s, int count, int power, double decay) {
-  bessel_basis basis = {.count = int_setting(s, "radial_basis", count, 2, 64),
-                        .decay = real_setting(s, "radial_decay", decay, 0, 4),
-                        .power = power ? int_setting(s, "envelope_power", power, 1, MAX_POWER) : 0};
-  double whole[64] = {0};
+bessel_basis bessel_setting(settings *s, bessel_basis basis) {
+  basis.count = int_setting(s, "radial_basis", basis.count, 2, MAX_BESSELS);
+  basis.decay = real_setting(s, "radial_decay", basis.decay, 0, 4);
+  if (basis.power)
+    basis.power = int_setting(s, "envelope_power", basis.power, 1, MAX_POWER);
+  double whole_numbers[MAX_BESSELS] = {0};
   for (int k = 0; k < basis.count; k++)
-    whole[k] = k + 1;
-  basis.frequencies = fixed_list_setting(s, "frequencies", basis.count, whole, -1e3, 1e3);
+    whole_numbers[k] = k + 1;
+  basis.frequencies = fixed_list_setting(s, "frequencies", basis.count, whole_numbers, -1e3, 1e3);
   return basis;
 }
 
-view gaussian_setting(graph *g, settings *s, view r, int count, double first, double last, double sharpness) {
-  double centres[512] = {0}, rates[COUNT(centres)] = {0};
-  count = int_setting(s, "radial_basis", count, 2, COUNT(centres));
-  const double spacing = (last - first) / (count - 1);
-  for (int k = 0; k < count; k++)
-    centres[k] = first + k * spacing, rates[k] = sharpness / (spacing * spacing);
-  const double *given = fixed_list_setting(s, "centres", count, centres, -1e3, 1e3);
-  return gaussians(g, r, given, fixed_list_setting(s, "rates", count, rates, 0, 1e6), count);
+view gaussian_setting(graph *g, settings *s, view r, gaussian_basis basis) {
+  const int count = int_setting(s, "radial_basis", basis.count, 2, MAX_GAUSSIANS);
+  const double spacing = (basis.last - basis.first) / (count - 1);
+  double even_centres[MAX_GAUSSIANS] = {0};
+  double even_rates[MAX_GAUSSIANS] = {0};
+  for (int k = 0; k < count; k++) {
+    even_centres[k] = basis.first + k * spacing;
+    even_rates[k] = basis.sharpness / (spacing * spacing);
+  }
+  const double *centres = fixed_list_setting(s, "centres", count, even_centres, -1e3, 1e3);
+  const double *rates = fixed_list_setting(s, "rates", count, even_rates, 0, 1e6);
+  return gaussians(g, r, centres, rates, count);
 }
 
-mlp_shape mlp_setting(settings *s, const char *name, numbers widths, activation kind, bool has_bias) {
-  mlp_shape shape = {.activation = kind, .has_bias = has_bias};
-  widths = list_setting(s, name, widths, COUNT(shape.widths), 2, 4096);
-  for (; shape.depth < widths.count; shape.depth++)
-    shape.widths[shape.depth] = (int)widths.at[shape.depth];
+mlp_shape mlp_setting(settings *s, const char *name, numbers widths, activation kind, mlp_bias bias) {
+  widths = list_setting(s, name, widths, MAX_DEPTH, MIN_WIDTH, MAX_WIDTH);
+  mlp_shape shape = {.depth = widths.count, .activation = kind, .bias = bias};
+  for (int k = 0; k < shape.depth; k++)
+    shape.widths[k] = (int)widths.at[k];
   return shape;
 }
 
 double neighbour_gain(settings *s) {
-  return 1 / sqrt(real_setting(s, "neighbours", 25, 1e-3, 1e5));
-}
-
-/* With the setting `replay`, which checkpoints of version 1 may have, replayed frames have a read-out of
- * their own. */
-void read_out(graph *g, settings *s, const char *name, view x) {
-  const number_table scale =
-      number_table_new(g, g->n_elements, 1, element_setting(s, "energy_scale", 1, -1e6, 1e6), ROW_ELEMENT);
-  views in =
-      VIEWS(x, scale.view, by(graph_parameter(g, name, 1, x.channels, 0, 0.2 / sqrt(x.channels)), ROW_FIRST));
-  formula *f = formula_new(g->arena);
-  expr weight = load(f, 2, 0);
-  if (flag_setting(s, "replay", false)) {
-    in.at[in.n++] = by(graph_parameter(g, NAMED(g, "%s.replay", name), 1, x.channels, 0, 0.1), ROW_FIRST);
-    in.at[in.n++] = graph_role(g, ON_ATOMS, ROLE_STATE, STATE_WIDTH);
-    expr is_replay = load(f, 4, STATE_REPLAY), own = mul(f, one_minus(f, is_replay), weight);
-    weight = mul_add(f, is_replay, load(f, 3, 0), own);
-  }
-  expr weighted = mul(f, weight, load(f, 0, 0));
-  store(f, 0, 0, mul(f, weighted, table_entry(f, &scale, 1, 0)));
-  graph_formula(g, f, in, VIEWS(g->energy));
+  return 1 / sqrt(real_setting(s, "neighbours", USUAL_NEIGHBOURS, 1e-3, 1e5));
 }
 
 int spins_setting(graph *g, settings *s) {
@@ -106,32 +114,69 @@ int spins_setting(graph *g, settings *s) {
   return spins;
 }
 
+/* ---- Read-outs ---- */
+
+/* With the setting `replay`, which checkpoints of version 1 may have, replayed frames have a read-out of
+ * their own, NAME.replay. */
+void read_out(graph *g, settings *s, const char *name, view x) {
+  enum { FEATURES, SCALE, WEIGHTS, REPLAY_WEIGHTS, STATE };
+  const double *scales = element_setting(s, "energy_scale", 1, -1e6, 1e6);
+  const number_table scale = number_table_new(g, g->n_elements, 1, scales, ROW_ELEMENT);
+  views in = VIEWS(x, scale.view, channel_parameter(g, name, x.channels, 0.2 / sqrt(x.channels)));
+  formula *f = formula_new(g->arena);
+  expr weight = load(f, WEIGHTS, 0);
+  if (flag_setting(s, "replay", false)) {
+    in.at[in.n++] = channel_parameter(g, NAMED(g, "%s.replay", name), x.channels, 0.1);
+    in.at[in.n++] = graph_role(g, ON_ATOMS, ROLE_STATE, STATE_WIDTH);
+    const expr is_replay = load(f, STATE, STATE_REPLAY);
+    const expr unless_replay = mul(f, one_minus(f, is_replay), weight);
+    weight = mul_add(f, is_replay, load(f, REPLAY_WEIGHTS, 0), unless_replay);
+  }
+  const expr weighted = mul(f, weight, load(f, FEATURES, 0));
+  store(f, 0, 0, mul(f, weighted, table_entry(f, &scale, SCALE, 0)));
+  graph_formula(g, f, in, VIEWS(g->energy));
+}
+
+typedef enum { EXPONENTIAL, COSINE } short_envelope;
+static const char *const envelope_words[] = {[EXPONENTIAL] = "exponential", [COSINE] = "cosine"};
+typedef enum { ALL_PAIRS, DSF, NO_COULOMB } coulomb_sum;
+static const char *const coulomb_words[] = {[ALL_PAIRS] = "all_pairs", [DSF] = "dsf", [NO_COULOMB] = "none"};
+
 void read_out_charges(graph *g, settings *s, view q) {
   formula *f = formula_new(g->arena);
-  expr first = load(f, 0, 0);
+  const expr first = load(f, 0, 0);
   store(f, 0, 0, q.dim > 1 ? add(f, first, load(f, 0, 1)) : first);
-  view total = computed(g, f, VIEWS(q), 1);
+  const view total = computed(g, f, VIEWS(q), 1);
   add_into(g, total, graph_role(g, ON_ATOMS, ROLE_CHARGE, 1));
-  coulomb_method method = {.short_range = real_setting(s, "short_range", MIN(4.6, g->cutoff), 0, g->cutoff)};
-  method.has_cosine = choice_setting(s, "short_envelope", "exponential cosine");
+
+  coulomb_method method;
+  method.short_range = real_setting(s, "short_range", MIN(4.6, g->cutoff), 0, g->cutoff);
+  const short_envelope envelope =
+      choice_setting(s, "short_envelope", envelope_words, COUNT(envelope_words), EXPONENTIAL);
+  method.has_cosine = envelope == COSINE;
   method.damping = real_setting(s, "dsf_damping", 0.2, 0, 10);
   method.cutoff = real_setting(s, "dsf_cutoff", MAX(15, g->cutoff), g->cutoff, 50);
-  const int kind = choice_setting(s, "coulomb", "all_pairs dsf none");
-  if (kind == 0)
+  const coulomb_sum sum = choice_setting(s, "coulomb", coulomb_words, COUNT(coulomb_words), ALL_PAIRS);
+  if (sum == ALL_PAIRS)
     method.cutoff = INFINITY;
-  if (kind < 2)
+  if (sum != NO_COULOMB)
     add_coulomb_energy(g, total, method);
 }
 
+/* ---- What every model ends with ---- */
+
+/* The repulsion of an imported MACE or NequIP. */
 static void add_tapered_repulsion(graph *g, settings *s) {
+  enum { N_TERMS = 8 };
   const int n = g->n_elements;
-  const double *radii = element_setting(s, "taper_radii", g->cutoff / 2, 1e-3, 100),
-               *cutoffs = cutoffs_setting(g, s);
-  double *range = NEW(g->arena, double, n *n);
-  for (int pair = 0; pair < n * n; pair++)
+  const int n_pairs = n * n;
+  const double *radii = element_setting(s, "taper_radii", g->cutoff / 2, 1e-3, 100);
+  const double *cutoffs = cutoffs_setting(g, s);
+  double *range = NEW(g->arena, double, n_pairs);
+  for (int pair = 0; pair < n_pairs; pair++)
     range[pair] = cutoffs ? cutoffs[pair] : radii[pair / n] + radii[pair % n];
-  tapered_zbl zbl = {.terms = fixed_list_setting(s, "taper_terms", 8, (double[8]){0}, 0, 100),
-                     .range = range};
+  tapered_zbl zbl = {.range = range};
+  zbl.terms = fixed_list_setting(s, "taper_terms", N_TERMS, (double[N_TERMS]){0}, 0, 100);
   zbl.screening = element_setting(s, "taper_screening", 1, 0, 1e3);
   zbl.strength = real_setting(s, "taper_strength", 0, -1e6, 1e6);
   zbl.power = int_setting(s, "taper_power", 6, 1, MAX_POWER);
@@ -141,13 +186,14 @@ static void add_tapered_repulsion(graph *g, settings *s) {
 /* A pair whose `wall` is 0 gets plain ZBL, as do all in a potential without that setting. */
 static void add_wall(graph *g, settings *s) {
   const int n_pairs = g->n_elements * g->n_elements;
-  const double *handover = handover_setting(g, s), *shares = wall_setting(s);
-  double *plain = NEW(g->arena, double, n_pairs);
+  const double *handover = handover_setting(g, s);
+  const double *wall = wall_setting(s);
+  double *plain_handover = NEW(g->arena, double, n_pairs);
   for (int pair = 0; pair < n_pairs; pair++)
-    plain[pair] = shares && shares[pair] ? 0 : handover[pair];
-  zbl_repulsion(g, s->atomic_numbers, plain);
-  if (shares)
-    matched_repulsion(g, s->atomic_numbers, shortest_setting(g, s), shares);
+    plain_handover[pair] = wall && wall[pair] ? 0 : handover[pair];
+  zbl_repulsion(g, s->atomic_numbers, plain_handover);
+  if (wall)
+    matched_repulsion(g, s->atomic_numbers, shortest_setting(g, s), wall);
 }
 
 static void add_watch(graph *g, settings *s) {
@@ -158,6 +204,15 @@ static void add_watch(graph *g, settings *s) {
   watch_distances(g, limits);
 }
 
+/* The charge or the multiplicity of the training data. If it varied, it is "any", and each structure must
+ * say. */
+static void record_state(settings *s, const char *name, double fallback) {
+  if (json_is_string(json_object_get(s->given, name)))
+    word_setting(s, name, "any");
+  else
+    real_setting(s, name, fallback, -1e6, 1e6);
+}
+
 void finish_model(graph *g, settings *s) {
   add_into(g, graph_element_parameter(g, "shift", 1, 1, 0, 0), g->energy);
   if (has_zbl(s))
@@ -165,15 +220,11 @@ void finish_model(graph *g, settings *s) {
   if (has_setting(s, "taper_terms"))
     add_tapered_repulsion(g, s);
   add_watch(g, s);
-  /* These stay if the repulsion is turned off. */
+  /* Reading these two keeps them on record even if the repulsion is turned off. */
   if (has_setting(s, "handover"))
     handover_setting(g, s);
   wall_setting(s);
-  /* Of the training data. Where they varied, they are "any", and each structure must say. */
-  for (const char *const *name = (const char *const[]){"charge", "multiplicity", NULL}; *name; name++)
-    if (json_is_string(json_object_get(s->given, *name)))
-      choice_setting(s, *name, "any");
-    else
-      real_setting(s, *name, **name == 'm', -1e6, 1e6);
+  record_state(s, "charge", 0);
+  record_state(s, "multiplicity", 1);
   record_dispersion(s);
 }

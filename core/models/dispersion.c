@@ -47,9 +47,10 @@ static const double not_given[N_PARAMETERS] = {0};
 /* Letter case and hyphens do not matter, so B97-3c is b973c. NULL if it is not in the table. */
 static const functional *functional_named(arena *a, const char *name) {
   char *plain = NEW(a, char, strlen(name) + 1);
-  for (char *end = plain; *name; name++)
-    if (*name != '-')
-      *end++ = (char)tolower((unsigned char)*name);
+  int length = 0;
+  for (const char *letter = name; *letter; letter++)
+    if (*letter != '-')
+      plain[length++] = (char)tolower((unsigned char)*letter);
   for (int k = 0; k < COUNT(functionals); k++)
     if (!strcmp(plain, functionals[k].name))
       return &functionals[k];
@@ -75,7 +76,7 @@ static const functional *functional_with_parameters_of(const json_t *all) {
 void record_dispersion(settings *s) {
   if (!has_setting(s, DAMPING) && !has_setting(s, FUNCTIONAL) && !has_setting(s, PARAMETERS))
     return;
-  choice_setting(s, DAMPING, "d3bj");
+  word_setting(s, DAMPING, "d3bj");
   const char *name = text_setting(s, FUNCTIONAL, "");
   fixed_list_setting(s, PARAMETERS, N_PARAMETERS, not_given, -100, 100);
   const functional *known = *name ? functional_named(s->arena, name) : functional_with_parameters_of(s->used);
@@ -98,6 +99,7 @@ void check_dispersion(arena *a, const json_t *used) {
          known->name);
   if (!has_parameters(used, not_given))
     return;
+
   const char *names = "";
   for (int k = 0; k < COUNT(functionals); k++)
     names = arena_printf(a, "%s %s", names, functionals[k].name);

@@ -1,5 +1,6 @@
 /* A model declares what it can do, and builds a graph from settings. docs/architecture.md says how to add
- * one. */
+ * one. The names, shapes and order of a released model's parameters and settings are part of the file format.
+ */
 #pragma once
 #include "layers/equivariant.h"
 #include "models/settings.h"
@@ -11,37 +12,54 @@ typedef struct {
   void (*build)(graph *g, settings *s);
 } model_definition;
 
-/* Fails if there is no such model. */
-const model_definition *model_named(arena *a, const char *name);
-/* The model's own graph, and what all models have: a shift for each element, and the repulsion. */
-graph *model_build(const model_definition *model, settings *s);
-
-/* The name of a parameter of layer t. */
+/* The name of a parameter of layer t, where `g` and `t` are variables of the caller. */
 #define LAYER(part) NAMED(g, "layer%d." part, t)
 
-/* ---- common.c: settings that several models have ---- */
+/* ---- model.c ---- */
 
-/* Completes `grid` from the settings. `width` is about how many radial functions the model has. */
-knot_grid grid_setting(graph *g, settings *s, knot_grid grid, int width);
-/* Of the tables for training, where they only approximate the model. */
+/* Fails if there is no such model. */
+const model_definition *model_named(arena *a, const char *name);
+/* The model's own graph, and what finish_model adds to it. */
+graph *model_build(const model_definition *model, settings *s);
+
+/* ---- common.c: settings that several models have. The arguments are the model's defaults. ---- */
+
+enum { MAX_INTERVALS = 4096, MAX_BESSELS = 64, MAX_GAUSSIANS = 512, USUAL_NEIGHBOURS = 25 };
+
+/* How many intervals training's tables have, for a model that they only approximate; or 0 for no tables. */
 int intervals_setting(settings *s);
-bessel_basis bessel_setting(settings *s, int count, int power, double decay);
-/* Gaussians of `r`, evenly from `first` to `last` by default, each with exp(-sharpness) at the next one's
- * centre. */
-view gaussian_setting(graph *g, settings *s, view r, int count, double first, double last, double sharpness);
-mlp_shape mlp_setting(settings *s, const char *name, numbers widths, activation kind, bool has_bias);
+/* Completes `grid`. `width` is about how many radial functions the model has, to judge its tables' size. */
+knot_grid grid_setting(graph *g, settings *s, knot_grid grid, int width);
+/* Completes `basis`, whose count, decay and power are defaults. A power of 0 stays. */
+bessel_basis bessel_setting(settings *s, bessel_basis basis);
+
+typedef struct {
+  int count;
+  double first, last; /* the centres lie evenly between these distances */
+  double sharpness;   /* each one is exp(-sharpness) at the next one's centre */
+} gaussian_basis;
+/* Gaussians of the distance `r`. */
+view gaussian_setting(graph *g, settings *s, view r, gaussian_basis basis);
+
+/* An MLP whose hidden layers' widths are the setting `name`. */
+mlp_shape mlp_setting(settings *s, const char *name, numbers widths, activation kind, mlp_bias bias);
 #define WIDTHS(...) ((numbers){sizeof((double[]){__VA_ARGS__}) / sizeof(double), (double[]){__VA_ARGS__}})
-/* 1 / √(the mean number of neighbours), which keeps their sum near 1. */
+
+/* For a model that takes_neighbours: 1 / √(their mean number), which keeps a sum over them near 1. */
 double neighbour_gain(settings *s);
 /* For a model that takes_spin: 2 if it has a charge for each spin, and so sees the multiplicity, or else 1.
  */
 int spins_setting(graph *g, settings *s);
+
+/* ---- common.c: the end of a model ---- */
+
+/* Adds energy_scale[Z] × x · NAME to the energy. */
+void read_out(graph *g, settings *s, const char *name, view x);
 /* For a model that has_charges: makes the sum of q's one or two components the atom's charge, and adds the
  * Coulomb energy that the settings ask for. */
 void read_out_charges(graph *g, settings *s, view q);
-/* Adds energy_scale[Z] × x · NAME to the energy. */
-void read_out(graph *g, settings *s, const char *name, view x);
-/* Adds shift[Z] and the repulsion, and reads what is only recorded. */
+/* Adds what all models have: shift[Z], the repulsion, and the watch for close atoms. It also reads the
+ * settings that are only kept as a record. */
 void finish_model(graph *g, settings *s);
 
 /* ---- dispersion.c ---- */

@@ -6,116 +6,192 @@
  * extra scalar. The first layer's `up` and `skip` are embeddings. E_i = scale[Z_i] × mlp(h_i) · readout. */
 #include "models/model.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { MAX_LAYERS = 16 };
-/* Both parities of each l; only those of the harmonics; or no mirror symmetry, so that all count as even. */
-enum { BOTH, NATURAL, NONE };
 
-/* The features after each layer, as in "32x0e+16x1o 32x0e". */
-static int parse_irreps(settings *s, const char *text, irreps *layers) {
-  int n = 0, length;
-  for (irrep next; *text && n < MAX_LAYERS; text += length + (text[length] != 0)) {
-    char parity[2];
-    if (sscanf(text, "%4dx%1d%1[eo]%n", &next.channels, &next.l, parity, &length) != 3 ||
-        !strchr("+ ", text[length]))
-      break;
-    next.parity = *parity == 'e' ? 1 : -1;
-    if (next.channels < 2 || next.l < 0 || next.l > L_LIMIT ||
-        find_irrep(&layers[n], next.l, next.parity) >= 0 || (!layers[n].n && (next.l || next.parity < 0)))
-      break;
-    layers[n].at[layers[n].n++] = next;
-    n += text[length] != '+';
-  }
-  if (*text || !n)
-    fail(s->arena, MLIP_BAD_ARGUMENT,
-         "the setting irreps must be like \"32x0e+16x1o 32x0e\": for each layer 0e first, and l up to 3");
-  return n;
+/* The size of these maps' first values; see dense_into. */
+#define UP_GAIN 1.7
+#define MIX_GAIN 2
+
+typedef enum {
+  BOTH,     /* both parities of each l */
+  NATURAL,  /* only those of the harmonics */
+  NO_PARITY /* no mirror symmetry, so that all irreps count as even */
+} parities;
+static const char *const parity_words[] = {[BOTH] = "both", [NATURAL] = "natural", [NO_PARITY] = "none"};
+
+typedef enum { SKIP_BY_ELEMENT, SHARED_SKIP, NO_SKIP } skip_kind;
+static const char *const skip_words[] = {
+    [SKIP_BY_ELEMENT] = "element", [SHARED_SKIP] = "shared", [NO_SKIP] = "none"};
+
+typedef struct {
+  int layers;
+  skip_kind skip;
+  filter harmonics;
+  irreps kinds[MAX_LAYERS + 1]; /* of h, before each layer and after the last */
+  bessel_basis basis;
+  mlp_shape radial;
+  knot_grid grid;
+} config;
+
+/* ---- The setting `irreps`: the features after each layer, as in "32x0e+16x1o 32x0e" ---- */
+
+/* Reads one, such as "16x1o". Returns its length, or 0 if it is not valid. */
+static int parse_irrep(const char *text, irrep *kind) {
+  char parity[2];
+  int length;
+  if (sscanf(text, "%4dx%1d%1[eo]%n", &kind->channels, &kind->l, parity, &length) != 3)
+    return 0;
+  kind->parity = strcmp(parity, "e") ? ODD : EVEN;
+  return kind->channels >= 2 && kind->l >= 0 && kind->l <= L_LIMIT ? length : 0;
 }
 
-static const char *uniform_irreps(graph *g, settings *s, filter harmonics, int parity) {
+/* A layer starts with its even scalars, and has no irrep twice. */
+static bool may_come_next(const irreps *layer, irrep kind) {
+  if (layer->n == 0)
+    return kind.l == 0 && kind.parity == EVEN;
+  return find_irrep(layer, kind.l, kind.parity) < 0;
+}
+
+/* Returns the number of layers. */
+static int parse_irreps(settings *s, const char *text, irreps layers[MAX_LAYERS]) {
+  int n_layers = 0;
+  while (*text && n_layers < MAX_LAYERS) {
+    irreps *layer = &layers[n_layers];
+    irrep kind;
+    const int length = parse_irrep(text, &kind);
+    const char separator = text[length];
+    const bool ends_layer = separator == ' ' || separator == '\0';
+    if (!length || !(ends_layer || separator == '+') || !may_come_next(layer, kind))
+      break;
+    layer->at[layer->n++] = kind;
+    if (ends_layer)
+      n_layers++;
+    text += separator ? length + 1 : length;
+  }
+  if (*text || !n_layers)
+    fail(s->arena, MLIP_BAD_ARGUMENT,
+         "the setting irreps must be like \"32x0e+16x1o 32x0e\": for each layer 0e first, and l up to 3");
+  return n_layers;
+}
+
+/* Its default: the same irreps after each layer but the last, which has only scalars. */
+static const char *uniform_irreps(graph *g, settings *s, int l_max, parities parity) {
   const int channels = width_setting(s, "channels", 32);
-  const char *layer = "", *all = NAMED(g, "%dx0e", channels);
-  for (int l = 0; l <= harmonics.l_max; l++)
-    for (int sign = 1; sign >= -1; sign -= 2)
-      if (parity == BOTH || sign == (parity == NATURAL && l % 2 ? -1 : 1))
-        layer = NAMED(g, "%s%s%dx%s", layer, *layer ? "+" : "", channels, irrep_name(g, (irrep){0, l, sign}));
-  for (int t = int_setting(s, "layers", 4, 1, MAX_LAYERS); t > 1; t--)
+  const int layers = int_setting(s, "layers", 4, 1, MAX_LAYERS);
+  irreps kinds = parity == BOTH ? irreps_of_both_parities(channels, l_max) : natural_irreps(channels, l_max);
+  const char *layer = "";
+  for (int k = 0; k < kinds.n; k++) {
+    if (parity == NO_PARITY)
+      kinds.at[k].parity = EVEN;
+    layer = NAMED(g, "%s%s%dx%s", layer, k > 0 ? "+" : "", channels, irrep_name(g, kinds.at[k]));
+  }
+  const char *all = NAMED(g, "%dx0e", channels);
+  for (int t = 1; t < layers; t++)
     all = NAMED(g, "%s %s", layer, all);
   return all;
 }
 
-/* The gates follow the even scalars. */
+static config read_config(graph *g, settings *s) {
+  config c = {0};
+  const parities parity = choice_setting(s, "parity", parity_words, COUNT(parity_words), BOTH);
+  c.skip = choice_setting(s, "skip", skip_words, COUNT(skip_words), SKIP_BY_ELEMENT);
+  c.harmonics = (filter){.l_max = int_setting(s, "l_max", 2, 0, L_LIMIT), .has_parity = parity != NO_PARITY};
+  const char *text = text_setting(s, "irreps", uniform_irreps(g, s, c.harmonics.l_max, parity));
+  c.layers = parse_irreps(s, text, c.kinds + 1);
+  c.kinds[0] = natural_irreps(width_setting(s, "embedding", c.kinds[1].at[0].channels), 0);
+  c.kinds[c.layers].n = 1; /* only the even scalars reach the energy */
+  drop_idle_irreps(c.kinds, c.layers, c.harmonics);
+
+  /* SevenNet has XPLOR's envelope, which starts at this distance, in place of the polynomial one. */
+  const double kink =
+      has_setting(s, "xplor_from") ? real_setting(s, "xplor_from", 0, 0.5, g->cutoff - 0.01) : 0;
+  c.basis = bessel_setting(s, (bessel_basis){.count = 8, .power = kink ? 0 : 6});
+  c.radial = mlp_setting(s, "radial_hidden", WIDTHS(64, 64), SILU, NO_BIAS);
+  const knot_grid grid = {.intervals = intervals_setting(s), .kink = kink};
+  c.grid = grid_setting(g, s, grid, 8 * c.layers * c.kinds[1].at[0].channels);
+  return c;
+}
+
+/* ---- The layers ---- */
+
+/* Adds a gate for each channel with l > 0. They follow the even scalars. */
 static irreps with_gates(irreps kinds) {
   for (int k = 1; k < kinds.n; k++)
-    kinds.at[0].channels += kinds.at[k].l ? kinds.at[k].channels : 0;
+    if (kinds.at[k].l > 0)
+      kinds.at[0].channels += kinds.at[k].channels;
   return kinds;
 }
 
+/* x has with_gates(kinds). */
 static features gate(graph *g, features x, irreps kinds) {
-  features y = features_new(g, ON_ATOMS, kinds);
-  for (int k = 0, offset = kinds.at[0].channels; k < kinds.n; k++) {
+  enum { OWN, GATES };
+  const features y = features_new(g, ON_ATOMS, kinds);
+  int next_gate = kinds.at[0].channels;
+  for (int k = 0; k < kinds.n; k++) {
     const irrep kind = kinds.at[k];
+    const view own = reshaped(block_of(x, k), 2 * kind.l + 1, kind.channels);
+    view gates = own; /* scalars do not read it */
     formula *f = formula_new(g->arena);
-    expr factor = activation_of(f, !kind.l && kind.parity < 0 ? TANH : SILU, load(f, kind.l > 0, 0));
-    for (int m = 0; m <= 2 * kind.l; m++)
-      store(f, 0, m, kind.l ? mul(f, factor, load(f, 0, m)) : factor);
-    view own = reshaped(block_of(x, k), 2 * kind.l + 1, kind.channels);
-    graph_formula(g, f, VIEWS(own, kind.l ? part_of(x.all, offset, 1, kind.channels) : own),
-                  VIEWS(block_of(y, k)));
-    offset += kind.l ? kind.channels : 0;
+    if (kind.l == 0) {
+      store(f, 0, 0, activation_of(f, kind.parity == ODD ? TANH : SILU, load(f, OWN, 0)));
+    } else {
+      gates = part_of(x.all, next_gate, 1, kind.channels);
+      next_gate += kind.channels;
+      const expr factor = activation_of(f, SILU, load(f, GATES, 0));
+      for (int m = 0; m <= 2 * kind.l; m++)
+        store(f, 0, m, mul(f, factor, load(f, OWN, m)));
+    }
+    graph_formula(g, f, VIEWS(own, gates), VIEWS(block_of(y, k)));
   }
   return y;
 }
 
-static void build(graph *g, settings *s) {
-  const int parity = choice_setting(s, "parity", "both natural none"),
-            skip = choice_setting(s, "skip", "element shared none");
-  const filter harmonics = {int_setting(s, "l_max", 2, 0, L_LIMIT), parity != NONE};
-  irreps kinds[MAX_LAYERS + 1] = {{0}};
-  const int layers =
-      parse_irreps(s, text_setting(s, "irreps", uniform_irreps(g, s, harmonics, parity)), kinds + 1);
-  kinds[0] = natural_irreps(width_setting(s, "embedding", kinds[1].at[0].channels), 0);
-  /* Irreps that nothing reaches, or that cannot reach the energy, are left out. */
-  kinds[layers].n = 1;
-  for (int t = 1; t < layers; t++)
-    keep_coupled(&kinds[t], &kinds[t - 1], harmonics);
-  for (int t = layers - 1; t > 0; t--)
-    keep_coupled(&kinds[t], &kinds[t + 1], harmonics);
-
-  const double kink =
-      has_setting(s, "xplor_from") ? real_setting(s, "xplor_from", 0, 0.5, g->cutoff - 0.01) : 0;
-  const bessel_basis basis = bessel_setting(s, 8, kink ? 0 : 6, 0);
-  const mlp_shape radial = mlp_setting(s, "radial_hidden", WIDTHS(64, 64), SILU, false);
-  const knot_grid grid = grid_setting(g, s, (knot_grid){.intervals = intervals_setting(s), .kink = kink},
-                                      8 * layers * kinds[1].at[0].channels);
-
-  features h = {0};
-  for (int t = 0; t < layers; t++) {
-    features up =
-        t ? features_new(g, ON_ATOMS, kinds[t])
-          : (features){kinds[0], graph_element_parameter(g, LAYER("up"), 1, kinds[0].at[0].channels, 0, 1)};
-    if (t)
-      linear_into(g, LAYER("up"), h, up, flag_setting(s, "up_by_element", false), 1.7);
-    up.all = by(up.all, t ? ROW_NEIGHBOUR : ROW_NEIGHBOUR_ELEMENT);
-
-    const distances at = distances_new(g, &grid);
-    view R =
-        product(g, mlp(g, LAYER("radial"), bessel(g, &at, &basis), radial), one_number(g, neighbour_gain(s)));
-    features x = features_new(g, ON_ATOMS, with_gates(kinds[t + 1]));
-    const messages m = convolve(g, LAYER("radial"), &at, tabulated(g, &at, R, true), up, harmonics, x.kinds);
-    mix_messages(g, LAYER("mix"), &m, x, false, 2);
-    if (t && skip < 2)
-      linear_into(g, LAYER("skip"), h, x, skip == 0, 1);
-    if (!t)
-      add_into(g, graph_element_parameter(g, LAYER("skip"), 1, x.kinds.at[0].channels, 0, 0.7),
-               block_of(x, 0));
-    h = gate(g, x, kinds[t + 1]);
+/* up(h_j), on each edge. */
+static features neighbour_features(graph *g, settings *s, const config *c, int t, features h) {
+  features up;
+  if (t == 0) {
+    up = embedding_features(g, LAYER("up"), c->kinds[0].at[0].channels);
+  } else {
+    up = features_new(g, ON_ATOMS, h.kinds);
+    const bool is_by_element = flag_setting(s, "up_by_element", false);
+    linear_into(g, LAYER("up"), h, up, is_by_element ? WEIGHTS_BY_ELEMENT : SHARED_WEIGHTS, UP_GAIN);
   }
-  read_out(g, s, "readout",
-           mlp(g, "readout", h.all, mlp_setting(s, "readout_hidden", (numbers){0}, SILU, false)));
+  up.all = of_neighbour(g, up.all);
+  return up;
+}
+
+static void add_skip(graph *g, const config *c, int t, features h, features x) {
+  if (t == 0) {
+    const view scalars = block_of(x, 0);
+    add_into(g, graph_element_parameter(g, LAYER("skip"), 1, scalars.channels, 0, 0.7), scalars);
+  } else if (c->skip != NO_SKIP) {
+    linear_into(g, LAYER("skip"), h, x, c->skip == SKIP_BY_ELEMENT ? WEIGHTS_BY_ELEMENT : SHARED_WEIGHTS, 1);
+  }
+}
+
+static features next_layer(graph *g, settings *s, const config *c, int t, features h) {
+  const features up = neighbour_features(g, s, c, t, h);
+  const distances at = distances_new(g, &c->grid);
+  const view gain = one_number(g, neighbour_gain(s));
+  const view R = product(g, mlp(g, LAYER("radial"), bessel(g, &at, &c->basis), c->radial), gain);
+  const features x = features_new(g, ON_ATOMS, with_gates(c->kinds[t + 1]));
+  const messages sums =
+      convolve(g, LAYER("radial"), &at, tabulated(g, &at, R, VANISHES), up, c->harmonics, x.kinds);
+  mix_messages(g, LAYER("mix"), &sums, x, SHARED_WEIGHTS, MIX_GAIN);
+  add_skip(g, c, t, h, x);
+  return gate(g, x, c->kinds[t + 1]);
+}
+
+static void build(graph *g, settings *s) {
+  const config c = read_config(g, s);
+  features h = {0}; /* the first layer does not read it */
+  for (int t = 0; t < c.layers; t++)
+    h = next_layer(g, s, &c, t, h);
+  const mlp_shape shape = mlp_setting(s, "readout_hidden", (numbers){.count = 0}, SILU, NO_BIAS);
+  read_out(g, s, "readout", mlp(g, "readout", h.all, shape));
 }
 
 const model_definition nequip = {

@@ -1,7 +1,10 @@
+/* Reads settings from JSON, checks them, and records the values that are used. */
 #include "models/settings.h"
 
 #include <math.h>
 #include <string.h>
+
+#define LARGEST_WHOLE 1e9 /* it fits an int */
 
 static double checked(settings *s, const char *name, const json_t *value, double low, double high) {
   if (!json_is_number(value) || json_number_value(value) < low || json_number_value(value) > high)
@@ -29,7 +32,7 @@ int int_setting(settings *s, const char *name, int fallback, int low, int high) 
 }
 
 int width_setting(settings *s, const char *name, int fallback) {
-  return int_setting(s, name, fallback, 2, 4096);
+  return int_setting(s, name, fallback, MIN_WIDTH, MAX_WIDTH);
 }
 
 bool flag_setting(settings *s, const char *name, bool fallback) {
@@ -50,17 +53,30 @@ const char *text_setting(settings *s, const char *name, const char *fallback) {
   return value;
 }
 
-int choice_setting(settings *s, const char *name, const char *choices) {
-  char *rest = arena_printf(s->arena, "%s", choices), *choice = strsep(&rest, " ");
-  const char *value = text_setting(s, name, choice);
-  for (int index = 0; choice; choice = strsep(&rest, " "), index++)
-    if (!strcmp(choice, value))
-      return index;
-  fail(s->arena, MLIP_BAD_ARGUMENT, "the setting %s must be one of: %s", name, choices);
+int choice_setting(settings *s, const char *name, const char *const *words, int count, int fallback) {
+  const char *value = text_setting(s, name, words[fallback]);
+  for (int k = 0; k < count; k++)
+    if (!strcmp(words[k], value))
+      return k;
+  const char *all = "";
+  for (int k = 0; k < count; k++)
+    all = arena_printf(s->arena, "%s %s", all, words[k]);
+  fail(s->arena, MLIP_BAD_ARGUMENT, "the setting %s must be one of:%s", name, all);
 }
 
-/* `given` is a list of that length, one number for all, or NULL for `fallback`, which is a list or one number
- * too. */
+void word_setting(settings *s, const char *name, const char *word) {
+  choice_setting(s, name, &word, 1, 0);
+}
+
+/* ---- Lists ---- */
+
+/* A whole number is written without a decimal point. */
+static json_t *plainest_number(double value) {
+  const bool is_whole = value == trunc(value) && fabs(value) < LARGEST_WHOLE;
+  return is_whole ? json_integer((int)value) : json_real(value);
+}
+
+/* What is given, and `fallback` too, is either a list of `count` numbers or one number for all. */
 static const double *record_list(settings *s, const char *name, int count, numbers fallback, double low,
                                  double high) {
   const json_t *given = json_object_get(s->given, name);
@@ -70,34 +86,37 @@ static const double *record_list(settings *s, const char *name, int count, numbe
   json_t *list = json_array();
   json_object_set_new(s->used, name, list);
   for (int k = 0; k < count; k++) {
-    values[k] = given ? checked(s, name, json_is_array(given) ? json_array_get(given, k) : given, low, high)
-                      : fallback.at[k % fallback.count];
-    json_array_append_new(list, values[k] == trunc(values[k]) && fabs(values[k]) < 1e9
-                                    ? json_integer((int)values[k])
-                                    : json_real(values[k]));
+    if (given)
+      values[k] = checked(s, name, json_is_array(given) ? json_array_get(given, k) : given, low, high);
+    else
+      values[k] = fallback.at[k % fallback.count];
+    json_array_append_new(list, plainest_number(values[k]));
   }
   return values;
 }
 
 numbers list_setting(settings *s, const char *name, numbers fallback, int most, double low, double high) {
   const json_t *given = json_object_get(s->given, name);
-  size_t count = !given ? (size_t)fallback.count : json_is_array(given) ? json_array_size(given) : 1;
+  size_t count = fallback.count;
+  if (given)
+    count = json_is_array(given) ? json_array_size(given) : 1;
   if (count > (size_t)most)
     fail(s->arena, MLIP_BAD_ARGUMENT, "the setting %s may list at most %d numbers", name, most);
-  return (numbers){(int)count, record_list(s, name, (int)count, fallback, low, high)};
+  return (numbers){.count = (int)count, .at = record_list(s, name, (int)count, fallback, low, high)};
 }
 
 const double *fixed_list_setting(settings *s, const char *name, int count, const double *fallback, double low,
                                  double high) {
-  return record_list(s, name, count, (numbers){count, fallback}, low, high);
+  return record_list(s, name, count, (numbers){.count = count, .at = fallback}, low, high);
 }
 
 const double *element_setting(settings *s, const char *name, double fallback, double low, double high) {
-  json_object_set_new(s->extents, name, json_integer(1));
-  return record_list(s, name, s->n_elements, (numbers){1, &fallback}, low, high);
+  json_object_set_new(s->extents, name, json_integer(BY_ELEMENT));
+  return record_list(s, name, s->n_elements, (numbers){.count = 1, .at = &fallback}, low, high);
 }
 
 const double *pair_setting(settings *s, const char *name, double fallback, double low, double high) {
-  json_object_set_new(s->extents, name, json_integer(2));
-  return record_list(s, name, s->n_elements * s->n_elements, (numbers){1, &fallback}, low, high);
+  json_object_set_new(s->extents, name, json_integer(BY_ORDERED_PAIR));
+  return record_list(s, name, s->n_elements * s->n_elements, (numbers){.count = 1, .at = &fallback}, low,
+                     high);
 }
