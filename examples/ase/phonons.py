@@ -1,4 +1,7 @@
-"""The phonons of silicon at Γ, X and L: phonons.py POTENTIAL.mlip"""
+"""Prints the phonon frequencies of silicon at Γ, X and L.
+
+python phonons.py Si.mlip
+"""
 
 import sys
 import tempfile
@@ -11,7 +14,7 @@ from ase.optimize import BFGS
 from ase.phonons import Phonons
 from mlip_native import MLIPCalculator
 
-THZ = 1e12 * units._hplanck / units._e  # in eV
+THZ = 1e12 * units._hplanck / units._e  # the energy of a phonon of 1 THz, in eV
 
 # Finite differences need float64.
 calculator = MLIPCalculator(sys.argv[1], dtype="float64")

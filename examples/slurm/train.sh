@@ -1,7 +1,9 @@
 #!/bin/bash
-# Trains for as many jobs as it takes: sbatch train.sh train.xyz --preset accurate --batch-atoms 1024
-# mlip-train saves and exits shortly before the job's end. If the job is pre-empted or its node fails, SLURM
-# requeues it, and it goes on from the last checkpoint.
+# Trains a potential over as many jobs as it takes:
+#   sbatch train.sh train.xyz --preset accurate --batch-atoms 1024
+# Shortly before the job ends, mlip-train writes a checkpoint and exits with status 75, and this script requeues
+# the job. If the job is pre-empted or its node fails, SLURM requeues it. Either way, training goes on from the
+# last checkpoint.
 #SBATCH --job-name=mlip-train
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=4
