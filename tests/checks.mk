@@ -7,6 +7,7 @@
 # make bench        ours alone; DATA=folder holds the reference data, and ONLY=section picks one
 # make bench-peers  beside the peers
 # make gpu-check    a folder to carry to a machine with a GPU
+# make gpu-estimate the GPU kernels counted and timed by a model, without a GPU; ESTIMATE=--help lists its options
 
 .PHONY: test sanitize lint format test-install fuzz parity bench bench-peers
 PYTHON := .deps/bin/python
@@ -52,3 +53,4 @@ parity: all
 	$(Q)tests/references.sh parity
 
 include tests/fuzz/fuzz.mk
+include tests/cuda/estimate/estimate.mk
