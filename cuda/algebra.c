@@ -1,5 +1,26 @@
-/* The optimiser's arithmetic, by cuBLAS, cuSOLVER and kernels/optimiser.cu. */
+/* The optimiser's arithmetic, by the kernels of optimiser.cu and small_products.cu, and by eigensolver.c. */
+#include "eigensolver.h"
 #include "engine.h"
+#include "kernels/small_products.h"
+
+/* A list of pairs of products, on the device: the patches of all first products, then of all second ones. */
+typedef struct {
+  const product_pair *pairs;
+  product_patch *patches;
+  int ends[2];
+} patched_pairs;
+
+struct algebra_state {
+  patched_pairs *lists;
+  int n_lists;
+  real *squares;
+};
+
+static struct algebra_state *state_of(engine *e) {
+  if (!e->algebra_state)
+    e->algebra_state = NEW(e->arena, struct algebra_state, 1);
+  return e->algebra_state;
+}
 
 static void *allocate(engine *e, size_t bytes) {
   gpu_enter(&e->gpu);
@@ -12,58 +33,66 @@ static void copy(engine *e, void *to, const void *from, size_t bytes) {
   gpu_wait(&e->gpu);
 }
 
-/* The many small products of a list are launched as one graph. */
-static void multiply(engine *e, const product_pair *pairs, int n) {
-  gpu *g = &e->gpu;
-  int index = 0;
-  while (index < e->n_products && e->products[index].pairs != pairs)
-    index++;
-  if (index == e->n_products) {
-    GROW(e->arena, e->products, index + 1)[index] = (struct recorded_products){.pairs = pairs};
-    e->n_products++;
+static patched_pairs cut_into_patches(engine *e, const product_pair *pairs, int n) {
+  arena *work = arena_temporary(e->arena);
+  patched_pairs list = {.pairs = pairs};
+  product_patch *patches = NULL;
+  int count = 0;
+  for (int turn = 0; turn < 2; turn++) {
+    for (int k = 0; k < n; k++) {
+      const matrix_product p = pairs[k][turn];
+      for (int row = 0; row < p.m; row += PATCH_ROWS) {
+        for (int column = 0; column < p.n; column += PATCH_COLUMNS) {
+          GROW(work, patches, count + 1);
+          patches[count++] = (product_patch){.product = p, .first_row = row, .first_column = column};
+        }
+      }
+    }
+    list.ends[turn] = count;
   }
-  program *recorded = &e->products[index].program;
-  if (!recorded->complete) {
-    gpu_record(g, recorded);
-    for (int k = 0; k < 2 * n; k++)
-      gpu_multiply(g, pairs[k / 2][k % 2], (matrix_batch){.count = 1});
-    gpu_finish_recording(g);
-  }
-  gpu_replay(g, recorded, e);
+  list.patches = allocate(e, count * sizeof *patches);
+  copy(e, list.patches, patches, count * sizeof *patches);
+  arena_free(work);
+  return list;
 }
 
-/* cuSOLVER's columns are our rows. */
-static void diagonalise(engine *e, const eigenproblem *problems, int n) {
-  gpu *g = &e->gpu;
-  if (!g->solver)
-    LIBRARY(g, cusolverDnCreate(&g->solver));
-  LIBRARY(g, cusolverDnSetStream(g->solver, g->stream));
-  MIRROR_RESERVE(g, e->unconverged, 1);
-  for (const eigenproblem *p = problems; p < problems + n; p++) {
-    int work_size;
-    const size_t size = (size_t)p->n * p->n, values = ROUND_UP(size, 64), work = values + ROUND_UP(p->n, 64);
-    LIBRARY(g, cusolverDnSsyevd_bufferSize(g->solver, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER, p->n,
-                                           p->matrix, p->n, p->vectors, &work_size));
-    real *vectors = GPU_RESERVE(g, e->eigen_work, work + work_size);
-    gpu_copy(g, vectors, p->matrix, size * sizeof(real));
-    LIBRARY(g, cusolverDnSsyevd(g->solver, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER, p->n, vectors,
-                                p->n, vectors + values, vectors + work, work_size, e->unconverged.device));
-    DOWNLOAD(g, e->unconverged, 1);
-    gpu_wait(g);
-    if (!*e->unconverged.host)
-      gpu_copy(g, p->vectors, vectors, size * sizeof(real));
+static const patched_pairs *patches_of(engine *e, const product_pair *pairs, int n) {
+  struct algebra_state *s = state_of(e);
+  for (int k = 0; k < s->n_lists; k++)
+    if (s->lists[k].pairs == pairs)
+      return &s->lists[k];
+  GROW(e->arena, s->lists, s->n_lists + 1);
+  s->lists[s->n_lists] = cut_into_patches(e, pairs, n);
+  return &s->lists[s->n_lists++];
+}
+
+/* Two launches, however many the pairs are. */
+static void multiply(engine *e, const product_pair *pairs, int n) {
+  const patched_pairs *list = patches_of(e, pairs, n);
+  const dim3 block = {PATCH_COLUMNS / THREAD_SIDE, PATCH_ROWS / THREAD_SIDE, 1};
+  for (int turn = 0; turn < 2; turn++) {
+    const int first = turn ? list->ends[0] : 0;
+    const dim3 grid = {list->ends[turn] - first, 1, 1};
+    const patch_list args = {list->patches + first};
+    LAUNCH_GRID(&e->gpu, multiply_patches, grid, block, &args);
   }
+}
+
+static void diagonalise(engine *e, const eigenproblem *problems, int n) {
+  solve_eigenproblems(&e->gpu, problems, n);
 }
 
 static void blend(engine *e, real *to, const real *from, size_t n, bool keep) {
   gpu_enter(&e->gpu);
-  const blend_args args = {to, from, n, keep};
+  const blend_args args = {.to = to, .from = from, .n = n, .keep = keep};
   LAUNCH(&e->gpu, blend_all, n, 1, &args);
 }
 
 static void measure(engine *e, const update *u) {
   gpu_enter(&e->gpu);
-  const norm_args args = {*u, GPU_RESERVE(&e->gpu, e->squares, NORM_ROWS)};
+  struct algebra_state *s = state_of(e);
+  GPU_RESERVE(&e->gpu, s->squares, NORM_ROWS);
+  const norm_args args = {.u = *u, .squares = s->squares};
   LAUNCH(&e->gpu, square_gradient, NORM_ROWS, GROUP, &args);
   LAUNCH(&e->gpu, sum_squares, 1, GROUP, &args);
 }
@@ -76,9 +105,18 @@ static void clip(engine *e, const update *u) {
 static void normalise(engine *e, const update *u) {
   LAUNCH(&e->gpu, normalise_all, u->n, 1, u);
 }
+
 static void descend(engine *e, const update *u) {
   LAUNCH(&e->gpu, descend_all, u->n, 1, u);
 }
 
-const algebra cuda_algebra = {false, allocate, copy, multiply,  diagonalise,
-                              blend, measure,  clip, normalise, descend};
+const algebra cuda_algebra = {.is_host = false,
+                              .allocate = allocate,
+                              .copy = copy,
+                              .multiply = multiply,
+                              .diagonalise = diagonalise,
+                              .blend = blend,
+                              .measure = measure,
+                              .clip = clip,
+                              .normalise = normalise,
+                              .descend = descend};

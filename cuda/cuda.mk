@@ -30,7 +30,7 @@ build/cuda/%.o: %.cu
 # The driver comes first, so that opening this where there is none fails at once.
 build/lib/libmlip_cuda.so: $(patsubst %,build/cuda/%.o,$(basename $(CUDA_HOST) $(CUDA_DEVICE))) $(CUDA_CORE)
 	@mkdir -p $(@D)
-	$(Q)$(NVCC) -shared $(GENCODE) $^ -L$(CUDA_LIB)/stubs -lcuda -lcublas -lcusolver -lnvrtc \
+	$(Q)$(NVCC) -shared $(GENCODE) $^ -L$(CUDA_LIB)/stubs -lcuda -lcublas -ldl -lnvrtc \
 	  -Xlinker -z,defs,--enable-new-dtags,-rpath,$(CUDA_LIB) -o $@
 build/cuda/report: $(patsubst %,build/cuda/%.o,tests/cuda/report cuda/compile cuda/source) $(float32_CORE)
 	$(Q)$(CC) $^ $(LINKING) $(CORE_LIBS) $(CUDA_LIB)/libnvrtc.so -Wl,-rpath,$(CUDA_LIB),--allow-shlib-undefined -o $@
@@ -65,9 +65,9 @@ build/emulated/%.o: %.cpp $(READY)
 	$(Q)$(CXX) $(INCLUDES) $(EMULATED) $(CXX_OPTIONS) -DKERNEL_CACHE='"$(CURDIR)/build/emulated/cache"' \
 	  -DKERNEL_COMPILER='"$(KERNEL_COMPILER) -x none $(CURDIR)/build/emulated/libemulation.so"' -c $< -o $@
 build/emulated/libemulation.so: $(patsubst %.cpp,build/emulated/%.o,$(wildcard tests/emulation/*.cpp))
-	$(Q)$(CXX) -shared $^ $(LINKING) -Wl,-z,defs $(BLAS_LIBS) -o $@
+	$(Q)$(CXX) -shared $^ $(LINKING) -Wl,-z,defs $(BLAS_LIBS) -ldl -o $@
 build/emulated/libmlip_cuda.so: $(patsubst %,build/emulated/%.o,$(basename $(CUDA_HOST) $(CUDA_DEVICE))) $(CUDA_CORE) \
     build/emulated/libemulation.so
-	$(Q)$(CXX) -shared $(abspath $^) $(LINKING) -Wl,-z,defs -o $@
+	$(Q)$(CXX) -shared $(abspath $^) $(LINKING) -Wl,-z,defs -ldl -o $@
 build/emulated/probes: build/emulated/tests/cuda/probes.o build/emulated/libemulation.so
 	$(Q)$(CXX) $(abspath $^) $(LINKING) -o $@

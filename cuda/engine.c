@@ -40,8 +40,6 @@ static void destroy(engine *e) {
   if (!e->gpu.stream)
     return;
   gpu_finish(&e->gpu);
-  for (int k = 0; k < e->n_products; k++)
-    gpu_forget(&e->products[k].program);
   gpu_forget(&e->refresh);
   forget_recordings(e);
   if (e->module)

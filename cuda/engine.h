@@ -77,14 +77,7 @@ struct engine {
   double *summed;                 /* those, for the sum over ranks */
   MIRRORED(char) outgoing, incoming;
 
-  /* The optimiser's. */
-  struct recorded_products {
-    const product_pair *pairs;
-    program program;
-  } *products;
-  int n_products;
-  real *squares, *eigen_work;
-  MIRRORED(int) unconverged;
+  struct algebra_state *algebra_state; /* the optimiser's */
 };
 
 extern const algebra cuda_algebra;

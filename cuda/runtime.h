@@ -9,6 +9,11 @@ typedef struct {
   const void *argument;
 } host_task;
 
+typedef struct {
+  struct launch_timer *at;
+  int n;
+} launch_timers;
+
 /* Work that is recorded once, as CUDA graphs, and replayed. It holds addresses and sizes as they were. */
 typedef struct {
   struct segment {
@@ -17,6 +22,7 @@ typedef struct {
   } *segments;
   int n_segments;
   bool complete;
+  launch_timers timers; /* only for a profile */
 } program;
 
 typedef struct {
@@ -26,7 +32,10 @@ typedef struct {
   cudaStream_t stream;
   cudaEvent_t packed; /* a message is ready, though later work may be running */
   cublasHandle_t blas;
-  cusolverDnHandle_t solver; /* NULL until it is needed */
+  struct eigensolver *solver;       /* NULL until it is needed */
+  struct profile *profile;          /* NULL unless the user asks for one */
+  struct kernel_name *kernel_names; /* of generated kernels */
+  int n_kernel_names;
   struct allocation {
     void *memory;
     size_t bytes;
@@ -49,7 +58,7 @@ void gpu_close(gpu *g);
 void gpu_enter(gpu *g); /* makes it the calling thread's device */
 void gpu_wait(gpu *g);
 
-/* Like RESERVE. New room is zeroed. */
+/* Like RESERVE. New memory on the device is zeroed. */
 void *gpu_reserve(gpu *g, void *memory, size_t bytes, bool pinned);
 #define GPU_RESERVE(g, array, count)                                                                         \
   ((array) = gpu_reserve(g, array, (size_t)(count) * sizeof *(array), false))
@@ -69,10 +78,17 @@ void *gpu_reserve(gpu *g, void *memory, size_t bytes, bool pinned);
 /* These only queue their work. */
 void gpu_copy(gpu *g, void *to, const void *from, size_t bytes);
 void gpu_zero(gpu *g, void *memory, size_t bytes);
-void gpu_launch(gpu *g, const void *kernel, size_t rows, int lanes, const void *args);
+void gpu_launch(gpu *g, const char *name, const void *kernel, size_t rows, int lanes, const void *args);
 void gpu_launch_formula(gpu *g, CUfunction kernel, size_t rows, int lanes, const formula_args *args);
 #define LAUNCH(g, name, rows, lanes, args)                                                                   \
-  gpu_launch(g, name##_kernel, rows, lanes, (const name##_args *){args})
+  gpu_launch(g, #name, name##_kernel, rows, lanes, (const name##_args *){args})
+/* Likewise, for kernels that choose their own grid, which may be empty. */
+void gpu_launch_grid(gpu *g, const char *name, const void *kernel, dim3 grid, dim3 block, const void *args);
+void gpu_launch_generated(gpu *g, CUfunction kernel, dim3 grid, dim3 block, const void *args);
+#define LAUNCH_GRID(g, name, grid, block, args)                                                              \
+  gpu_launch_grid(g, #name, name##_kernel, grid, block, (const name##_args *){args})
+/* A generated kernel, which a profile will list by this name. */
+CUfunction gpu_find_kernel(gpu *g, CUmodule module, const char *name);
 
 /* `count` products, with these distances between their a, b and c. */
 typedef struct {

@@ -16,7 +16,7 @@ void prepare_steps(engine *e) {
   e->kernels = NEW(e->arena, CUfunction, compiled.n_kernels);
   LIBRARY(g, cuModuleLoadData(&e->module, compiled.image));
   for (int k = 0; k < compiled.n_kernels; k++)
-    LIBRARY(g, cuModuleGetFunction(&e->kernels[k], e->module, arena_printf(e->arena, "kernel_%d", k)));
+    e->kernels[k] = gpu_find_kernel(g, e->module, arena_printf(e->arena, "kernel_%d", k));
 
   size_t largest = 0;
   EACH_STEP(e->plan, s) {

@@ -7,7 +7,13 @@
  *   EMULATED_ORDER   the seed of the order of blocks and warps
  *   EMULATED_TIMING  the seed of the kernels' times, which otherwise depend only on their names
  *   EMULATED_SPILLS  kernels with this text in their names report that they spill
- *   EMULATED_FAULT   makes matrix products slightly wrong */
+ *
+ * And these make it fail:
+ *
+ *   EMULATED_FAULT       all matrix products are slightly wrong
+ *   EMULATED_LOST_AFTER  the device is lost after so many waits
+ *   EMULATED_COMPILER    "broken": no kernel compiles
+ *   EMULATED_SOLVER      "absent": there is no cuSOLVER; "old": it has no batches */
 #pragma once
 #include "builtins.h"
 
@@ -15,10 +21,15 @@
 #include <cstdlib>
 #include <functional>
 
-constexpr int GARBAGE = 0xff; // as each byte of a float, it makes NaN
+constexpr int GARBAGE = 0xff;     // as each byte of a float, it makes NaN
+constexpr size_t ALIGNMENT = 256; // of arrays
 
 inline long setting(const char *name, long fallback) {
   return getenv(name) ? atol(getenv(name)) : fallback;
+}
+
+inline bool setting_is(const char *name, const char *value) {
+  return getenv(name) && !strcmp(getenv(name), value);
 }
 
 inline size_t volume_of(dim3 shape) {
@@ -29,14 +40,21 @@ extern emulated_counts counts;
 
 /* memory.cpp */
 enum class space { pageable, pinned, device };
+void *page_of(const void *address);
 space space_of(const void *start, size_t bytes);
 void require_device(const void *start, size_t bytes);
 bool points_to_host(const void *word); // which need not be a pointer at all
 void expose_device_memory(bool exposed);
 
+struct library { // a handle of cuBLAS or cuSOLVER
+  cudaStream_t on = nullptr;
+};
+enum library_status { SUCCEEDED, INVALID_VALUE, EXECUTION_FAILED };
+
 /* streams.cpp */
-extern double device_clock; // ms
-void enqueue(cudaStream_t s, std::function<void()> work);
+cudaError_t device_status();
+cudaError_t launch(cudaStream_t s, double milliseconds, std::function<void()> work);
+library_status launch_library(const library *handle, std::function<void()> work);
 void drain_all();
 
 /* warps.cpp */

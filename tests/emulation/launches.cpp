@@ -46,11 +46,7 @@ cudaError_t cudaLaunchKernel(const void *handle, dim3 grid, dim3 block, void **a
     return cudaErrorInvalidValue;
   const std::vector<chunk> copy = copy_of(args[0], kernel->args_size);
   const double duration = milliseconds_of(kernel);
-  enqueue(s, [=] {
-    run_kernel(kernel, grid, block, copy.data());
-    device_clock += duration;
-  });
-  return cudaSuccess;
+  return launch(s, duration, [=] { run_kernel(kernel, grid, block, copy.data()); });
 }
 
 int cuLaunchKernel(CUfunction kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,

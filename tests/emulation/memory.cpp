@@ -1,4 +1,8 @@
+// Devices and their memory. Each array ends at a page that is never readable, and a device's arrays can be
+// touched only while a stream runs.
 #include "emulation.h"
+
+#include "base/portable.h"
 
 #include <map>
 #include <sys/mman.h>
@@ -15,31 +19,51 @@ namespace {
 constexpr size_t PAGE = 4096;
 
 struct allocation {
+  char *start;
+  size_t bytes;
   char *mapping;
-  size_t bytes, mapped; // a page that is never readable follows
+  size_t mapped; // without the last page
   space where;
 };
-std::map<const char *, allocation> &allocations = *new std::map<const char *, allocation>;
+std::map<const void *, allocation> &allocations = *new std::map<const void *, allocation>; // by their start
+
+void protect(const allocation &a, bool exposed) {
+  mprotect(a.mapping, a.mapped, exposed ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
 
 cudaError_t allocate(void **memory, size_t bytes, space where) {
-  if (where == space::device && counts.device_bytes + bytes > (size_t)setting("EMULATED_MEMORY", 1L << 34))
+  constexpr long USUAL_CAPACITY = 16L << 30;
+  const size_t capacity = setting("EMULATED_MEMORY", USUAL_CAPACITY);
+  if (device_status() != cudaSuccess)
+    return device_status();
+  if (where == space::device && counts.device_bytes + bytes > capacity)
     return cudaErrorMemoryAllocation;
-  size_t aligned = (bytes + 255) / 256 * 256, mapped = (aligned + PAGE - 1) / PAGE * PAGE;
+  const size_t aligned = ROUND_UP(bytes, ALIGNMENT);
+  const size_t mapped = ROUND_UP(aligned, PAGE);
   char *mapping = (char *)mmap(nullptr, mapped + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED)
     return cudaErrorMemoryAllocation;
-  mprotect(mapping, mapped, PROT_READ | PROT_WRITE);
-  memset(mapping, 0xff, mapped);
-  if (where == space::device)
-    mprotect(mapping, mapped, PROT_NONE), counts.device_bytes += bytes;
-  allocations[(char *)(*memory = mapping + mapped - aligned)] = {mapping, bytes, mapped, where};
-  counts.allocations++, counts.live_allocations++;
+  const allocation made = {.start = mapping + mapped - aligned,
+                           .bytes = bytes,
+                           .mapping = mapping,
+                           .mapped = mapped,
+                           .where = where};
+  protect(made, true);
+  memset(mapping, GARBAGE, mapped);
+  if (where == space::device) {
+    protect(made, false);
+    counts.device_bytes += bytes;
+  }
+  allocations[made.start] = made;
+  counts.allocations++;
+  counts.live_allocations++;
+  *memory = made.start;
   return cudaSuccess;
 }
 
 cudaError_t release(void *memory, space where) {
   drain_all();
-  auto found = allocations.find((char *)memory);
+  auto found = allocations.find(memory);
   if (found == allocations.end() || found->second.where != where)
     misuse("freeing what was not allocated so");
   if (where == space::device)
@@ -50,19 +74,28 @@ cudaError_t release(void *memory, space where) {
   return cudaSuccess;
 }
 
+// The one that an address is in or at the end of, or null.
+const allocation *allocation_at(const void *address) {
+  const auto after = allocations.upper_bound(address);
+  if (after == allocations.begin())
+    return nullptr;
+  const allocation &found = std::prev(after)->second;
+  return address <= found.start + found.bytes ? &found : nullptr;
+}
+
 } // namespace
 
+void *page_of(const void *address) {
+  return (void *)((size_t)address / PAGE * PAGE);
+}
+
 space space_of(const void *start, size_t bytes) {
-  auto after = allocations.upper_bound((const char *)start);
-  if (after == allocations.begin())
+  const allocation *found = allocation_at(start);
+  if (!found)
     return space::pageable;
-  const auto &[first, found] = *--after;
-  size_t offset = (const char *)start - first;
-  if (offset >= found.bytes)
-    return space::pageable;
-  if (offset + bytes > found.bytes)
+  if ((const char *)start + bytes > found->start + found->bytes)
     misuse("a range runs past the end of its array");
-  return found.where;
+  return found->where;
 }
 
 void require_device(const void *start, size_t bytes) {
@@ -71,34 +104,33 @@ void require_device(const void *start, size_t bytes) {
 }
 
 bool points_to_host(const void *word) {
-  const char *address = (const char *)word;
-  auto after = allocations.upper_bound(address);
-  if (after != allocations.begin()) {
-    const auto &[first, found] = *--after;
-    if (address <= first + found.bytes)
-      return found.where != space::device;
-  }
+  const allocation *found = allocation_at(word);
+  if (found)
+    return found->where != space::device;
   // Where Linux puts heaps and stacks. Counts and sizes are below that.
   constexpr size_t LOWEST_ADDRESS = 1L << 46;
   unsigned char resident;
-  return (size_t)word >= LOWEST_ADDRESS && mincore((void *)((size_t)word / PAGE * PAGE), 1, &resident) == 0;
+  return (size_t)word >= LOWEST_ADDRESS && mincore(page_of(word), 1, &resident) == 0;
 }
 
 void expose_device_memory(bool exposed) {
   for (const auto &[start, a] : allocations)
     if (a.where == space::device)
-      mprotect(a.mapping, a.mapped, exposed ? PROT_READ | PROT_WRITE : PROT_NONE);
+      protect(a, exposed);
 }
 
 cudaError_t cudaMalloc(void **memory, size_t bytes) {
   return allocate(memory, bytes, space::device);
 }
+
 cudaError_t cudaMallocHost(void **memory, size_t bytes) {
   return allocate(memory, bytes, space::pinned);
 }
+
 cudaError_t cudaFree(void *memory) {
   return release(memory, space::device);
 }
+
 cudaError_t cudaFreeHost(void *memory) {
   return release(memory, space::pinned);
 }
@@ -108,15 +140,17 @@ emulated_counts emulated_count() {
 }
 
 void emulated_transfer(void *to, const void *from, size_t bytes) {
-  require_device(to, bytes), require_device(from, bytes);
+  require_device(to, bytes);
+  require_device(from, bytes);
   expose_device_memory(true);
   memcpy(to, from, bytes);
   expose_device_memory(false);
 }
 
+// ---- Devices ----
+
 cudaError_t cudaGetDeviceCount(int *count) {
-  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-  *count = visible && !*visible ? 0 : (int)setting("EMULATED_GPUS", 1);
+  *count = setting_is("CUDA_VISIBLE_DEVICES", "") ? 0 : (int)setting("EMULATED_GPUS", 1);
   return *count ? cudaSuccess : cudaErrorNoDevice;
 }
 
@@ -128,9 +162,13 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *about, int device) {
 cudaError_t cudaSetDevice(int device) {
   return device >= 0 && device < setting("EMULATED_GPUS", 1) ? cudaSuccess : cudaErrorInvalidValue;
 }
+
 cudaError_t cudaGetLastError() {
-  return cudaSuccess;
+  return device_status();
 }
+
 const char *cudaGetErrorString(cudaError_t status) {
-  return status == cudaErrorNoDevice ? "no CUDA-capable device is detected" : "an emulated error";
+  if (status == cudaErrorNoDevice)
+    return "no CUDA-capable device is detected";
+  return status == cudaErrorLaunchFailure ? "unspecified launch failure" : "an emulated error";
 }

@@ -1,6 +1,7 @@
 /* Stands in for NVIDIA's headers, so that cuda/ builds and runs on a CPU. */
 #pragma once
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -13,7 +14,8 @@ typedef enum {
   cudaErrorMemoryAllocation,
   cudaErrorNoDevice = 100,
   cudaErrorInvalidResourceHandle = 400,
-  cudaErrorNotReady = 600
+  cudaErrorNotReady = 600,
+  cudaErrorLaunchFailure = 719
 } cudaError_t;
 typedef struct stream *cudaStream_t;
 typedef struct event *cudaEvent_t;
@@ -29,6 +31,8 @@ enum {
   cudaStreamNonBlocking = 1,
   cudaEventDefault = 0,
   cudaEventDisableTiming = 2,
+  cudaEventRecordDefault = 0,
+  cudaEventRecordExternal = 1,
   cudaStreamCaptureModeRelaxed = 2,
   cudaMemcpyDefault = 4
 };
@@ -56,6 +60,7 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance);
 cudaError_t cudaEventCreate(cudaEvent_t *e);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *e, unsigned flags);
 cudaError_t cudaEventRecord(cudaEvent_t e, cudaStream_t s);
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t e, cudaStream_t s, unsigned flags);
 cudaError_t cudaEventSynchronize(cudaEvent_t e);
 cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end);
 cudaError_t cudaEventDestroy(cudaEvent_t e);
@@ -90,7 +95,7 @@ const char *nvrtcGetErrorString(nvrtcResult status);
 
 typedef struct library *cublasHandle_t, *cusolverDnHandle_t;
 typedef enum { CUBLAS_OP_N, CUBLAS_OP_T } cublasOperation_t;
-enum { CUBLAS_FILL_MODE_LOWER = 0, CUSOLVER_EIG_MODE_VECTOR = 1 };
+typedef enum { CUBLAS_FILL_MODE_LOWER } cublasFillMode_t;
 int cublasCreate(cublasHandle_t *h);
 int cublasDestroy(cublasHandle_t h);
 int cublasSetStream(cublasHandle_t h, cudaStream_t s);
@@ -101,26 +106,40 @@ typedef enum {
   CUBLAS_COMPUTE_32F_FAST_16BF,
   CUBLAS_COMPUTE_32F_FAST_TF32 = 77
 } cublasComputeType_t;
-enum { CUDA_R_32F = 0, CUBLAS_GEMM_DEFAULT = -1 };
+typedef enum { CUDA_R_32F } cudaDataType;
+enum { CUBLAS_GEMM_DEFAULT = -1 };
 int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasOperation_t on_b, int m, int n,
                                int k, const void *alpha, const void *a, int a_type, int lda,
                                long long stride_a, const void *b, int b_type, int ldb, long long stride_b,
                                const void *beta, void *c, int c_type, int ldc, long long stride_c, int count,
                                cublasComputeType_t type, int algorithm);
+
+typedef struct solver_settings *cusolverDnParams_t;
+typedef int cusolverStatus_t;
+typedef enum { CUSOLVER_EIG_MODE_VECTOR = 1 } cusolverEigMode_t;
+#define CUSOLVER_LIBRARY emulated_solver_library()
 int cusolverDnCreate(cusolverDnHandle_t *h);
 int cusolverDnDestroy(cusolverDnHandle_t h);
+int cusolverDnCreateParams(cusolverDnParams_t *settings);
+int cusolverDnDestroyParams(cusolverDnParams_t settings);
 int cusolverDnSetStream(cusolverDnHandle_t h, cudaStream_t s);
-int cusolverDnSsyevd_bufferSize(cusolverDnHandle_t h, int job, int fill, int n, const float *a, int lda,
-                                const float *w, int *size);
-int cusolverDnSsyevd(cusolverDnHandle_t h, int job, int fill, int n, float *a, int lda, float *w, float *work,
-                     int size, int *info);
+int cusolverDnXsyevd_bufferSize(cusolverDnHandle_t h, cusolverDnParams_t settings, cusolverEigMode_t job,
+                                cublasFillMode_t fill, int64_t n, cudaDataType a_type, const void *a,
+                                int64_t lda, cudaDataType w_type, const void *w, cudaDataType type,
+                                size_t *device_bytes, size_t *host_bytes);
+int cusolverDnXsyevd(cusolverDnHandle_t h, cusolverDnParams_t settings, cusolverEigMode_t job,
+                     cublasFillMode_t fill, int64_t n, cudaDataType a_type, void *a, int64_t lda,
+                     cudaDataType w_type, void *w, cudaDataType type, void *device_work, size_t device_bytes,
+                     void *host_work, size_t host_bytes, int *info);
 
 /* ---- The emulation's own ---- */
 
+const char *emulated_solver_library(void);
 cudaError_t emulated_prefix_sum(void *work, size_t *bytes, const int *in, int *out, int n, cudaStream_t s);
 
 typedef struct {
   long allocations, live_allocations, captures, graph_launches, waits;
+  long launches; /* calls of kernels and libraries, whether recorded or not */
   long device_bytes;
   long queued; /* operations that no stream has run yet */
 } emulated_counts;
