@@ -53,6 +53,7 @@ enum library_status { SUCCEEDED, INVALID_VALUE, EXECUTION_FAILED };
 
 /* streams.cpp */
 cudaError_t device_status();
+cudaError_t enqueue(cudaStream_t s, std::function<void()> work);
 cudaError_t launch(cudaStream_t s, double milliseconds, std::function<void()> work);
 library_status launch_library(const library *handle, std::function<void()> work);
 void drain_all();

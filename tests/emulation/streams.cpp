@@ -62,6 +62,8 @@ cudaError_t wait_for(stream *s, long until) {
   return device_status();
 }
 
+} // namespace
+
 cudaError_t enqueue(cudaStream_t s, std::function<void()> work) {
   if (!streams.count(s))
     misuse("work for the default stream, or for none");
@@ -73,8 +75,6 @@ cudaError_t enqueue(cudaStream_t s, std::function<void()> work) {
   }
   return device_status();
 }
-
-} // namespace
 
 cudaError_t device_status() {
   return counts.waits > setting("EMULATED_LOST_AFTER", LONG_MAX) ? cudaErrorLaunchFailure : cudaSuccess;
