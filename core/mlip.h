@@ -265,9 +265,10 @@ typedef struct {
   int atoms[2];
   double direction[3]; /* the unit vector from the first to the second */
 } mlip_nearest;
-/* Fills in nearest[n_elements][n_elements] with the closest two atoms of each pair of elements. */
+/* Fills in nearest[n_elements][n_elements] with the closest two atoms of each pair of elements, and counts
+ * likewise. */
 mlip_status mlip_nearest_pairs(const mlip_structure *structure, double cutoff, int n_elements,
-                               mlip_nearest *nearest, mlip_error *error);
+                               mlip_nearest *nearest, size_t *n_pairs, mlip_error *error);
 
 /* How hard an atom's neighbours press on it, by the screened nuclear repulsion of ZBL alone. */
 typedef struct {

@@ -2,17 +2,34 @@
 #include "base/ranks.h"
 #include "settings.h"
 
+enum { ONE_ELEMENT, SEVERAL_ELEMENTS }; /* indices of `channels` and `epochs` */
+
 static const preset presets[] = {
-    [FAST] = {"acenet", "{\"layers\": 1}", {16, 16}, 28, 2e-3, 0, {100, 100}},
-    [BALANCED] = {"acenet", "{\"layers\": 3}", {16, 32}, 37, 4e-3, 0, {100, 100}},
-    [ACCURATE] = {"mace",
-                  "{\"hidden_l\": 2, \"hidden\": 32, \"radial_hidden\": [32, 32], \"radial_basis\": 4, "
-                  "\"envelope_power\": 3}",
-                  {32, 64},
-                  45,
-                  6e-3,
-                  3e-3,
-                  {150, 360}}};
+    [FAST] = {.model = "acenet",
+              .settings = "{\"layers\": 1}",
+              .channels = {16, 16},
+              .neighbours = 28,
+              .learning_rate = 2e-3,
+              .epochs = {100, 100}},
+    [BALANCED] = {.model = "acenet",
+                  .settings = "{\"layers\": 3}",
+                  .channels = {16, 32},
+                  .neighbours = 37,
+                  .learning_rate = 4e-3,
+                  .epochs = {100, 100}},
+    [ACCURATE] = {.model = "mace",
+                  .settings =
+                      "{\"hidden_l\": 2, \"hidden\": 32, \"radial_hidden\": [32, 32], \"radial_basis\": 4, "
+                      "\"envelope_power\": 3}",
+                  .channels = {32, 64},
+                  .neighbours = 45,
+                  .learning_rate = 6e-3,
+                  .weight_decay = 3e-3,
+                  .epochs = {150, 360}}};
+
+static int variety(int n_elements) {
+  return n_elements > 1 ? SEVERAL_ELEMENTS : ONE_ELEMENT;
+}
 
 preset chosen_preset(const train_settings *s) {
   preset chosen = presets[s->preset];
@@ -34,7 +51,7 @@ json_t *preset_settings(const train_settings *s, int n_elements) {
   if (strcmp(chosen.model, presets[s->preset].model))
     return model;
   json_object_update(model, json_loads(chosen.settings, 0, NULL));
-  json_object_set_new(model, "channels", json_integer(chosen.channels[n_elements > 1]));
+  json_object_set_new(model, "channels", json_integer(chosen.channels[variety(n_elements)]));
   return model;
 }
 
@@ -48,41 +65,60 @@ json_t *preset_settings(const train_settings *s, int n_elements) {
 /* Replay only holds a model at its own frames; elsewhere the noise of the steps moves it. So the steps are
  * short, and spare the radial functions and the read-outs, whose small weights act on all materials. */
 #define FROZEN_FOR_REPLAY "*@(radial|readout)"
-enum { SLOWER_FOR_TUNING = 4, SLOWER_FOR_REPLAY = 32 };
+
+/* By how much a run's learning rate and its epochs are less than the preset's. */
+typedef struct {
+  double slower, shorter;
+} restraint;
+
+static restraint restraint_of(const train_settings *s) {
+  if (s->replay.count)
+    return (restraint){.slower = 32, .shorter = 1.5};
+  if (s->init)
+    return (restraint){.slower = 4, .shorter = 3};
+  return (restraint){.slower = 1, .shorter = 1};
+}
 
 void fill_in_rates(train_settings *s) {
   const preset chosen = chosen_preset(s);
-  const int slower = s->replay.count ? SLOWER_FOR_REPLAY : s->init ? SLOWER_FOR_TUNING : 1;
-  FILL_IN(s, learning_rate, chosen.learning_rate / slower);
+  FILL_IN(s, learning_rate, chosen.learning_rate / restraint_of(s).slower);
   if (s->replay.count && !s->freeze && !s->is_resumed)
     s->freeze = FROZEN_FOR_REPLAY;
   FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
 }
 
 static int scaled_epochs(double for_ten_thousand, long n_atoms) {
-  return (int)fmin(1000, fmax(10, round(for_ten_thousand * cbrt(1e4 / n_atoms))));
+  enum { LEAST = 10, MOST = 1000 };
+  return (int)fmin(MOST, fmax(LEAST, round(for_ten_thousand * cbrt(1e4 / n_atoms))));
 }
 
 int usual_epochs(long n_atoms) {
-  return scaled_epochs(presets[BALANCED].epochs[0], n_atoms);
+  return scaled_epochs(presets[BALANCED].epochs[ONE_ELEMENT], n_atoms);
 }
 
 /* Each of several ranks gets two frames of the mean size, and no fewer atoms than the least batch. */
 static double batch_for_ranks(int least, long n_frames, long n_atoms) {
-  return ranks.count > 1 ? fmin(1e9, ranks.count * fmax(least, ceil(2.0 * n_atoms / n_frames))) : 0;
+  const double most = 1e9;
+  if (ranks.count == 1)
+    return 0;
+  return fmin(most, ranks.count * fmax(least, ceil(2.0 * n_atoms / n_frames)));
 }
+
+#define SMALL_DATA 2e4                           /* atoms; beyond them, the batch grows as their root */
+#define LONGEST_WARM_UP 0.1                      /* a fraction of the run */
+enum { STEP_PERIODS = 8, PLATEAU_PERIODS = 20 }; /* in a run */
 
 /* A batch that is larger for the ranks' sake makes fewer steps, and more epochs make up for that. */
 void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_elements) {
-  const double for_data = s->batch_atoms * floor(fmax(1, sqrt(n_atoms / 2e4)));
+  const double for_data = s->batch_atoms * floor(fmax(1, sqrt(n_atoms / SMALL_DATA)));
   const double batch = fmax(for_data, batch_for_ranks(s->batch_atoms, n_frames, n_atoms));
   const double longer = s->has.batch_atoms ? 1 : sqrt(batch / for_data);
-  const double shorter = s->replay.count ? 1.5 : s->init ? 3 : 1;
+  const double epochs = longer * chosen_preset(s).epochs[variety(n_elements)] / restraint_of(s).shorter;
   FILL_IN(s, batch_atoms, (int)batch);
-  FILL_IN(s, epochs, scaled_epochs(longer * chosen_preset(s).epochs[n_elements > 1] / shorter, n_atoms));
-  FILL_IN(s, warm_up, (int)fmin(s->warm_up, 0.1 * s->epochs * n_atoms / s->batch_atoms));
+  FILL_IN(s, epochs, scaled_epochs(epochs, n_atoms));
+  FILL_IN(s, warm_up, (int)fmin(s->warm_up, LONGEST_WARM_UP * s->epochs * n_atoms / s->batch_atoms));
   if (s->schedule == STEP)
-    FILL_IN(s, period, MAX(1, s->epochs / 8));
+    FILL_IN(s, period, MAX(1, s->epochs / STEP_PERIODS));
   if (s->schedule == PLATEAU)
-    FILL_IN(s, period, MAX(1, s->epochs / 20));
+    FILL_IN(s, period, MAX(1, s->epochs / PLATEAU_PERIODS));
 }

@@ -4,7 +4,7 @@
 
 enum { FAST, BALANCED, ACCURATE };
 enum { SOAP, ADAMW };
-enum { LINEAR, COSINE, ONE_CYCLE, STEP, PLATEAU };
+typedef enum { LINEAR, COSINE, ONE_CYCLE, STEP, PLATEAU } schedule_kind;
 enum { NORM, L2, HUBER };
 enum { D3_INCLUDED, D3_EXCLUDED };
 

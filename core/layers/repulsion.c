@@ -2,14 +2,18 @@
 #include "layers/layers.h"
 #include "layers/zbl.h"
 
+/* The columns of a table with a row for each ordered pair of elements. */
 enum { STRENGTH, SCREENING, RANGE_RATE, N_COLUMNS };
+enum { EDGES_OF_A_PAIR = 2 }; /* each has half the energy */
 
 /* An edge's half of V(r), with STRENGTH and SCREENING from the table in slot 1. */
 static expr screened_coulomb(formula *f, const number_table *table, const double *terms, expr r) {
   expr reduced = mul(f, r, table_entry(f, table, 1, SCREENING));
   expr screen = constant(f, 0);
-  for (int k = 0; k < 4; k++)
-    screen = add(f, screen, times(f, terms[k], apply(f, TERM_EXP, times(f, -terms[4 + k], reduced))));
+  for (int k = 0; k < ZBL_TERMS; k++) {
+    expr decay = apply(f, TERM_EXP, times(f, -terms[ZBL_TERMS + k], reduced));
+    screen = add(f, screen, times(f, terms[k], decay));
+  }
   return divided(f, mul(f, screen, table_entry(f, table, 1, STRENGTH)), r);
 }
 
@@ -18,17 +22,17 @@ static expr smooth_step(formula *f, expr x) {
   return polynomial(f, saturate(f, x), (const double[]){0, 0, 0, 10, -15, 6}, 6);
 }
 
-/* `power` is that of a polynomial envelope. With 0 it is a smooth step that only rises as r falls, so that
- * the force is repulsive throughout. */
+/* The taper is a polynomial envelope of zbl->power. With a power of 0 it is a smooth step that only rises as
+ * r falls, so that the force is repulsive throughout. */
 void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *zbl) {
-  int n = g->n_elements;
-  double *values = NEW(g->arena, double, (size_t)n * n * N_COLUMNS), reach = 0;
+  const int n = g->n_elements;
+  double *values = NEW(g->arena, double, (size_t)n * n * N_COLUMNS);
+  double reach = 0;
   for (int pair = 0; pair < n * n; pair++) {
     double *row = values + pair * N_COLUMNS;
     if (zbl->range[pair] == 0)
       continue;
-    row[STRENGTH] =
-        zbl->strength * atomic_numbers[pair / n] * atomic_numbers[pair % n] / 2; /* a pair is two edges */
+    row[STRENGTH] = zbl->strength * atomic_numbers[pair / n] * atomic_numbers[pair % n] / EDGES_OF_A_PAIR;
     row[SCREENING] = zbl->screening[pair / n] + zbl->screening[pair % n];
     row[RANGE_RATE] = 1 / zbl->range[pair];
     reach = fmax(reach, zbl->range[pair]);
@@ -48,13 +52,15 @@ void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *z
 }
 
 void zbl_repulsion(graph *g, const int *atomic_numbers, const double *handover) {
-  int n = g->n_elements;
-  double *screening = NEW(g->arena, double, n), *range = NEW(g->arena, double, n *n);
+  const int n = g->n_elements;
+  double *screening = NEW(g->arena, double, n);
+  double *range = NEW(g->arena, double, n *n);
   for (int k = 0; k < n; k++)
     screening[k] = zbl_screening(atomic_numbers[k]);
   for (int pair = 0; pair < n * n; pair++)
     range[pair] = REPULSION_BEGINS * handover[pair];
-  tapered_repulsion(g, atomic_numbers, &(tapered_zbl){zbl_terms, screening, range, COULOMB, 0});
+  const tapered_zbl zbl = {.terms = zbl_terms, .screening = screening, .range = range, .strength = COULOMB};
+  tapered_repulsion(g, atomic_numbers, &zbl);
 }
 
 /* Just outside the data, the true force is ZBL's less a nearly constant attraction A. With s the distance
@@ -66,16 +72,18 @@ void zbl_repulsion(graph *g, const int *atomic_numbers, const double *handover) 
 void matched_repulsion(graph *g, const int *atomic_numbers, const double *shortest, const double *shares) {
   enum { SHORTEST = SCREENING + 1, ATTRACTION, WALL_COLUMNS };
   const int n = g->n_elements;
-  double *values = NEW(g->arena, double, (size_t)n * n * WALL_COLUMNS), reach = 0;
+  double *values = NEW(g->arena, double, (size_t)n * n * WALL_COLUMNS);
+  double reach = 0;
   for (int pair = 0; pair < n * n; pair++) {
-    const int first = atomic_numbers[pair / n], second = atomic_numbers[pair % n];
+    const int first = atomic_numbers[pair / n];
+    const int second = atomic_numbers[pair % n];
     double *row = values + pair * WALL_COLUMNS;
     row[SCREENING] = zbl_screening(first) + zbl_screening(second);
     row[SHORTEST] = shortest[pair];
     if (shares[pair] == 0)
       continue;
-    row[STRENGTH] = COULOMB * first * second / 2;
-    row[ATTRACTION] = (1 - shares[pair]) * zbl_force(first, second, shortest[pair]) / 2;
+    row[STRENGTH] = COULOMB * first * second / EDGES_OF_A_PAIR;
+    row[ATTRACTION] = (1 - shares[pair]) * zbl_force(first, second, shortest[pair]) / EDGES_OF_A_PAIR;
     reach = fmax(reach, NETWORK_BENDS * shortest[pair]);
   }
   if (reach == 0)

@@ -27,41 +27,17 @@ static double distance(arena *a, const batch_sites *sites, size_t atom, size_t s
   return r;
 }
 
-static void survey(arena *a, const mlip_structure *s, double cutoff, int n_elements, double *shortest,
-                   size_t *n_pairs) {
-  neighbourhood near;
-  search(a, s, cutoff, n_elements, &near);
-  *n_pairs = 0;
-  for (int i = 0; i < s->n_atoms; i++) {
-    *n_pairs += near.list.n_neighbours[i];
-    for (int k = 0; k < near.list.n_neighbours[i]; k++) {
-      const int site = near.list.neighbours[i][k];
-      const double r = distance(a, &near.sites, i, site);
-      double *least = &shortest[s->elements[i] * n_elements + near.sites.elements[site]];
-      *least = MIN(*least, r);
-    }
-  }
-}
-
-mlip_status mlip_survey(const mlip_structure *structure, double cutoff, int n_elements, double *shortest,
-                        size_t *n_pairs, mlip_error *error) {
-  arena a = {0};
-  if (FAILED(&a))
-    arena_report(&a, error);
-  else
-    survey(&a, structure, cutoff, n_elements, shortest, n_pairs);
-  arena_free(&a);
-  return a.status;
-}
-
-static void find_nearest(arena *a, const mlip_structure *s, double cutoff, int n_elements,
-                         mlip_nearest *nearest) {
+/* Returns the number of ordered pairs of neighbours. */
+static size_t find_nearest(arena *a, const mlip_structure *s, double cutoff, int n_elements,
+                           mlip_nearest *nearest) {
   neighbourhood near;
   search(a, s, cutoff, n_elements, &near);
   const double *x = near.sites.positions;
   for (int pair = 0; pair < n_elements * n_elements; pair++)
     nearest[pair] = (mlip_nearest){.distance = INFINITY};
-  for (size_t i = 0; i < (size_t)s->n_atoms; i++)
+  size_t n_pairs = 0;
+  for (size_t i = 0; i < (size_t)s->n_atoms; i++) {
+    n_pairs += near.list.n_neighbours[i];
     for (int k = 0; k < near.list.n_neighbours[i]; k++) {
       const size_t site = near.list.neighbours[i][k];
       const double r = distance(a, &near.sites, i, site);
@@ -72,32 +48,48 @@ static void find_nearest(arena *a, const mlip_structure *s, double cutoff, int n
       for (int c = 0; c < 3; c++)
         pair->direction[c] = (x[3 * site + c] - x[3 * i + c]) / r;
     }
+  }
+  return n_pairs;
 }
 
 mlip_status mlip_nearest_pairs(const mlip_structure *structure, double cutoff, int n_elements,
-                               mlip_nearest *nearest, mlip_error *error) {
+                               mlip_nearest *nearest, size_t *n_pairs, mlip_error *error) {
   arena a = {0};
   if (FAILED(&a))
     arena_report(&a, error);
   else
-    find_nearest(&a, structure, cutoff, n_elements, nearest);
+    *n_pairs = find_nearest(&a, structure, cutoff, n_elements, nearest);
   arena_free(&a);
   return a.status;
 }
 
-/* Adds V(r), and the force -V'(r) along the line from the other atom. */
-static void add_repulsion(mlip_contact *contact, double charges, double screening, double r,
-                          const double *own, const double *other) {
-  double push = 0;
-  for (int k = 0; k < 4; k++) {
-    const double rate = zbl_terms[4 + k] * screening;
-    const double energy = COULOMB * charges / r * zbl_terms[k] * exp(-rate * r);
-    contact->energy += energy;
-    push += energy * (1 / r + rate);
-  }
-  contact->squeeze += push;
+static size_t lower_shortest(arena *a, const mlip_structure *s, double cutoff, int n_elements,
+                             double *shortest) {
+  mlip_nearest *nearest = NEW(a, mlip_nearest, (size_t)n_elements * n_elements);
+  const size_t n_pairs = find_nearest(a, s, cutoff, n_elements, nearest);
+  for (int pair = 0; pair < n_elements * n_elements; pair++)
+    shortest[pair] = MIN(shortest[pair], nearest[pair].distance);
+  return n_pairs;
+}
+
+mlip_status mlip_survey(const mlip_structure *structure, double cutoff, int n_elements, double *shortest,
+                        size_t *n_pairs, mlip_error *error) {
+  arena a = {0};
+  if (FAILED(&a))
+    arena_report(&a, error);
+  else
+    *n_pairs = lower_shortest(&a, structure, cutoff, n_elements, shortest);
+  arena_free(&a);
+  return a.status;
+}
+
+/* The force is along the line from the other atom, which is r away. */
+static void add_repulsion(mlip_contact *contact, zbl_value pair, double r, const double *own,
+                          const double *other) {
+  contact->energy += pair.energy;
+  contact->squeeze += pair.force;
   for (int k = 0; k < 3; k++)
-    contact->force[k] += push * (own[k] - other[k]) / r;
+    contact->force[k] += pair.force * (own[k] - other[k]) / r;
 }
 
 static void find_contacts(arena *a, const mlip_structure *s, double cutoff, mlip_contact *contacts) {
@@ -112,12 +104,14 @@ static void find_contacts(arena *a, const mlip_structure *s, double cutoff, mlip
       const size_t site = near.list.neighbours[i][k];
       const int j = near.sites.site_atom[site];
       const double r = distance(a, &near.sites, i, site);
-      if (r < contacts[i].nearest)
+      if (r < contacts[i].nearest) {
+        contacts[i].nearest = r;
         contacts[i].nearest_atom = j;
-      contacts[i].nearest = MIN(contacts[i].nearest, r);
-      if (r < REPULSION_REACH)
-        add_repulsion(&contacts[i], s->elements[i] * s->elements[j], screening[i] + screening[j], r,
-                      near.sites.positions + 3 * i, near.sites.positions + 3 * site);
+      }
+      if (r >= REPULSION_REACH)
+        continue;
+      const zbl_value pair = zbl_at(s->elements[i] * s->elements[j], screening[i] + screening[j], r);
+      add_repulsion(&contacts[i], pair, r, near.sites.positions + 3 * i, near.sites.positions + 3 * site);
     }
   }
 }

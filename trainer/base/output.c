@@ -106,8 +106,7 @@ static int is_sought(const char *path, const struct stat *status, int kind) {
   return kind == FTW_F && status->st_dev == sought.st_dev && status->st_ino == sought.st_ino;
 }
 
-/* Whether the input is that file, or a folder that holds it. Links are followed. */
-static bool holds(const char *input, const struct stat *file) {
+bool holds(const char *input, const struct stat *file) {
   enum { OPEN_FOLDERS = 16 };
   sought = *file;
   return ftw(input, is_sought, OPEN_FOLDERS) == 1;

@@ -6,6 +6,8 @@
 #pragma once
 #include "base/options.h"
 
+#include <sys/stat.h>
+
 typedef enum { XYZ_FILE, GZIPPED_XYZ_FILE, DATA_SET_FILE, POTENTIAL_FILE } file_format;
 
 typedef struct {
@@ -24,6 +26,9 @@ typedef struct {
 /* To be called before the work. Sets the format by the name, and dies if the name is that of another format,
  * if the file cannot be written, or if it must not be replaced. An input may be a folder of inputs. */
 void check_output(output_file *o, words inputs);
+
+/* Whether the input is that file, or a folder that holds it. Links are followed. */
+bool holds(const char *input, const struct stat *file);
 
 /* Text that is compressed if the format says so, and gets its seal when commit_text closes it. */
 FILE *open_text(const output_file *o);

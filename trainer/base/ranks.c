@@ -89,6 +89,9 @@ void ranks_sum(double *values, size_t count) {
 void ranks_min(double *values, size_t count) {
   reduce(values, count, MPI_MIN);
 }
+void ranks_max(double *values, size_t count) {
+  reduce(values, count, MPI_MAX);
+}
 void ranks_wait(void) {
   ranks_sum(&(double){0}, 1);
 }

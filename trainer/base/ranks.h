@@ -15,6 +15,7 @@ void ranks_finish(void);
 
 void ranks_sum(double *values, size_t count);
 void ranks_min(double *values, size_t count);
+void ranks_max(double *values, size_t count);
 #define SUM_OVER_RANKS(doubles) ranks_sum((double *)&(doubles), sizeof(doubles) / (sizeof(double)))
 void ranks_wait(void);
 

@@ -1,3 +1,4 @@
+/* Writes and reads all that a run needs to go on. */
 #include "fit/checkpoint.h"
 
 #include "base/ranks.h"
@@ -7,15 +8,20 @@
 
 #define FORMAT "mlip_checkpoint"
 enum { VERSION = 2, RECORD_WIDTH = sizeof(epoch_record) / sizeof(double) };
-static const char *const part_names[MLIP_N_PARTS] = {"weights",  "average",        "momentum",
-                                                     "variance", "preconditioner", "counters"};
+static const char *const part_names[MLIP_N_PARTS] = {[MLIP_RAW] = "weights",
+                                                     [MLIP_AVERAGE] = "average",
+                                                     [MLIP_MOMENTUM] = "momentum",
+                                                     [MLIP_VARIANCE] = "variance",
+                                                     [MLIP_PRECONDITIONER] = "preconditioner",
+                                                     [MLIP_COUNTERS] = "counters"};
 
+/* For json_pack with s = `state->`, and for json_unpack with s = `&state->`. */
 #define STATE_FORM "{s:i, s:I, s:I, s:I, s:f, s:I, s:f, s:i, s:i, s:i, s:i, s:i, s:f, s:f, s:f}"
 #define STATE_FIELDS(s)                                                                                      \
   "epochs", s n_finished, "position", s position, "step", s step, "skipped", s skipped, "loss_scale",        \
       s loss_scale, "last_rescaled", s last_rescaled, "least_loss", s least_loss, "least_epoch",             \
       s least_epoch, "best_epoch", s best_epoch, "cuts", s n_cuts, "last_cut", s last_cut, "watched",        \
-      s n_watched, "pressure_share", s pressure.share, "pressure_offset", s pressure.offset, "offset_step",  \
+      s n_watched, "pressure_share", s pressure.weight, "pressure_offset", s pressure.offset, "offset_step", \
       s pressure.step
 
 bool checkpoint_open(checkpoint *c, const char *folder) {
@@ -25,10 +31,9 @@ bool checkpoint_open(checkpoint *c, const char *folder) {
   c->file = hdf5_open(path);
   if (!hdf5_version(&c->file, FORMAT, VERSION))
     die("%s: it is no checkpoint of mlip's; choose another folder with --out", path);
-  hdf5_check(&c->file,
-             json_unpack(hdf5_read_json(&c->file, "run"), "{s:o, s:o, s:o}", "settings", &c->settings,
-                         "digests", &c->digests, "potential", &c->potential),
-             "run");
+  const int status = json_unpack(hdf5_read_json(&c->file, "run"), "{s:o, s:o, s:o}", "settings", &c->settings,
+                                 "digests", &c->digests, "potential", &c->potential);
+  hdf5_check(&c->file, status, "run");
   return true;
 }
 
@@ -41,10 +46,9 @@ static void *read_exactly(const checkpoint *c, const char *name, hid_t type, siz
 
 mlip_potential *checkpoint_potential(const checkpoint *c) {
   const char *model, *settings, *provenance;
-  hdf5_check(&c->file,
-             json_unpack(c->potential, "{s:s, s:s, s:s}", "model", &model, "settings", &settings,
-                         "provenance", &provenance),
-             "run");
+  const int status = json_unpack(c->potential, "{s:s, s:s, s:s}", "model", &model, "settings", &settings,
+                                 "provenance", &provenance);
+  hdf5_check(&c->file, status, "run");
   size_t n;
   int *atomic_numbers = hdf5_read(&c->file, "elements", H5T_NATIVE_INT, &n);
   mlip_potential *p;
@@ -54,7 +58,9 @@ mlip_potential *checkpoint_potential(const checkpoint *c) {
   float *best = read_exactly(c, "best", H5T_NATIVE_FLOAT, mlip_weight_count(p));
   mlip_set_reference_energies(p, references);
   mlip_set_weights(p, best);
-  free(atomic_numbers), free(references), free(best);
+  free(atomic_numbers);
+  free(references);
+  free(best);
   return p;
 }
 
@@ -82,7 +88,7 @@ static void read_state(const checkpoint *c, run_state *s) {
 
 void checkpoint_restore(checkpoint *c, run_state *s, mlip_context *context) {
   read_state(c, s);
-  if (ranks.rank)
+  if (ranks.rank) /* the sums of the unfinished epoch are rank 0's alone */
     s->history[s->n_finished].train = (struct outcome){0};
   for (mlip_part part = 0; part < MLIP_N_PARTS; part++) {
     float *values = read_exactly(c, part_names[part], H5T_NATIVE_FLOAT, mlip_part_size(context, part));
@@ -114,6 +120,7 @@ static void write_all_but_parts(const hdf5_file *f, const train_settings *settin
   hdf5_write(f, "best", H5T_NATIVE_FLOAT, s->best, mlip_weight_count(p));
 }
 
+/* Parts may be sharded, so all ranks read them, and rank 0 writes. */
 void checkpoint_write(const char *folder, const train_settings *settings, const run_state *s,
                       const evaluator *trained, json_t *digests) {
   struct outcome *so_far = &s->history[s->n_finished].train;

@@ -5,9 +5,9 @@
 /* Start it zeroed but for the first two, and reuse it. */
 typedef struct {
   double edges_per_atom; /* that cost as much as an atom does */
-  long pass_atoms;
+  long pass_atoms;       /* about the most that memory allows at once */
   int n_passes;
-  frame_set own;
+  frame_set own; /* this rank's part of the batch */
   const entry **sorted;
   struct hand *hands;
 } dealer;

@@ -1,3 +1,4 @@
+/* Steps and epochs: evaluate, differentiate the loss, descend; then validate, and keep the best weights. */
 #include "fit/fit.h"
 
 #include "base/random.h"
@@ -8,7 +9,9 @@
 #include "report/progress.h"
 #include "run_folder.h"
 
-#define PUBLISH_INTERVAL 5 /* seconds between writes of the best potential and the metrics */
+#define PUBLISH_INTERVAL 5       /* seconds between writes of the best potential and the metrics */
+#define FIRST_ENERGY_WEIGHT 0.1  /* as a fraction of the last */
+enum { VALIDATION_ATOMS = 512 }; /* the least that a rank evaluates at once */
 
 static epoch_record *current(const trainer *t) {
   return &t->state.history[t->state.n_finished];
@@ -16,18 +19,22 @@ static epoch_record *current(const trainer *t) {
 
 /* Charges the time since the last call to an activity, less what neighbour lists took of it. */
 static void spend(trainer *t, activity on) {
-  const double now = seconds_now(), lists = mlip_cost(t->trained.context).list_seconds - t->last_list_seconds;
-  current(t)->spent[LISTS] += lists, current(t)->spent[on] += now - t->last_tick - lists;
+  const double now = seconds_now();
+  const double lists = mlip_cost(t->trained.context).list_seconds - t->last_list_seconds;
+  current(t)->spent[LISTS] += lists;
+  current(t)->spent[on] += now - t->last_tick - lists;
   if (on != SAVING)
     current(t)->seconds += now - t->last_tick;
-  t->last_tick = now, t->last_list_seconds += lists;
+  t->last_tick = now;
+  t->last_list_seconds += lists;
 }
 
 static void shuffle(const entry **frames, long n, uint64_t *state) {
   for (long k = n - 1; k > 0; k--) {
     const long other = (long)(random_bits(state) % (k + 1));
     const entry *e = frames[k];
-    frames[k] = frames[other], frames[other] = e;
+    frames[k] = frames[other];
+    frames[other] = e;
   }
 }
 
@@ -36,13 +43,15 @@ static void list_in_order(frame_set set, const entry **order) {
     order[k] = &set.at[k];
 }
 
-/* It follows from the seed and the epoch alone. Replay frames are drawn anew, at most one to a training
- * frame. */
+/* Fills t->order, from the seed and the epoch alone, and returns its length. Replay frames are drawn anew, at
+ * most one to a training frame. */
 static long order_epoch(trainer *t) {
-  const frame_set train = t->prepared->data.sets[TRAIN], replay = t->replayed;
+  const frame_set train = t->prepared->data.sets[TRAIN];
+  const frame_set replay = t->replayed;
   const long n = train.count + MIN(train.count, replay.count);
   uint64_t state = (uint64_t)t->seed << 32 | t->state.n_finished;
-  list_in_order(train, GROW(t->order, train.count + replay.count));
+  GROW(t->order, train.count + replay.count);
+  list_in_order(train, t->order);
   list_in_order(replay, t->order + train.count);
   shuffle(t->order + train.count, replay.count, &state);
   shuffle(t->order, n, &state);
@@ -57,47 +66,65 @@ static json_int_t count_skipped(const trainer *t) {
   return skipped;
 }
 
-/* fp16 needs the slopes as large as they can be without overflow, which shows as a skipped step. */
+/* fp16 needs the derivatives as large as they can be without overflow, which shows as a skipped step. */
 static void adapt_loss_scale(trainer *t) {
   enum { CHECK_EVERY = 4, CALM_STEPS = 200, MOST = 1 << 16 };
+  const double cut = 0.25;
+  const double growth = 2;
   run_state *s = &t->state;
   if (t->settings->precision != MLIP_FP16 || s->step % CHECK_EVERY)
     return;
   const json_int_t skipped = count_skipped(t);
   if (skipped == s->skipped && s->step - s->last_rescaled < CALM_STEPS)
     return;
-  s->loss_scale = fmax(1.0 / MOST, fmin(MOST, s->loss_scale * (skipped > s->skipped ? 0.25 : 2)));
-  s->skipped = skipped, s->last_rescaled = s->step;
+  const double factor = skipped > s->skipped ? cut : growth;
+  s->loss_scale = fmax(1.0 / MOST, fmin(MOST, s->loss_scale * factor));
+  s->skipped = skipped;
+  s->last_rescaled = s->step;
 }
 
+/* Forces shape the fit first; energies count for more as it converges. */
+static double energy_weight_after(const trainer *t, double epochs) {
+  if (!t->prepared->stats.needs_forces)
+    return t->settings->energy_weight;
+  const double rise = (1 - FIRST_ENERGY_WEIGHT) * epochs / t->settings->epochs;
+  return t->settings->energy_weight * (FIRST_ENERGY_WEIGHT + rise);
+}
+
+/* Adds `scale` times the gradient of t->batch to the optimiser's, and returns the loss. */
+static double accumulate_gradient(trainer *t, double scale, pressure_votes *votes) {
+  batch_evaluate(&t->batch, &t->trained);
+  spend(t, MODEL);
+  errors_add(&current(t)->train.errors, &t->batch);
+  const double loss = loss_and_derivatives(&t->loss, scale, &t->batch, votes);
+  batch_complete_slopes(&t->batch);
+  const mlip_results *r = &t->batch.results;
+  const mlip_loss_slopes derivatives = {
+      .energy = r->energy, .virial = r->virial, .forces = r->forces, .charges = r->charges};
+  CHECKED(mlip_accumulate, t->trained.context, &derivatives);
+  spend(t, GRADIENT);
+  return loss;
+}
+
+/* The epoch has `n_frames`. */
 static void take_step(trainer *t, long n_frames) {
   run_state *s = &t->state;
-  const double epochs = s->n_finished + (double)s->position / n_frames,
-               scale = t->settings->precision == MLIP_FP16 ? s->loss_scale : 1;
-  /* Forces shape the fit first; energies count for more as it settles. */
-  t->loss.energy = t->settings->energy_weight *
-                   (t->prepared->stats.needs_forces ? 0.1 + 0.9 * epochs / t->settings->epochs : 1);
+  const double epochs = s->n_finished + (double)s->position / n_frames;
+  const double scale = t->settings->precision == MLIP_FP16 ? s->loss_scale : 1;
+  t->loss.energy = energy_weight_after(t, epochs);
   pressure_votes votes = {0};
   s->position += deal(&t->dealer, t->order + s->position, n_frames - s->position, t->settings->batch_atoms);
   for (int pass = 0; pass < t->dealer.n_passes; pass++) {
     load_pass(&t->dealer, pass, &t->prepared->data, &t->batch);
     spend(t, READING);
-    batch_evaluate(&t->batch, &t->trained);
-    spend(t, MODEL);
-    errors_add(&current(t)->train.errors, &t->batch);
-    const double loss = loss_and_slopes(&t->loss, scale, &t->batch, &votes);
+    const double loss = accumulate_gradient(t, scale, &votes);
     if (isfinite(loss))
       current(t)->train.loss += loss * t->loss.frames / n_frames;
-    batch_complete_slopes(&t->batch);
-    const mlip_results *r = &t->batch.results;
-    CHECKED(mlip_accumulate, t->trained.context,
-            (&(mlip_loss_slopes){r->energy, r->virial, r->forces, r->charges}));
-    spend(t, GRADIENT);
   }
   s->step++;
   current(t)->rate = learning_rate(t->settings, s, epochs);
-  CHECKED(mlip_descend, t->trained.context, 1 / scale, current(t)->rate,
-          1 / (1 + t->settings->averaging * s->step));
+  const double weight_in_average = 1 / (1 + t->settings->averaging * s->step);
+  CHECKED(mlip_descend, t->trained.context, 1 / scale, current(t)->rate, weight_in_average);
   move_offset(&s->pressure, votes, t->loss.frames, epochs / t->settings->epochs);
   adapt_loss_scale(t);
   spend(t, GRADIENT);
@@ -109,22 +136,26 @@ static void validate(trainer *t, frame_set valid, struct outcome *found) {
   weights.energy = t->settings->energy_weight;
   weights.atoms = count_atoms(valid);
   weights.frames = valid.count;
-  list_in_order(valid, GROW(t->order, valid.count));
-  for (long k = 0; k < valid.count;) {
-    k += deal(&t->dealer, t->order + k, valid.count - k, MAX(t->settings->batch_atoms, 512L * ranks.count));
+  GROW(t->order, valid.count);
+  list_in_order(valid, t->order);
+  const long atoms = MAX(t->settings->batch_atoms, (long)VALIDATION_ATOMS * ranks.count);
+  long done = 0;
+  while (done < valid.count) {
+    done += deal(&t->dealer, t->order + done, valid.count - done, atoms);
     for (int pass = 0; pass < t->dealer.n_passes; pass++) {
       load_pass(&t->dealer, pass, &t->prepared->data, &t->batch);
       for (int i = 0; i < t->batch.n_frames; i++)
         t->batch.frames[i].replay = false;
       batch_evaluate(&t->batch, &t->trained);
       errors_add(&found->errors, &t->batch);
-      found->loss += loss_and_slopes(&weights, 1, &t->batch, &(pressure_votes){0});
+      found->loss += loss_and_derivatives(&weights, 1, &t->batch, &(pressure_votes){0});
     }
   }
   SUM_OVER_RANKS(*found);
 }
 
-/* What training takes off for a lone atom goes into the potential's shift. */
+/* Keeps the averaged weights as the best. What training takes off each atom, to hold the lone one at its
+ * energy, goes into their shift. An empty batch has just the lone atoms. */
 static void keep_average(trainer *t) {
   CHECKED(mlip_read_part, t->trained.context, MLIP_AVERAGE, t->state.best);
   if (!t->trained.n_lone)
@@ -152,11 +183,16 @@ static void finish_epoch(trainer *t) {
   validate(t, t->watched, &watched);
   record->drift = watched.errors.force;
   spend(t, VALIDATION);
-  record->wall_time = (double)time(NULL), record->memory = (double)mlip_memory(t->trained.context);
-  s->n_finished++, s->position = 0;
-  GROW(s->history, s->n_finished + 1)[s->n_finished] = (epoch_record){0};
-  if (judge_epoch(t->settings, s, t->prepared->data.sets[VALID].count))
-    s->best_epoch = s->n_finished, keep_average(t);
+  record->wall_time = (double)time(NULL);
+  record->memory = (double)mlip_memory(t->trained.context);
+  s->n_finished++;
+  s->position = 0;
+  GROW(s->history, s->n_finished + 1);
+  s->history[s->n_finished] = (epoch_record){0};
+  if (judge_epoch(t->settings, s, t->prepared->data.sets[VALID].count)) {
+    s->best_epoch = s->n_finished;
+    keep_average(t);
+  }
   CHECKED(mlip_use_average, t->trained.context, false);
 }
 
@@ -186,26 +222,31 @@ static void save(trainer *t) {
 
 bool fit(trainer *t) {
   run_state *s = &t->state;
-  if (is_finished(t->settings, s))
-    return publish(t), true;
+  if (is_finished(t->settings, s)) {
+    publish(t);
+    return true;
+  }
   split_replay(t);
   catch_signals();
   save(t);
   progress shown = progress_start(t->folder, t->settings, s);
-  t->last_published = t->last_tick = seconds_now();
-  int asked = 0;
-  for (long n_frames = 0; !is_finished(t->settings, s) && !(asked & STOP);) {
-    if (!n_frames || !s->position)
-      n_frames = order_epoch(t);
+  t->last_tick = seconds_now();
+  t->last_published = t->last_tick;
+  long n_frames = order_epoch(t);
+  bool stops = false;
+  while (!stops) {
     take_step(t, n_frames);
-    if (s->position >= n_frames)
+    const bool ends_epoch = s->position >= n_frames;
+    if (ends_epoch) {
       finish_epoch(t);
+      n_frames = order_epoch(t);
+    }
     progress_show(&shown, s, (double)s->position / n_frames);
-    asked = poll_interrupts();
-    if (asked & SAVE || is_finished(t->settings, s))
+    const int asked = poll_interrupts();
+    stops = asked & STOP || is_finished(t->settings, s);
+    if (stops || asked & SAVE)
       save(t);
-    if (asked & STOP || is_finished(t->settings, s) ||
-        (!s->position && seconds_now() - t->last_published > PUBLISH_INTERVAL))
+    if (stops || (ends_epoch && seconds_now() - t->last_published > PUBLISH_INTERVAL))
       publish(t);
     spend(t, SAVING);
   }

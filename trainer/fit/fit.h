@@ -17,8 +17,8 @@ typedef struct {
   dealer dealer;
   batch batch;
   loss_weights loss;
-  frame_set replayed, watched;
-  const entry **order;
+  frame_set replayed, watched; /* the replay frames that are trained on, and those that show the drift */
+  const entry **order;         /* of this epoch */
   double last_tick, last_list_seconds, last_published;
 } trainer;
 

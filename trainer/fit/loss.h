@@ -8,8 +8,8 @@
 
 typedef struct {
   double energy, virial, charge;
-  double atoms, frames;
-  const double *by_type;
+  double atoms, frames;  /* of a usual batch */
+  const double *by_type; /* by config_type */
   const pressure_fit *pressure;
   int function; /* ρ: NORM, L2 or HUBER */
   double huber_delta;
@@ -17,4 +17,4 @@ typedef struct {
 
 /* Returns the batch's loss, and replaces its results by `scale` times the loss's derivatives. The frames
  * add their votes on the pressure's offset. */
-double loss_and_slopes(const loss_weights *w, double scale, batch *b, pressure_votes *votes);
+double loss_and_derivatives(const loss_weights *w, double scale, batch *b, pressure_votes *votes);

@@ -1,20 +1,24 @@
+/* Fits the offset of the labelled pressures, by small steps towards a median. */
 #include "fit/pressure.h"
 
 #include "base/ranks.h"
 
 #define LONGEST_STEP 0.01 /* eV an atom */
 #define STEP_BY_RATE 5    /* an offset that outran the weights would take up errors of theirs */
-#define FIRST_MOVE 0.1    /* a share of the run; before it, the errors are the model's and not the labels' */
+#define FIRST_MOVE                                                                                           \
+  0.1                   /* a fraction of the run; before it, the errors are the model's and not the labels'  \
+                         */
+#define SIGN_WIDTH 1e-3 /* eV an atom */
 #define LEAST_DOUBT 0.01
 #define HOPELESS_ERROR 1.0 /* eV an atom; Pulay's offset is well below it */
 
 /* A pressure p on the diagonal has the norm √3 p. */
 pressure_fit new_pressure_fit(double learning_rate) {
-  return (pressure_fit){.share = sqrt(3), .step = fmin(LONGEST_STEP, STEP_BY_RATE * learning_rate)};
+  return (pressure_fit){.weight = sqrt(3), .step = fmin(LONGEST_STEP, STEP_BY_RATE * learning_rate)};
 }
 
 static double smooth_sign(double x) {
-  return x / hypot(x, 1e-3);
+  return x / hypot(x, SIGN_WIDTH);
 }
 
 /* The offset moves towards the median of the labels' excess, and the doubt draws it back to zero. So it only

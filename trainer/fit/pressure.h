@@ -5,7 +5,7 @@
 #pragma once
 
 typedef struct {
-  double share;  /* the pressure's weight over that of the rest of the virial */
+  double weight; /* the pressure's weight over that of the rest of the virial */
   double offset; /* what the labels have in excess on the virial's diagonal, in eV an atom */
   double step;   /* the most that one batch moves it */
 } pressure_fit;
@@ -19,6 +19,7 @@ typedef struct {
 pressure_fit new_pressure_fit(double learning_rate);
 /* `error` is a frame's prediction less its label, in eV an atom, or NaN. */
 void vote_on_offset(const pressure_fit *p, double error, double weight, pressure_votes *votes);
-/* After a step. `frames` is a batch's usual size, and `done` the share of the run that is over. Collective.
+/* After a step. `frames` is a batch's usual size, and `done` the fraction of the run that is over.
+ * Collective.
  */
 void move_offset(pressure_fit *p, pressure_votes votes, double frames, double done);

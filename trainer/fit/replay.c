@@ -1,3 +1,4 @@
+/* Holds out some replay frames, to watch the drift on. */
 #include "fit/replay.h"
 
 /* Every epoch evaluates the watched frames, so they are few. */

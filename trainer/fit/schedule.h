@@ -1,3 +1,4 @@
+/* The learning rate, which epoch to keep, and when to stop. */
 #pragma once
 #include "fit/state.h"
 #include "settings.h"

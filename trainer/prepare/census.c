@@ -1,7 +1,11 @@
+/* The first pass over the frames: what each file holds, and which frames are not to be trained on. */
 #include "base/hash.h"
 #include "base/ranks.h"
 #include "prepare/prepare.h"
 
+#define SAME_ENERGY 1e-6 /* eV */
+
+/* Of one file. Only doubles, so that ranks can sum them. */
 typedef struct {
   double atoms, energies, with_forces, virials, with_charges, placeholders, fixed_atoms, weightless;
 } tally;
@@ -16,46 +20,56 @@ static void count_frame(const dataset *data, entry *e, tally *t) {
   e->fingerprint = digest_of(HASH_START, about->cell, sizeof about->cell);
   e->volume = (float)volume_of(about);
   e->formula = state_hash(about);
-  int unknown = 0;
+  int n_without_force = 0;
   for (const atom_record *atom = f->atoms; atom < f->atoms + about->n_atoms; atom++) {
     e->fingerprint = digest_of(e->fingerprint + atom->number, atom->position, sizeof atom->position);
     e->formula += digest_of(HASH_START, &atom->number, sizeof atom->number);
-    unknown += isnan(atom->force[0]) != 0;
+    n_without_force += isnan(atom->force[0]) != 0;
   }
-  const bool has_label = !isnan(about->energy) || unknown < about->n_atoms || !isnan(about->virial[0]) ||
-                         !isnan(f->atoms->charge);
+  const bool has_label = !isnan(about->energy) || n_without_force < about->n_atoms ||
+                         !isnan(about->virial[0]) || !isnan(f->atoms->charge);
   const bool has_weight = about->weight * data->type_weights[about->type] > 0;
-  e->is_weightless = use <= VALID && !(has_weight && (has_label || e->is_isolated));
+  e->is_weightless = shapes_the_fit(use) && !(has_weight && (has_label || e->is_isolated));
   t->atoms += about->n_atoms;
   t->energies += !isnan(about->energy);
   t->virials += !isnan(about->virial[0]);
   t->with_charges += !isnan(f->atoms->charge);
   t->placeholders += about->has_placeholder;
   t->weightless += e->is_weightless;
-  if (unknown == about->n_atoms)
+  if (n_without_force == about->n_atoms)
     return;
   t->with_forces++;
-  t->fixed_atoms += unknown;
+  t->fixed_atoms += n_without_force;
+}
+
+static void print_labels(const store *file, const tally *t) {
+  const char *const *keys = file->found;
+  const struct {
+    const char *name, *key;
+    double n_frames;
+  } labels[] = {{"energies", keys[ENERGY], t->energies},
+                {"forces", keys[FORCES], t->with_forces},
+                {"virials", keys[VIRIAL] ? keys[VIRIAL] : keys[STRESS], t->virials},
+                {"charges", keys[CHARGES], t->with_charges}};
+  bool has_any = false;
+  for (int k = 0; k < COUNT(labels); k++) {
+    if (!labels[k].n_frames)
+      continue;
+    printf("%s%s on %.0f (%s)", has_any ? ", " : "           ", labels[k].name, labels[k].n_frames,
+           printable(labels[k].key ? labels[k].key : "?"));
+    has_any = true;
+  }
+  if (!has_any)
+    die("%s: no labels are left to use; check --energy-key and --forces-key", file->path);
+  putchar('\n');
 }
 
 static void print_tally(const source *s, const tally *t) {
-  const char *const *key = s->store.found;
   printf("%-11s%s: %ld frames, %.0f atoms%s\n", PURPOSE_NAMES[s->purpose], printable(s->store.path),
          s->store.n_frames, t->atoms, s->store.frames ? "" : ", streamed");
   if (s->purpose == REPLAY)
     return;
-  const double counts[] = {t->energies, t->with_forces, t->virials, t->with_charges};
-  const char *const names[] = {"energies", "forces", "virials", "charges"},
-                    *keys[] = {key[ENERGY], key[FORCES], key[VIRIAL] ? key[VIRIAL] : key[STRESS],
-                               key[CHARGES]};
-  int n_printed = 0;
-  for (int k = 0; k < COUNT(counts); k++)
-    if (counts[k])
-      printf("%s%s on %.0f (%s)", n_printed++ ? ", " : "           ", names[k], counts[k],
-             printable(keys[k] ? keys[k] : "?"));
-  if (!n_printed)
-    die("%s: no labels are left to use; check --energy-key and --forces-key", s->store.path);
-  putchar('\n');
+  print_labels(&s->store, t);
   if (t->placeholders)
     printf("%11signoring %.0f stresses that are exactly zero or have no cell\n", "", t->placeholders);
   if (t->fixed_atoms)
@@ -71,7 +85,8 @@ static void take_given_references(statistics *s, json_t *given) {
     const int z = mlip_atomic_number(symbol);
     if (!z || !json_is_number(energy))
       die("--reference-energy has %s; write it like H=-13.6", symbol);
-    s->is_given[z] = true, s->reference[z] = json_number_value(energy);
+    s->is_given[z] = true;
+    s->reference[z] = json_number_value(energy);
   }
 }
 
@@ -87,12 +102,14 @@ static void take_isolated_atoms(dataset *data, statistics *s) {
     const int z = f->atoms->number;
     if (isnan(f->about.energy))
       frame_die(f, "this isolated atom has no energy; add one, or remove the frame");
-    if (s->is_given[z] && fabs(s->reference[z] - f->about.energy) > 1e-6)
+    if (s->is_given[z] && fabs(s->reference[z] - f->about.energy) > SAME_ENERGY)
       frame_die(f, "%s was given another reference energy before, %.10g; remove one of them", mlip_symbol(z),
                 s->reference[z]);
-    s->is_given[z] = true, s->reference[z] = f->about.energy;
+    s->is_given[z] = true;
+    s->reference[z] = f->about.energy;
   }
-  if (!(train->count = kept))
+  train->count = kept;
+  if (!kept)
     die("%s: it has only isolated atoms; add a file of structures to the command", dataset_name(data));
 }
 
@@ -106,7 +123,7 @@ static void drop_weightless(frame_set *set) {
 
 void take_census(dataset *data, const train_settings *settings, statistics *s) {
   tally *tallies = NEW(tally, data->n_sources);
-  for (purpose use = TRAIN; use < N_PURPOSES; use++) {
+  for (purpose use = 0; use < N_PURPOSES; use++) {
     const frame_set own = own_slice(data->sets[use]);
     for (entry *e = own.at; e < own.at + own.count; e++)
       count_frame(data, e, &tallies[e->source]);

@@ -1,11 +1,12 @@
+/* Opens the files of a run, in memory while that lasts and then as streams, and fetches their frames. */
 #include "prepare/dataset.h"
 
 #include "base/hash.h"
+#include "base/output.h"
 #include "base/ranks.h"
 #include "run_folder.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* Changes when the file or the way to read it does. */
 static const char *origin_of(const char *path, const struct stat *status, const reading *how) {
@@ -13,52 +14,65 @@ static const char *origin_of(const char *path, const struct stat *status, const 
                         status->st_mtim.tv_nsec, reading_text(how)));
 }
 
-static bool is_same_file(const char *first, const char *second) {
-  struct stat a, b;
-  return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-/* Rank 0 packs it into the run folder, unless an earlier job has. */
-static void open_packed_copy(store *s, const train_settings *settings, const char *path,
-                             const struct stat *status, int number) {
-  const char *copy = text("%s/packed%d.h5", settings->out, number),
-             *origin = origin_of(path, status, &settings->how);
-  if (!ranks.rank) {
-    claim_folder(settings->out);
-    const bool exists = store_open(s, copy), is_fresh = exists && !strcmp(s->origin, origin);
-    if (exists ? !*s->origin : !access(copy, F_OK))
+/* Unless an earlier job has. */
+static void pack_copy(const train_settings *settings, const char *path, const char *copy,
+                      const char *origin) {
+  claim_folder(settings->out);
+  store earlier = {0};
+  const bool is_data_set = store_open(&earlier, copy);
+  struct stat status;
+  if (!stat(copy, &status)) {
+    if (!is_data_set || !*earlier.origin)
       die("%s: it would be overwritten; choose another folder with --out", copy);
     for (int k = 0; k < settings->data.count; k++)
-      if (is_same_file(copy, settings->data.at[k]))
+      if (holds(settings->data.at[k], &status))
         die("%s: it is an input, and would be overwritten; choose another folder with --out", copy);
-    if (exists)
-      store_close(s);
-    if (!is_fresh)
-      store_pack(path, &settings->how, copy, origin);
   }
+  const bool is_fresh = is_data_set && !strcmp(earlier.origin, origin);
+  if (is_data_set)
+    store_close(&earlier);
+  if (!is_fresh)
+    store_pack(path, &settings->how, copy, origin);
+}
+
+/* Text cannot be streamed, so rank 0 packs it into the run folder. */
+static void open_packed_copy(store *s, const train_settings *settings, const char *path,
+                             const struct stat *status, int number) {
+  const char *copy = text("%s/packed%d.h5", settings->out, number);
+  if (!ranks.rank)
+    pack_copy(settings, path, copy, origin_of(path, status, &settings->how));
   ranks_wait();
   if (!store_open(s, copy))
     die("%s: rank %d cannot see it; give --out a folder that all nodes share", copy, ranks.rank);
   s->path = path;
 }
 
-/* `room` is the memory that is left for data. In memory, frames take about as much as their text. */
+/* Replay frames get their labels from the parent, so they are read without any. */
+static reading without_labels(const reading *how) {
+  reading bare = {.length_unit = how->length_unit,
+                  .declares_length_unit = how->declares_length_unit,
+                  .may_lack_labels = true};
+  for (int k = 0; k < COUNT(bare.keys); k++)
+    bare.keys[k] = "none";
+  return bare;
+}
+
+/* In memory, frames take about as much as their text. */
+static double size_in_memory(const char *path, const struct stat *status) {
+  enum { COMPRESSION = 4 };
+  return (double)status->st_size * (has_ending(path, ".gz") ? COMPRESSION : 1);
+}
+
+/* `spare_bytes` is the memory that is left for data. */
 static void open_source(dataset *data, const train_settings *settings, const char *path, purpose use,
-                        double *room) {
+                        double *spare_bytes) {
   source *s = APPEND(data->sources, data->n_sources);
   struct stat status;
-  const char *suffix = strrchr(path, '.');
-  const double size =
-      stat(path, &status) ? 0 : (double)status.st_size * (suffix && !strcasecmp(suffix, ".gz") ? 4 : 1);
-  reading how = settings->how;
-  if (use == REPLAY)
-    how = (reading){{"none", "none", "none", "none", "none"},
-                    .length_unit = how.length_unit,
-                    .declares_length_unit = how.declares_length_unit,
-                    .may_lack_labels = true};
-  if (size <= *room || use == REPLAY || !S_ISREG(status.st_mode)) {
+  const double size = stat(path, &status) ? 0 : size_in_memory(path, &status);
+  const reading how = use == REPLAY ? without_labels(&settings->how) : settings->how;
+  if (size <= *spare_bytes || use == REPLAY || !S_ISREG(status.st_mode)) {
     store_read(&s->store, path, &how);
-    *room = fmax(0, *room - size);
+    *spare_bytes = fmax(0, *spare_bytes - size);
   } else if (store_open(&s->store, path)) {
     store_ignore(&s->store, &how);
   } else {
@@ -96,16 +110,22 @@ static void find_type_weights(dataset *data, json_t *given) {
 }
 
 void dataset_open(dataset *data, const train_settings *settings) {
-  const words files[N_PURPOSES] = {settings->data, settings->valid, settings->test, settings->replay};
-  double room = 1e6 * settings->memory;
+  const words files[N_PURPOSES] = {[TRAIN] = settings->data,
+                                   [VALID] = settings->valid,
+                                   [TEST] = settings->test,
+                                   [REPLAY] = settings->replay};
   words labelled = {0};
-  for (purpose use = TRAIN; use <= TEST; use++)
+  for (purpose use = 0; use < N_PURPOSES; use++) {
+    if (use == REPLAY)
+      continue;
     for (int k = 0; k < files[use].count; k++)
       *APPEND(labelled.at, labelled.count) = files[use].at[k];
+  }
   check_reading(&settings->how, labelled);
-  for (purpose use = TRAIN; use < N_PURPOSES; use++)
+  double spare_bytes = 1e6 * settings->memory;
+  for (purpose use = 0; use < N_PURPOSES; use++)
     for (int k = 0; k < files[use].count; k++)
-      open_source(data, settings, files[use].at[k], use, &room);
+      open_source(data, settings, files[use].at[k], use, &spare_bytes);
   find_type_weights(data, settings->type_weights);
 }
 
@@ -129,8 +149,9 @@ const frame *dataset_peek(const dataset *data, const entry *e) {
 
 long dataset_load(const dataset *data, const entry *entries, long count, size_t atoms, batch *b) {
   batch_clear(b);
-  for (const entry *e = entries; e < entries + count && (e == entries || b->n_atoms + e->n_atoms <= atoms);
-       e++) {
+  for (const entry *e = entries; e < entries + count; e++) {
+    if (b->n_frames && b->n_atoms + e->n_atoms > atoms)
+      break;
     dataset_get(data, e, batch_next(b));
     batch_add(b);
   }
@@ -143,6 +164,10 @@ uint64_t state_hash(const frame_record *about) {
   return digest_of(HASH_START, state, sizeof state);
 }
 
+int compare_places(const entry *a, const entry *b) {
+  return a->source != b->source ? a->source - b->source : a->index - b->index;
+}
+
 long count_atoms(frame_set set) {
   long atoms = 0;
   for (long k = 0; k < set.count; k++)
@@ -151,7 +176,7 @@ long count_atoms(frame_set set) {
 }
 
 frame_set joined_sets(frame_set first, frame_set second) {
-  frame_set both = {NEW(entry, first.count + second.count), 0};
+  frame_set both = {.at = NEW(entry, first.count + second.count)};
   for (long k = 0; k < first.count; k++)
     both.at[both.count++] = first.at[k];
   for (long k = 0; k < second.count; k++)
@@ -161,12 +186,15 @@ frame_set joined_sets(frame_set first, frame_set second) {
 
 frame_set own_slice(frame_set set) {
   const long first = slice_start(set.count, ranks.rank);
-  return (frame_set){set.at + first, slice_start(set.count, ranks.rank + 1) - first};
+  return (frame_set){.at = set.at + first, .count = slice_start(set.count, ranks.rank + 1) - first};
 }
 
 json_t *dataset_digests(const dataset *data, bool as_first_released) {
+  /* Test frames may change. */
+  static const char *const names[N_PURPOSES] = {
+      [TRAIN] = "training data", [VALID] = "validation data", [REPLAY] = "replay data"};
   json_t *digests = json_object();
-  for (purpose use = TRAIN; use < N_PURPOSES; use++) {
+  for (purpose use = 0; use < N_PURPOSES; use++) {
     uint64_t hash = HASH_START;
     for (const source *s = data->sources; s < data->sources + data->n_sources; s++) {
       if (s->purpose != use)
@@ -174,10 +202,8 @@ json_t *dataset_digests(const dataset *data, bool as_first_released) {
       const uint64_t digest = as_first_released ? store_first_digest(&s->store) : s->store.digest;
       hash = hash_bytes(hash, &digest, sizeof digest);
     }
-    if (use != TEST)
-      json_object_set_new(digests,
-                          (const char *[]){"training data", "validation data", NULL, "replay data"}[use],
-                          json_sprintf("%016lx", hash));
+    if (names[use])
+      json_object_set_new(digests, names[use], json_sprintf("%016lx", hash));
   }
   return digests;
 }

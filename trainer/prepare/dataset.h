@@ -7,6 +7,12 @@
 typedef enum { TRAIN, VALID, TEST, REPLAY, N_PURPOSES } purpose;
 #define PURPOSE_NAMES ((const char *const[]){"Training", "Validation", "Test", "Replay"})
 
+/* Whether frames of this purpose are screened, and say where the data ends. */
+static inline bool shapes_the_fit(purpose use) {
+  return use == TRAIN || use == VALID;
+}
+
+/* What is known of a frame without fetching it. */
 typedef struct {
   int32_t source, index; /* in that source */
   int32_t n_atoms, type;
@@ -15,9 +21,12 @@ typedef struct {
   float volume;         /* of its cell, or 0 */
   float edges;          /* within the cutoff */
   float residual;       /* its energy above the references, an atom */
-  float discount;       /* the share that is taken off its weight */
-  bool is_isolated, is_weightless, has_twin, has_lone_atom;
-  bool is_extreme; /* true, but far from the rest */
+  float discount;       /* the fraction that is taken off its weight */
+  bool is_isolated;     /* one atom that gives a reference energy */
+  bool is_weightless;
+  bool has_twin;      /* another frame has its structure */
+  bool has_lone_atom; /* one that is far from all others */
+  bool is_extreme;    /* true, but far from the rest */
 } entry;
 
 typedef struct {
@@ -25,6 +34,7 @@ typedef struct {
   long count;
 } frame_set;
 
+/* An input file. */
 typedef struct {
   store store;
   purpose purpose;
@@ -48,6 +58,8 @@ const frame *dataset_peek(const dataset *data, const entry *e);
 /* Makes a batch of the first entries, up to `atoms`, and returns how many: at least one, if there is one. */
 long dataset_load(const dataset *data, const entry *entries, long count, size_t atoms, batch *b);
 uint64_t state_hash(const frame_record *about); /* of the charge and the multiplicity */
+/* Orders frames as the files have them, for qsort. */
+int compare_places(const entry *a, const entry *b);
 long count_atoms(frame_set set);
 /* A copy, which the caller frees. */
 frame_set joined_sets(frame_set first, frame_set second);

@@ -8,9 +8,10 @@
 
 #define COHESION_LENGTH 4.5 /* cohesive energies are about this many Å times the forces in hot data */
 #define MOST_COHESION 7     /* eV; few solids have more */
-#define RIDGE 1e-4
+#define RIDGE 1e-4          /* times the trace of the Gram matrix */
+#define ENOUGH_LEARNING 4   /* steps times learning rate, in which a network learns the whole gap */
 
-enum { MOST_FRAMES = 32, MOST_ATOMS = 2048 };
+enum { MOST_FRAMES = 32, MOST_ATOMS = 2048 }; /* of the sample that the read-outs start from */
 
 /* Molecules do not boil apart, and are fitted a little better without a gap. */
 double assumed_cohesion(const preparation *p) {
@@ -18,14 +19,14 @@ double assumed_cohesion(const preparation *p) {
   bool lacks_one = false;
   for (int k = 0; k < s->n_elements; k++)
     lacks_one |= !s->is_given[s->atomic_numbers[k]];
-  return lacks_one && s->is_periodic && p->settings.energy_weight > 0
-             ? fmin(COHESION_LENGTH * s->force_scale, MOST_COHESION)
-             : 0;
+  if (!lacks_one || !s->is_periodic || p->settings.energy_weight == 0)
+    return 0;
+  return fmin(COHESION_LENGTH * s->force_scale, MOST_COHESION);
 }
 
 /* Frames at even intervals, and as many as are cheap. */
 static frame_set sample_of(frame_set set) {
-  frame_set sample = {NEW(entry, MOST_FRAMES), 0};
+  frame_set sample = {.at = NEW(entry, MOST_FRAMES)};
   const long wanted = MIN(MIN(MOST_FRAMES, set.count), 1 + MOST_ATOMS * set.count / count_atoms(set));
   for (long k = 0; k < wanted; k++) {
     const entry *e = &set.at[k * set.count / wanted];
@@ -39,7 +40,7 @@ static frame_set sample_of(frame_set set) {
 typedef struct {
   int n_frames, n_weights;
   size_t *places;             /* of those weights among all */
-  double *slopes;             /* by frame, then weight */
+  double *gradients;          /* by frame, then weight */
   double misses[MOST_FRAMES]; /* label less prediction */
 } linear_model;
 
@@ -52,24 +53,26 @@ static linear_model linearise(const evaluator *e, const dataset *data, frame_set
     for (int k = 0; k < parameter.rows * parameter.columns; k++)
       *APPEND(m.places, m.n_weights) = parameter.offset + k;
   }
-  m.slopes = NEW(double, (size_t)m.n_frames *m.n_weights);
+  const size_t n_gradients = (size_t)m.n_frames * m.n_weights;
+  m.gradients = NEW(double, n_gradients);
   float *gradient = NEW(float, mlip_weight_count(e->potential));
   static batch b;
   for (int k = 0; k < m.n_frames; k++) {
     dataset_load(data, &sample.at[k], 1, 0, &b);
     batch_evaluate(&b, e);
     m.misses[k] = (b.frames->about.energy - *b.results.energy) / b.n_atoms;
+    /* The results now hold the derivative of the energy per atom by the energy. */
     *b.results.energy = 1.0 / b.n_atoms;
     batch_complete_slopes(&b);
     CHECKED(mlip_gradient, e->context, &(mlip_loss_slopes){.energy = b.results.energy}, gradient);
     for (int w = 0; w < m.n_weights; w++)
-      m.slopes[k * m.n_weights + w] = gradient[m.places[w]];
+      m.gradients[k * m.n_weights + w] = gradient[m.places[w]];
   }
   free(gradient);
   return m;
 }
 
-/* Ridge regression: change = Sᵀ (S Sᵀ + λ)⁻¹ misses. */
+/* Ridge regression: change = Gᵀ (G Gᵀ + λ)⁻¹ misses, with G the gradients. */
 static void find_change(linear_model *m, double *change) {
   const int n = m->n_weights;
   double gram[MOST_FRAMES][MOST_FRAMES] = {0};
@@ -77,7 +80,7 @@ static void find_change(linear_model *m, double *change) {
   for (int i = 0; i < m->n_frames; i++) {
     for (int j = 0; j < m->n_frames; j++)
       for (int w = 0; w < n; w++)
-        gram[i][j] += m->slopes[i * n + w] * m->slopes[j * n + w];
+        gram[i][j] += m->gradients[i * n + w] * m->gradients[j * n + w];
     trace += gram[i][i];
   }
   for (int i = 0; i < m->n_frames; i++)
@@ -86,7 +89,7 @@ static void find_change(linear_model *m, double *change) {
     return;
   for (int i = 0; i < m->n_frames; i++)
     for (int w = 0; w < n; w++)
-      change[m->places[w]] += m->misses[i] * m->slopes[i * n + w];
+      change[m->places[w]] += m->misses[i] * m->gradients[i * n + w];
 }
 
 void hold_lone_atoms(evaluator *e, const statistics *s, double cohesion) {
@@ -94,7 +97,8 @@ void hold_lone_atoms(evaluator *e, const statistics *s, double cohesion) {
     const int z = s->atomic_numbers[k];
     if (!s->is_given[z] && (isnan(cohesion) || s->with_lone_atom[z]))
       continue;
-    e->lone[e->n_lone++] = k;
+    e->lone[e->n_lone] = k;
+    e->n_lone++;
     e->lone_targets[k] = s->is_given[z] ? 0 : cohesion;
   }
 }
@@ -108,20 +112,22 @@ static void fit_read_out(const mlip_potential *potential, const preparation *p, 
   find_change(&m, change);
   mlip_context_free(e.context);
   free(m.places);
-  free(m.slopes);
+  free(m.gradients);
   free(sample.at);
 }
 
-/* The share of the gap that the run is too short to learn. A network that learns it ends up the smoother. */
+/* The fraction of the gap that the run is too short to learn. A network that learns it ends up the smoother.
+ */
 static double head_start(const preparation *p) {
   const train_settings *settings = &p->settings;
   const frame_set train = p->data.sets[TRAIN];
   const double steps =
       settings->epochs * fmin(train.count, (double)count_atoms(train) / settings->batch_atoms);
-  const double progress = fmin(1, steps * settings->learning_rate / 4);
+  const double progress = fmin(1, steps * settings->learning_rate / ENOUGH_LEARNING);
   return 1 - progress * progress * fmin(1, settings->energy_weight);
 }
 
+/* The shift lifts every atom by the cohesion, and the read-outs then bring the bound ones down again. */
 void start_bound(mlip_potential *potential, const preparation *p) {
   const double cohesion = assumed_cohesion(p);
   if (cohesion == 0)
@@ -132,13 +138,13 @@ void start_bound(mlip_potential *potential, const preparation *p) {
     weights[shift_offset(potential) + k] = (float)cohesion;
   mlip_set_weights(potential, weights);
 
-  const double share = head_start(p);
+  const double fraction = head_start(p);
   double *change = NEW(double, n);
-  if (!ranks.rank && share > 0)
+  if (!ranks.rank && fraction > 0)
     fit_read_out(potential, p, change);
   ranks_sum(change, n);
   for (size_t w = 0; w < n; w++)
-    weights[w] += (float)(share * change[w]);
+    weights[w] += (float)(fraction * change[w]);
   mlip_set_weights(potential, weights);
   free(weights);
   free(change);

@@ -3,19 +3,32 @@
 #include "consistency/consistency.h"
 #include "prepare/prepare.h"
 
-static json_t *state_setting(const double range[2]) {
-  return range[1] - range[0] > 0.01 ? json_string("any") : json_real(range[0]);
+#define LEAST_ENERGY_SCALE 0.01
+#define GREATEST_ENERGY_SCALE 1e6
+#define SCALE_BY_SPREAD 4 /* without forces, the scale is this many times the spread of the energies */
+
+/* Of the charge or the multiplicity. */
+static bool varies(value_range state) {
+  const double rounding = 0.01;
+  return state.greatest - state.least > rounding;
+}
+
+static json_t *state_setting(value_range state) {
+  return varies(state) ? json_string("any") : json_real(state.least);
+}
+
+static void require_constant(const preparation *p, const char *name, value_range state) {
+  if (varies(state))
+    die("%s: the %s varies from %g to %g, which this model cannot take; use --model aimnet2, or frames of "
+        "one charge and spin, or add --ignore-charge-and-spin",
+        p->settings.data.at[0], name, state.least, state.greatest);
 }
 
 static void require_one_state(const preparation *p, bool takes_charge, bool takes_spin) {
-  const statistics *s = &p->stats;
-  for (int k = 0; k < 2; k++) {
-    const double *range = k ? s->multiplicity : s->charge;
-    if (range[1] - range[0] > 0.01 && !(k ? takes_spin : takes_charge))
-      die("%s: the %s varies from %g to %g, which this model cannot take; use --model aimnet2, or frames of "
-          "one charge and spin, or add --ignore-charge-and-spin",
-          p->settings.data.at[0], k ? "multiplicity" : "total charge", range[0], range[1]);
-  }
+  if (!takes_charge)
+    require_constant(p, "total charge", p->stats.charge);
+  if (!takes_spin)
+    require_constant(p, "multiplicity", p->stats.multiplicity);
 }
 
 static void set_references(mlip_potential *potential, const statistics *s) {
@@ -81,18 +94,30 @@ static bool checks_labels(const train_settings *settings) {
 
 /* ---- Fine-tuning ---- */
 
-static void choose_parent_elements(preparation *p, const mlip_potential *whole) {
-  statistics *s = &p->stats;
-  bool is_kept[N_NUMBERS] = {0}, keeps_all = p->settings.elements && !strcasecmp(p->settings.elements, "all");
-  for (char *rest = p->settings.elements && !keeps_all ? text("%s", p->settings.elements) : NULL, *symbol;
-       (symbol = strsep(&rest, ", "));) {
+/* Marks the atomic numbers that --elements asks for. */
+static void read_kept_elements(const char *given, const mlip_potential *whole, bool is_kept[N_NUMBERS]) {
+  if (!strcasecmp(given, "all")) {
+    for (int k = 0; k < mlip_element_count(whole); k++)
+      is_kept[mlip_element_number(whole, k)] = true;
+    return;
+  }
+  char *rest = text("%s", given);
+  while (rest) {
+    const char *symbol = strsep(&rest, ", ");
     if (*symbol && !mlip_atomic_number(symbol))
       die("--elements has \"%s\", which is no element; write it like Sr,Ti,O", symbol);
     is_kept[mlip_atomic_number(symbol)] = true;
   }
+}
+
+static void choose_parent_elements(preparation *p, const mlip_potential *whole) {
+  statistics *s = &p->stats;
+  bool is_kept[N_NUMBERS] = {0};
+  if (p->settings.elements)
+    read_kept_elements(p->settings.elements, whole, is_kept);
   for (int z = 1; z < N_NUMBERS; z++) {
     const int element = mlip_element_index(whole, z);
-    if (!is_kept[z] && !s->atoms[z] && !s->replayed_atoms[z] && !(keeps_all && element >= 0))
+    if (!is_kept[z] && !s->atoms[z] && !s->replayed_atoms[z])
       continue;
     if (element < 0)
       die("%s: it has no %s; start from a potential that has, or leave out --init", p->settings.init,
@@ -103,6 +128,7 @@ static void choose_parent_elements(preparation *p, const mlip_potential *whole) 
   }
 }
 
+/* With the elements of the statistics. It frees the parent. */
 static mlip_potential *derived(mlip_potential *parent, const json_t *changes, const preparation *p) {
   const statistics *s = &p->stats;
   mlip_potential *child;
@@ -135,6 +161,16 @@ static json_t *fine_tuning_changes(const mlip_potential *parent, const preparati
   return changes;
 }
 
+static void label_frame(const store *file, int index, const mlip_results *found) {
+  frame_record *about = &file->frames[index];
+  about->energy = *found->energy;
+  if (volume_of(about) > 0)
+    memcpy(about->virial, found->virial, sizeof about->virial);
+  atom_record *atoms = file->atoms + about->first_atom;
+  for (size_t i = 0; i < (size_t)about->n_atoms; i++)
+    memcpy(atoms[i].force, found->forces + 3 * i, sizeof atoms[i].force);
+}
+
 /* With the new references, so that they start without error. */
 static void label_replay_frames(dataset *data, const evaluator *parent) {
   const frame_set set = data->sets[REPLAY];
@@ -142,15 +178,12 @@ static void label_replay_frames(dataset *data, const evaluator *parent) {
   for (long first = 0; first < set.count; first += b.n_frames) {
     dataset_load(data, set.at + first, set.count - first, EVALUATION_ATOMS, &b);
     batch_evaluate(&b, parent);
-    for (size_t k = 0, atom = 0; k < (size_t)b.n_frames; k++) {
+    size_t first_atom = 0;
+    for (int k = 0; k < b.n_frames; k++) {
       const entry *e = &set.at[first + k];
-      const store *s = &data->sources[e->source].store;
-      frame_record *about = &s->frames[e->index];
-      about->energy = b.results.energy[k];
-      if (volume_of(about) > 0)
-        memcpy(about->virial, b.results.virial + 6 * k, sizeof about->virial);
-      for (int i = 0; i < about->n_atoms; i++, atom++)
-        memcpy(s->atoms[about->first_atom + i].force, b.results.forces + 3 * atom, 3 * sizeof(double));
+      const mlip_results found = results_at(&b, k, first_atom);
+      label_frame(&data->sources[e->source].store, e->index, &found);
+      first_atom += e->n_atoms;
     }
   }
 }
@@ -161,9 +194,8 @@ static void prepare_parent(preparation *p) {
   CHECKED(mlip_load, p->settings.init, &whole);
   if (mlip_member_count(whole) > 1)
     die("%s: it is a committee; start from one of its members, and add --committee", p->settings.init);
-  json_object_set_new(
-      p->digests, "potential of --init",
-      json_sprintf("%016lx", digest_of(0, mlip_weights(whole), mlip_weight_count(whole) * sizeof(float))));
+  const uint64_t digest = digest_of(0, mlip_weights(whole), mlip_weight_count(whole) * sizeof(float));
+  json_object_set_new(p->digests, "potential of --init", json_sprintf("%016lx", digest));
   choose_parent_elements(p, whole);
   p->parent = derived(whole, fine_tuning_changes(whole, p), p);
   const double cutoff = mlip_number_setting(p->parent, "r_max", 0);
@@ -179,30 +211,38 @@ static void prepare_parent(preparation *p) {
   set_references(p->parent, s);
   label_replay_frames(&p->data, &parent);
   mlip_context_free(parent.context);
+
+  /* The wall moves in to where the new data ends. An imported potential has none. */
   if (isnan(mlip_number_setting(p->parent, "shortest", 0)))
     return;
   json_t *changes = json_pack("{s:n}", "table_start");
   add_distances(changes, s, cutoff, p->parent);
-  add_wall(changes, &p->data, s, p->parent);
+  add_wall(changes, s, p->parent);
   p->parent = derived(p->parent, changes, p);
 }
 
 /* ---- From scratch ---- */
 
+static double energy_scale(const preparation *p) {
+  const double scale =
+      p->stats.force_scale ? p->stats.force_scale : SCALE_BY_SPREAD * energy_spread(&p->data);
+  return fmin(fmax(scale, LEAST_ENERGY_SCALE), GREATEST_ENERGY_SCALE);
+}
+
 static mlip_potential *new_potential(const preparation *p, int seed) {
   const statistics *s = &p->stats;
   const preset chosen = chosen_preset(&p->settings);
-  const double scale = s->force_scale ? s->force_scale : 4 * energy_spread(&p->data);
   json_t *model = preset_settings(&p->settings, s->n_elements);
-  json_object_update(model, json_pack("{s:f, s:f, s:o, s:o}", "r_max", p->settings.cutoff, "energy_scale",
-                                      fmin(fmax(scale, 0.01), 1e6), "charge", state_setting(s->charge),
-                                      "multiplicity", state_setting(s->multiplicity)));
+  json_object_set_new(model, "r_max", json_real(p->settings.cutoff));
+  json_object_set_new(model, "energy_scale", json_real(energy_scale(p)));
+  json_object_set_new(model, "charge", state_setting(s->charge));
+  json_object_set_new(model, "multiplicity", state_setting(s->multiplicity));
   if (chosen_model(&p->settings)->takes_neighbours)
     json_object_set_new(model, "neighbours", json_real(s->neighbours));
   if (chosen_model(&p->settings)->takes_spin)
-    json_object_set_new(model, "spins", json_integer(1 + (s->multiplicity[1] - s->multiplicity[0] > 0.01)));
+    json_object_set_new(model, "spins", json_integer(varies(s->multiplicity) ? 2 : 1));
   add_distances(model, s, p->settings.cutoff, NULL);
-  add_wall(model, &p->data, s, NULL);
+  add_wall(model, s, NULL);
   if (p->settings.has.layers)
     json_object_set_new(model, "layers", json_integer(p->settings.layers));
   if (p->settings.has.channels)
@@ -235,6 +275,7 @@ static void prepare_new(preparation *p) {
   fit_references(&p->data, s, NULL);
 }
 
+/* Rank 0 checks the labels, while the others wait. */
 static void vet_labels(preparation *p, const train_settings *settings) {
   const frame_set unscreened = joined_sets(p->data.sets[TRAIN], p->data.sets[VALID]);
   if (checks_labels(settings))
@@ -258,7 +299,10 @@ void prepare(preparation *p, const train_settings *settings) {
   report_duplicates(&p->data);
   if (!settings->valid.count)
     hold_out(&p->data, settings, &p->stats);
-  (p->settings.init ? prepare_parent : prepare_new)(p);
+  if (settings->init)
+    prepare_parent(p);
+  else
+    prepare_new(p);
   fill_in_sizes(&p->settings, p->data.sets[TRAIN].count, count_atoms(p->data.sets[TRAIN]),
                 p->stats.n_elements);
 }

@@ -4,30 +4,42 @@
 
 enum { N_NUMBERS = MLIP_MAX_ATOMIC_NUMBER + 1 };
 
+typedef struct {
+  double least, greatest;
+} value_range;
+
+/* The closest two atoms of a pair of elements in one frame, and the labelled force that pushes them apart. */
+typedef struct {
+  int pair;
+  double distance, force;
+} encounter;
+
 /* Of the training data. Arrays are by atomic number. */
 typedef struct {
   double atoms[N_NUMBERS], replayed_atoms[N_NUMBERS];
   double with_lone_atom[N_NUMBERS]; /* atoms in frames where one is far from all others */
   bool is_given[N_NUMBERS];         /* its reference energy, which its lone atom must then have */
   double reference[N_NUMBERS];
-  double charge[2], multiplicity[2]; /* least and greatest */
-  double force_scale;                /* their root mean square in ordinary frames; 0 without forces */
-  bool needs_forces;                 /* some label is a force or a virial */
-  bool is_periodic;                  /* some frame */
-  bool lacks_pressure;               /* its cells have one volume, and no virial is trained on */
+  value_range charge, multiplicity;
+  double force_scale;  /* their root mean square in ordinary frames; 0 without forces */
+  bool needs_forces;   /* some label is a force or a virial */
+  bool is_periodic;    /* some frame */
+  bool lacks_pressure; /* its cells have one volume, and no virial is trained on */
 
   /* The potential's elements, and what the survey finds for them. */
   int n_elements, atomic_numbers[MLIP_MAX_ATOMIC_NUMBER];
   double *shortest;          /* by pair; the cutoff for one that never met */
   double *shortest_ordinary; /* likewise, without the extreme frames */
-  double neighbours;
+  double neighbours;         /* of an atom, on average */
+  encounter *encounters;     /* of this rank's frames: at least all those near the edge of the data */
+  long n_encounters;
 } statistics;
 
 /* census.c: completes the entries, says what the files hold, and takes out the isolated atoms and the frames
  * without weight. */
 void take_census(dataset *data, const train_settings *settings, statistics *s);
 
-/* screen.c */
+/* screen.c: finds the frames that must not rule the fit. */
 enum { MOST_NAMED = 1000 };
 typedef struct {
   const char *place, *reason;
@@ -37,8 +49,7 @@ typedef struct {
   fault left_out[MOST_NAMED];
   fault odd_file; /* one frame of a file that has mostly wild ones, if there is such a file */
 } screening;
-/* Takes wild frames out of the training and validation sets, unless it `keeps_all`, and marks extreme ones.
- */
+/* Takes wild frames out of training and validation, unless it `keeps_all`, and marks extreme ones. */
 void screen_frames(dataset *data, bool keeps_all, screening *found);
 /* Dies if there is an odd file. */
 void report_screening(const screening *found);
@@ -47,15 +58,20 @@ void report_screening(const screening *found);
 void summarise(const dataset *data, const train_settings *settings, statistics *s);
 
 /* split.c */
+/* Also marks them, so that they are not held out. */
 void report_duplicates(dataset *data);
+/* Moves some training frames to the validation set. */
 void hold_out(dataset *data, const train_settings *settings, const statistics *s);
 
 /* survey.c */
+#define NEAR_THE_EDGE 1.05 /* times the shortest distance */
+/* The cutoff within which an atom has about so many neighbours. */
 double choose_cutoff(const dataset *data, const statistics *s, double neighbours);
+/* Counts the entries' edges, and completes the statistics. */
 void survey_distances(dataset *data, statistics *s, double cutoff);
 
 /* wall.c: sets `wall` in a model's settings, which have `shortest`. `parent` may be NULL. */
-void add_wall(json_t *model, const dataset *data, const statistics *s, const mlip_potential *parent);
+void add_wall(json_t *model, const statistics *s, const mlip_potential *parent);
 
 /* references.c: by least squares, for what `parent` leaves unexplained if there is one. */
 void fit_references(dataset *data, statistics *s, const evaluator *parent);

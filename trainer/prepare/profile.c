@@ -1,3 +1,4 @@
+/* Measures each frame for the screening. */
 #include "prepare/profile.h"
 
 #include "base/ranks.h"
@@ -7,6 +8,13 @@
 #define ALONE 4.5     /* Å from its nearest neighbour */
 #define IONIC_FORCE 3 /* eV/Å, between two double charges that far apart */
 #define MARGIN 1.5    /* by which a true repulsion may exceed that of ZBL */
+#define UNIFORM 1.5   /* no atom of a uniform frame has more than this times the mean repulsion */
+
+/* The fractions by which like frames may differ. The count of neighbours jumps as a shell of a crystal
+ * crosses the cutoff, so it may differ most. */
+#define LIKE_COMPOSITION 0.1
+#define LIKE_SPACING 0.06
+#define LIKE_NEIGHBOURS 0.2
 
 static double dot(const double *a, const double *b) {
   return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
@@ -15,10 +23,13 @@ static double dot(const double *a, const double *b) {
 static void measure_labels(const frame *f, const entry *e, profile *p) {
   p->sizes[ENERGY_SIZE] = e->residual;
   p->sizes[WHOLE_ENERGY] = f->about.energy / e->n_atoms;
-  for (size_kind kind = FORCE_SIZE; kind < N_LABEL_SIZES; kind++)
-    p->sizes[kind] = NAN;
-  for (int k = 0; k < 6 && !isnan(f->about.virial[0]); k++)
-    p->sizes[VIRIAL_SIZE] = fmax(p->sizes[VIRIAL_SIZE], fabs(f->about.virial[k]) / e->n_atoms);
+  p->sizes[FORCE_SIZE] = NAN; /* which fmax passes over, as it does labels that are not given */
+  p->sizes[VIRIAL_SIZE] = NAN;
+  p->sizes[CHARGE_SIZE] = NAN;
+  if (!isnan(f->about.virial[0])) {
+    for (int k = 0; k < 6; k++)
+      p->sizes[VIRIAL_SIZE] = fmax(p->sizes[VIRIAL_SIZE], fabs(f->about.virial[k]) / e->n_atoms);
+  }
   for (const atom_record *atom = f->atoms; atom < f->atoms + e->n_atoms; atom++) {
     p->sizes[FORCE_SIZE] = fmax(p->sizes[FORCE_SIZE], sqrt(dot(atom->force, atom->force)));
     p->sizes[CHARGE_SIZE] = fmax(p->sizes[CHARGE_SIZE], fabs(atom->charge));
@@ -57,7 +68,7 @@ static void measure_geometry(const frame *f, const mlip_contact *contacts, profi
     p->contact_atom = atom;
   }
   const double mean_energy = 2 * p->explained[ENERGY_SIZE] / MARGIN;
-  p->is_uniform = p->sizes[CONTACT_ENERGY] < 1.5 * mean_energy;
+  p->is_uniform = p->sizes[CONTACT_ENERGY] < UNIFORM * mean_energy;
 }
 
 static void measure_solitude(const frame *f, const mlip_contact *contacts, profile *p) {
@@ -108,16 +119,15 @@ profile *profile_frames(const dataset *data, frame_set set) {
   return profiles;
 }
 
-static bool within(double share, double a, double b) {
-  return fabs(a - b) <= share * fmax(a, b);
+static bool within(double fraction, double a, double b) {
+  return fabs(a - b) <= fraction * fmax(a, b);
 }
 
 bool are_kin(const profile *a, const profile *b) {
-  return a->chemistry == b->chemistry && within(0.1, a->mean_number, b->mean_number);
+  return a->chemistry == b->chemistry && within(LIKE_COMPOSITION, a->mean_number, b->mean_number);
 }
 
-/* The count of neighbours jumps as a shell of a crystal crosses the cutoff, so it may differ most. */
 bool are_peers(const profile *a, const profile *b) {
-  return are_kin(a, b) && within(0.06, a->sizes[SPACING], b->sizes[SPACING]) &&
-         within(0.2, a->sizes[NEIGHBOURS], b->sizes[NEIGHBOURS]);
+  return are_kin(a, b) && within(LIKE_SPACING, a->sizes[SPACING], b->sizes[SPACING]) &&
+         within(LIKE_NEIGHBOURS, a->sizes[NEIGHBOURS], b->sizes[NEIGHBOURS]);
 }

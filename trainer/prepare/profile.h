@@ -8,9 +8,8 @@ typedef enum {
   FORCE_SIZE,  /* the largest on an atom */
   VIRIAL_SIZE, /* the largest component, per atom */
   CHARGE_SIZE, /* the largest on an atom */
-  N_LABEL_SIZES,
   /* Of the nuclear repulsion, on the atom that has most of it. */
-  CONTACT_FORCE = N_LABEL_SIZES,
+  CONTACT_FORCE,
   CONTACT_ENERGY,
   /* Others. */
   WHOLE_ENERGY, /* the label per atom, as it is */
@@ -19,11 +18,13 @@ typedef enum {
   N_SIZES
 } size_kind;
 
+static const size_kind label_sizes[] = {ENERGY_SIZE, FORCE_SIZE, VIRIAL_SIZE, CHARGE_SIZE};
+
 typedef struct {
   float sizes[N_SIZES];
-  float explained[N_LABEL_SIZES]; /* how much of each the repulsion could account for */
-  float push;                     /* the force label along CONTACT_FORCE; NaN if that atom has none */
-  float contact_distance;         /* from that atom to its nearest neighbour */
+  float explained[N_SIZES]; /* how much of each label the repulsion could account for */
+  float push;               /* the force label along CONTACT_FORCE; NaN if that atom has none */
+  float contact_distance;   /* from that atom to its nearest neighbour */
   int32_t contact_atom;
   bool is_uniform; /* all atoms have about the same repulsion */
 
@@ -37,7 +38,7 @@ typedef struct {
 
 /* Collective. One for each frame, whose entry must have its residual. The caller frees them. */
 profile *profile_frames(const dataset *data, frame_set set);
-/* Whether they have the same elements, in about the same shares. */
+/* Whether they have the same elements, in about the same proportions. */
 bool are_kin(const profile *a, const profile *b);
 /* Whether the geometries, too, are so alike that the labels must be too. */
 bool are_peers(const profile *a, const profile *b);

@@ -12,9 +12,9 @@ static int ascending(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
-double quantile(double *values, long count, double share) {
+double quantile(double *values, long count, double fraction) {
   qsort(values, count, sizeof *values, ascending);
   while (count && isnan(values[count - 1]))
     count--;
-  return count ? values[(long)(share * (count - 1))] : NAN;
+  return count ? values[(long)(fraction * (count - 1))] : NAN;
 }

@@ -1,5 +1,6 @@
+/* Medians and the like. */
 #pragma once
 
-/* The value that this share of the others lies below, leaving out NaN; NaN if there is none. It sorts them.
- */
-double quantile(double *values, long count, double share);
+/* The value that this fraction of the others lies below, leaving out NaN; NaN if there is none.
+ * It sorts them. */
+double quantile(double *values, long count, double fraction);

@@ -8,7 +8,9 @@
 /* No substance is bound by more than 9 eV an atom, and few data sets are mostly unbound. */
 #define MOST_BOUND 12
 #define MOST_UNBOUND 3
-#define SMALL_RESIDUAL 0.25 /* eV/atom */
+#define SMALL_RESIDUAL 0.25    /* eV/atom */
+#define LEAST_EIGENVALUE 1e-11 /* over the greatest; the compositions leave a direction with less open */
+#define LEAST_FREEDOM 1e-9
 
 static double reference_of(const frame *f, const double *by_number) {
   double sum = 0;
@@ -19,17 +21,22 @@ static double reference_of(const frame *f, const double *by_number) {
 
 /* Of this rank's frames: the energies, less the parent's above its own references. */
 static double *unexplained_energies(const dataset *data, frame_set own, const evaluator *parent) {
-  double *energies = NEW(double, own.count), references[N_NUMBERS] = {0};
-  for (int k = 0; parent && k < mlip_element_count(parent->potential); k++)
-    references[mlip_element_number(parent->potential, k)] = mlip_reference_energies(parent->potential)[k];
+  double *energies = NEW(double, own.count);
+  double references[N_NUMBERS] = {0};
+  if (parent) {
+    const mlip_potential *potential = parent->potential;
+    for (int k = 0; k < mlip_element_count(potential); k++)
+      references[mlip_element_number(potential, k)] = mlip_reference_energies(potential)[k];
+  }
   static batch b;
   for (long first = 0; first < own.count; first += b.n_frames) {
     dataset_load(data, own.at + first, own.count - first, EVALUATION_ATOMS, &b);
     if (parent)
       batch_evaluate(&b, parent);
-    for (int k = 0; k < b.n_frames; k++)
-      energies[first + k] = b.frames[k].about.energy -
-                            (parent ? b.results.energy[k] - reference_of(&b.frames[k], references) : 0);
+    for (int k = 0; k < b.n_frames; k++) {
+      const double explained = parent ? b.results.energy[k] - reference_of(&b.frames[k], references) : 0;
+      energies[first + k] = b.frames[k].about.energy - explained;
+    }
   }
   return energies;
 }
@@ -41,15 +48,19 @@ static void add_equation(const frame *f, double energy, double weight, const sta
   for (int atom = 0; atom < f->about.n_atoms; atom++)
     fractions[f->atoms[atom].number] += !s->is_given[f->atoms[atom].number] / (double)f->about.n_atoms;
   const double residual = (energy - reference_of(f, s->reference)) / f->about.n_atoms;
-  for (int i = 0, n = s->n_elements; i < n; i++) {
+  const int n = s->n_elements;
+  for (int i = 0; i < n; i++) {
     const double own = weight * fractions[s->atomic_numbers[i]];
-    for (int j = 0; j < n && own; j++)
+    if (own == 0)
+      continue;
+    for (int j = 0; j < n; j++)
       normal[i * n + j] += own * fractions[s->atomic_numbers[j]];
     right[i] += own * residual;
   }
 }
 
-/* `freedom` is by element: how much of it lies in directions that the compositions leave open. */
+/* By the eigenvectors of `normal`. `freedom` is by element: how much of it lies in directions that the
+ * compositions leave open. */
 static void solve(const dataset *data, statistics *s, double *normal, const double *right, double *freedom) {
   const int n = s->n_elements;
   double values[MLIP_MAX_ATOMIC_NUMBER];
@@ -60,11 +71,13 @@ static void solve(const dataset *data, statistics *s, double *normal, const doub
     double along = 0;
     for (int i = 0; i < n; i++)
       along += vector[i] * right[i];
-    for (int i = 0; i < n; i++)
-      if (values[k] > 1e-11 * values[n - 1])
+    const bool is_determined = values[k] > LEAST_EIGENVALUE * values[n - 1];
+    for (int i = 0; i < n; i++) {
+      if (is_determined)
         s->reference[s->atomic_numbers[i]] += vector[i] * along / values[k];
       else
         freedom[i] += vector[i] * vector[i];
+    }
   }
 }
 
@@ -89,11 +102,12 @@ static void least_squares(const dataset *data, frame_set set, const double *ener
   free(normal);
 }
 
-static double residual_quantile(frame_set set, double (*measure)(double), double share) {
+/* `measure` may be NULL. */
+static double median_residual(frame_set set, double (*measure)(double)) {
   double *values = NEW(double, set.count);
   for (long k = 0; k < set.count; k++)
     values[k] = measure ? measure(set.at[k].residual) : set.at[k].residual;
-  const double found = quantile(values, set.count, share);
+  const double found = quantile(values, set.count, 0.5);
   free(values);
   return found;
 }
@@ -106,7 +120,7 @@ static double robust_weight(double residual, double typical) {
 /* By iterated least squares, with the median for the typical residual. */
 void find_robust_residuals(const dataset *data, frame_set set) {
   enum { MOST_ROUNDS = 20 };
-  const double settled = 0.01;     /* eV/atom */
+  const double converged = 0.01;   /* eV/atom */
   const double most_energy = 1e30; /* so that a residual fits a float */
   const frame_set own = own_slice(set);
   double *energies = unexplained_energies(data, own, NULL);
@@ -122,11 +136,11 @@ void find_robust_residuals(const dataset *data, frame_set set) {
     for (int k = 0; k < all.n_elements; k++)
       all.atomic_numbers[k] = k + 1;
     least_squares(data, set, energies, weights, &all, (double[MLIP_MAX_ATOMIC_NUMBER]){0});
-    const double typical = fmax(SMALL_RESIDUAL, residual_quantile(set, fabs, 0.5));
+    const double typical = fmax(SMALL_RESIDUAL, median_residual(set, fabs));
     double n_moved = 0;
     for (long k = 0; k < own.count; k++) {
       const double residual = own.at[k].residual;
-      n_moved += fabs(residual - before[k]) > settled * fmax(1, fabs(residual));
+      n_moved += fabs(residual - before[k]) > converged * fmax(1, fabs(residual));
       before[k] = own.at[k].residual;
       weights[k] = robust_weight(residual, typical);
     }
@@ -147,7 +161,9 @@ static void print_references(const statistics *s, const double *freedom, bool ha
     const int z = s->atomic_numbers[k];
     if (!s->atoms[z])
       continue;
-    const char *origin = s->is_given[z] ? "its lone atom" : freedom[k] > 1e-9 ? open : "fitted";
+    const char *origin = freedom[k] > LEAST_FREEDOM ? open : "fitted";
+    if (s->is_given[z])
+      origin = "its lone atom";
     printf("%-11s%-2s reference energy %.6f eV (%s)\n", title, mlip_symbol(z), s->reference[z], origin);
     title = "";
   }
@@ -157,14 +173,13 @@ static void check_given_references(const dataset *data, const statistics *s, boo
   bool any_given = false;
   for (int z = 0; z < N_NUMBERS; z++)
     any_given |= s->is_given[z] && s->atoms[z];
-  const double median = residual_quantile(data->sets[TRAIN], NULL, 0.5);
-  if (any_given && (median < -MOST_BOUND || median > MOST_UNBOUND))
-    die("%s: the given reference energies contradict the data, whose frames lie %.4g eV/atom %s; take them "
-        "from the same method and unit, or leave out --reference-energy and the isolated atoms",
-        dataset_name(data), fabs(median),
-        has_parent   ? "off the potential with them"
-        : median < 0 ? "below them"
-                     : "above them");
+  const double median = median_residual(data->sets[TRAIN], NULL);
+  if (!any_given || !(median < -MOST_BOUND || median > MOST_UNBOUND))
+    return;
+  const char *side = median < 0 ? "below them" : "above them";
+  die("%s: the given reference energies contradict the data, whose frames lie %.4g eV/atom %s; take them "
+      "from the same method and unit, or leave out --reference-energy and the isolated atoms",
+      dataset_name(data), fabs(median), has_parent ? "off the potential with them" : side);
 }
 
 void fit_references(dataset *data, statistics *s, const evaluator *parent) {

@@ -6,16 +6,26 @@
 #include "prepare/profile.h"
 #include "prepare/quantile.h"
 
-/* In eV and Å. A size is ordinary within `least` + 10 spreads of the median, but never beyond `most`. Bonding
- * moves it by at most `by_bonding` more; beyond that, only the repulsion can. */
+/* In eV and Å. A size is ordinary within `least` + SPREADS spreads of the median, but never beyond `most`:
+ * that is its fence. Bonding moves it by at most `by_bonding` more; beyond that, only the repulsion can. */
+enum { SPREADS = 10 };
 static const struct {
   double least, most, by_bonding;
   const char *description;
-} limits[N_LABEL_SIZES] = {
-    [ENERGY_SIZE] = {1, 12, 10, "%+.3g eV/atom from the median"},
-    [FORCE_SIZE] = {15, 50, 0, "a force of %.3g eV/Å"},
-    [VIRIAL_SIZE] = {8, INFINITY, 10, "a virial of %.3g eV/atom"},
-    [CHARGE_SIZE] = {3, INFINITY, 5, "a partial charge of %.3g"},
+} limits[N_SIZES] = {
+    [ENERGY_SIZE] = {.least = 1,
+                     .most = 12,
+                     .by_bonding = 10,
+                     .description = "%+.3g eV/atom from the median"},
+    [FORCE_SIZE] = {.least = 15, .most = 50, .by_bonding = 0, .description = "a force of %.3g eV/Å"},
+    [VIRIAL_SIZE] = {.least = 8,
+                     .most = INFINITY,
+                     .by_bonding = 10,
+                     .description = "a virial of %.3g eV/atom"},
+    [CHARGE_SIZE] = {.least = 3,
+                     .most = INFINITY,
+                     .by_bonding = 5,
+                     .description = "a partial charge of %.3g"},
 };
 
 /* No bond holds against more of ZBL's force or energy than this. Triple bonds of C, N and O hold against
@@ -24,11 +34,16 @@ static const struct {
 #define BONDED_ENERGY 30
 #define SHORTEST_TRIPLE_BOND 1.0
 #define LONGEST_TRIPLE_BOND 1.25
-#define SOFTEST_CORE 0.125 /* the least share of ZBL that a true label has; classical potentials are soft */
+#define SOFTEST_CORE                                                                                         \
+  0.125 /* the least fraction of ZBL that a true label has; classical potentials are soft */
 
 #define DENSE_SPACING 3.8 /* Å */
-#define LONE_FORCE 1      /* eV/Å; no atom far from all others feels more */
-#define GAS_WEIGHT 0.05   /* its energy per atom would otherwise count as much as that of a whole cell */
+#define DENSE_NEIGHBOURS 12
+#define LONE_FORCE 1    /* eV/Å; no atom far from all others feels more */
+#define GAS_WEIGHT 0.05 /* its energy per atom would otherwise count as much as that of a whole cell */
+
+#define CALM_ATOMS 0.1   /* the fraction of all atoms with which calm frames set the norms */
+#define ENERGY_SPREADS 3 /* by which chance may lower the energy of a frame */
 
 enum { LEAST_PEERS = 3, MOST_PEERS = 64, MOST_CANDIDATES = 2000, FEW_FRAMES = 4, LARGE_CELL = 32 };
 #define SCATTER 2654435761L /* a prime above any count, so its multiples visit all frames, far apart */
@@ -38,16 +53,17 @@ typedef struct {
   double median, spread;
 } norm;
 
+/* Frames, and what is usual among them. */
 typedef struct {
   const profile *profiles;
   long count;
   norm norms[N_SIZES];
-  double explained[N_LABEL_SIZES]; /* medians */
+  double explained[N_SIZES]; /* medians */
 } population;
 
 typedef struct {
   enum { SOUND, WILD_LABEL, ZERO_ENERGY, FALSE_CONTACT, FALSE_SOLITUDE } fault;
-  size_kind label;
+  size_kind label; /* the wild one */
 } verdict;
 
 /* It spoils the values. */
@@ -55,7 +71,7 @@ static norm norm_of(double *values, long count) {
   const double median = quantile(values, count, 0.5);
   for (long k = 0; k < count; k++)
     values[k] = fabs(values[k] - median);
-  return (norm){median, quantile(values, count, 0.75)};
+  return (norm){.median = median, .spread = quantile(values, count, 0.75)};
 }
 
 static population population_of(const profile *profiles, long count) {
@@ -65,8 +81,6 @@ static population population_of(const profile *profiles, long count) {
     for (long k = 0; k < count; k++)
       values[k] = profiles[k].sizes[kind];
     all.norms[kind] = norm_of(values, count);
-  }
-  for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++) {
     for (long k = 0; k < count; k++)
       values[k] = profiles[k].explained[kind];
     all.explained[kind] = quantile(values, count, 0.5);
@@ -75,12 +89,13 @@ static population population_of(const profile *profiles, long count) {
   return all;
 }
 
+/* Or a trimer, or one atom. */
 static bool is_dimer(const profile *p) {
   return p->sizes[NEIGHBOURS] <= 2;
-} /* or a trimer, or one atom */
+}
 
-/* Collisions and dimer scans may outnumber the other frames. Those set the norms even so, if they have a
- * tenth of the atoms. */
+/* Collisions and dimer scans may outnumber the calm frames. Those set the norms even so, if they are not too
+ * few. */
 static population whole_population(const profile *profiles, frame_set pool) {
   profile *calm = NEW(profile, pool.count);
   long n_calm = 0;
@@ -91,7 +106,7 @@ static population whole_population(const profile *profiles, frame_set pool) {
     calm[n_calm++] = profiles[k];
     n_atoms += pool.at[k].n_atoms;
   }
-  const bool are_enough = n_calm > FEW_FRAMES && 10 * n_atoms >= count_atoms(pool);
+  const bool are_enough = n_calm > FEW_FRAMES && n_atoms >= CALM_ATOMS * count_atoms(pool);
   population all = are_enough ? population_of(calm, n_calm) : population_of(profiles, pool.count);
   all.profiles = profiles;
   all.count = pool.count;
@@ -104,7 +119,7 @@ static double excess(const population *all, const profile *p, size_kind kind) {
 }
 
 static double fence(const population *all, size_kind kind) {
-  return fmin(limits[kind].least + 10 * all->norms[kind].spread, limits[kind].most);
+  return fmin(limits[kind].least + SPREADS * all->norms[kind].spread, limits[kind].most);
 }
 
 /* Only an energy can be too low. */
@@ -121,6 +136,7 @@ static bool is_impossible(const population *all, const profile *p, size_kind kin
   return lies_outside(excess(all, p, kind), kind, reach + all->explained[kind], reach + p->explained[kind]);
 }
 
+/* Whether its repulsion is more than a bond holds against, and more than twice the usual. */
 static bool stands_out(const population *all, const profile *p, size_kind kind, double bonded) {
   return excess(all, p, kind) > bonded &&
          p->sizes[kind] > 2 * (all->norms[kind].median + all->norms[kind].spread);
@@ -141,10 +157,12 @@ static population like_frames(const population *all, const profile *p, size_kind
                               bool (*are_alike)(const profile *, const profile *),
                               profile found[MOST_PEERS]) {
   int n = 0;
-  for (long k = 0; k < MIN(all->count, MOST_CANDIDATES) && n < MOST_PEERS; k++) {
+  for (long k = 0; k < MIN(all->count, MOST_CANDIDATES); k++) {
     const profile *other = &all->profiles[k * SCATTER % all->count];
     if (other != p && are_alike(p, other) && !has_contact(all, other) && !isnan(other->sizes[kind]))
       found[n++] = *other;
+    if (n == MOST_PEERS)
+      break;
   }
   return population_of(found, n);
 }
@@ -168,7 +186,8 @@ static bool lacks_contact_energy(const population *all, const profile *p, int n_
   const population kin = like_frames(all, p, ENERGY_SIZE, are_kin, found);
   /* A compressed crystal is the same whatever its cell, so it counts as a large one. */
   const int n_sharing = p->is_uniform && !is_dimer(p) ? MAX(n_atoms, LARGE_CELL) : n_atoms;
-  const double most = n_sharing * (excess(&kin, p, ENERGY_SIZE) + 3 * kin.norms[ENERGY_SIZE].spread);
+  const double most =
+      n_sharing * (excess(&kin, p, ENERGY_SIZE) + ENERGY_SPREADS * kin.norms[ENERGY_SIZE].spread);
   return kin.count >= LEAST_PEERS && stands_out(&kin, p, CONTACT_ENERGY, BONDED_ENERGY) &&
          most < SOFTEST_CORE * excess(&kin, p, CONTACT_ENERGY);
 }
@@ -193,31 +212,40 @@ static bool has_placeholder_energy(const population *all, const profile *p) {
 }
 
 static verdict judge(const population *all, const profile *p, int n_atoms) {
-  for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++)
+  for (int k = 0; k < COUNT(label_sizes); k++) {
+    const size_kind kind = label_sizes[k];
     if (is_unusual(all, p, kind) && (is_impossible(all, p, kind) || differs_from_peers(all, p, kind)))
-      return (verdict){WILD_LABEL, kind};
+      return (verdict){.fault = WILD_LABEL, .label = kind};
+  }
   if (has_placeholder_energy(all, p))
-    return (verdict){ZERO_ENERGY, 0};
+    return (verdict){.fault = ZERO_ENERGY};
   if (has_lone_atom(all, p) && p->lone_force > LONE_FORCE)
-    return (verdict){FALSE_SOLITUDE, 0};
-  return (verdict){has_false_contact(all, p, n_atoms) ? FALSE_CONTACT : SOUND, 0};
+    return (verdict){.fault = FALSE_SOLITUDE};
+  return (verdict){.fault = has_false_contact(all, p, n_atoms) ? FALSE_CONTACT : SOUND};
 }
 
 static const char *reason_for(verdict v, const population *all, const profile *p) {
-  if (v.fault == FALSE_CONTACT)
+  switch (v.fault) {
+  case WILD_LABEL: {
+    const double size = v.label == ENERGY_SIZE ? excess(all, p, ENERGY_SIZE) : p->sizes[v.label];
+    return text("%s, which its geometry does not explain", text(limits[v.label].description, size));
+  }
+  case ZERO_ENERGY:
+    return "its energy is exactly zero, as a failed calculation leaves it";
+  case FALSE_CONTACT:
     return text("atom %d is %.2f Å from another, but the labels show no such repulsion", p->contact_atom + 1,
                 p->contact_distance);
-  if (v.fault == ZERO_ENERGY)
-    return "its energy is exactly zero, as a failed calculation leaves it";
-  if (v.fault == FALSE_SOLITUDE)
+  case FALSE_SOLITUDE:
     return text("atom %d is far from all others, but has a large force", p->lone_atom + 1);
-  const double size = v.label == ENERGY_SIZE ? excess(all, p, ENERGY_SIZE) : p->sizes[v.label];
-  return text("%s, which its geometry does not explain", text(limits[v.label].description, size));
+  case SOUND:
+    break;
+  }
+  return NULL;
 }
 
 /* Among dense frames. */
 static bool is_gas(const population *all, const profile *p) {
-  return is_dimer(p) && all->norms[NEIGHBOURS].median > 12;
+  return is_dimer(p) && all->norms[NEIGHBOURS].median > DENSE_NEIGHBOURS;
 }
 
 /* Errors grow with the labels, so a frame's weight falls by as much as they overshoot the fence. */
@@ -225,8 +253,8 @@ static void weigh(const population *all, const profile *p, entry *e) {
   e->residual = (float)excess(all, p, ENERGY_SIZE);
   e->is_extreme =
       has_contact(all, p) || stands_out(all, p, CONTACT_FORCE, BONDED_FORCE / 2) || is_gas(all, p);
-  for (size_kind kind = 0; kind < N_LABEL_SIZES; kind++)
-    e->is_extreme |= is_unusual(all, p, kind);
+  for (int k = 0; k < COUNT(label_sizes); k++)
+    e->is_extreme |= is_unusual(all, p, label_sizes[k]);
   const double overshoot = fmax(fabs(excess(all, p, ENERGY_SIZE)) / fence(all, ENERGY_SIZE),
                                 excess(all, p, FORCE_SIZE) / fence(all, FORCE_SIZE));
   e->discount = (float)(1 - (is_gas(all, p) ? GAS_WEIGHT : 1) / fmax(1, overshoot));
@@ -255,13 +283,12 @@ static bool *find_odd_files(const dataset *data, frame_set pool, const verdict *
 
 static fault fault_of(const dataset *data, const entry *e, verdict v, const population *all,
                       const profile *p) {
-  return (fault){printable(place_of(dataset_peek(data, e))), reason_for(v, all, p)};
+  return (fault){.place = printable(place_of(dataset_peek(data, e))), .reason = reason_for(v, all, p)};
 }
 
 static _Noreturn void refuse_file(const fault *example) {
   die("%s: %s, and most frames of this file are as wild; check its units and that all files come from one "
-      "method, "
-      "or train regardless with --trust-labels",
+      "method, or train regardless with --trust-labels",
       example->place, example->reason);
 }
 

@@ -3,9 +3,19 @@
 #include "prepare/prepare.h"
 #include "prepare/quantile.h"
 
+/* In the scale, a frame's forces count as at most LOUDEST times those at this quantile, or 1 eV/Å. */
+#define LOUD_FRAMES 0.9
+#define LOUDEST 1.5
+
+/* Ratios of volumes: one that shows the pressure, and one to another kind of cell, such as a slab. */
+#define OTHER_VOLUME 1.01
+#define OTHER_CELL 1.5
+
+/* Of one frame. */
 typedef struct {
-  double force_square, n_components; /* the mean over the components that are labelled */
-  double volume;                     /* 0 unless it is periodic in all directions */
+  double force_square; /* the mean over the components that are labelled */
+  double n_components;
+  double volume; /* 0 unless it is periodic in all directions */
   int n_atoms;
   bool has_virial, is_periodic;
 } sketch;
@@ -27,12 +37,11 @@ static sketch sketch_of(const frame *f) {
   return found;
 }
 
-/* A frame counts with at most 1.5 times the forces of the top tenth, or 1 eV/Å if that is more. */
 static double force_scale_of(frame_set set, const sketch *sketches) {
   double *squares = NEW(double, set.count);
   for (long k = 0; k < set.count; k++)
     squares[k] = set.at[k].is_extreme ? NAN : sketches[k].force_square;
-  const double most = fmax(1, 1.5 * 1.5 * quantile(squares, set.count, 0.9));
+  const double most = fmax(1, LOUDEST * LOUDEST * quantile(squares, set.count, LOUD_FRAMES));
   free(squares);
   double sum = 0;
   double count = 0;
@@ -53,15 +62,14 @@ static int by_atoms_then_volume(const void *a, const void *b) {
   return (x->volume > y->volume) - (x->volume < y->volume);
 }
 
-/* Whether equally many atoms come in volumes that differ by 1% or more. A step by half is to another kind of
- * cell, such as a slab, and says nothing of pressure. It sorts the sketches. */
+/* Whether like cells of equally many atoms come in different volumes. It sorts the sketches. */
 static bool volume_varies(sketch *sketches, long count) {
   qsort(sketches, count, sizeof *sketches, by_atoms_then_volume);
   const sketch *first = sketches;
   for (const sketch *next = first + 1; next < sketches + count; next++) {
-    if (next->n_atoms != first->n_atoms || next->volume > 1.5 * next[-1].volume)
+    if (next->n_atoms != first->n_atoms || next->volume > OTHER_CELL * next[-1].volume)
       first = next;
-    if (next->volume > 1.01 * first->volume)
+    if (next->volume > OTHER_VOLUME * first->volume)
       return true;
   }
   return false;
@@ -72,31 +80,33 @@ static void count_elements(const frame *f, double *by_number) {
     by_number[f->atoms[atom].number]++;
 }
 
-/* A range is kept as its least value and minus its greatest, so that ranks can take the least of both. */
-static void widen(double range[2], double value, double usual) {
-  range[0] = fmin(range[0], isnan(value) ? usual : value);
-  range[1] = fmin(range[1], isnan(value) ? -usual : -value);
+/* `usual` stands for a value that is not given. */
+static void widen(value_range *range, double value, double usual) {
+  const double known = isnan(value) ? usual : value;
+  range->least = fmin(range->least, known);
+  range->greatest = fmax(range->greatest, known);
 }
 
-static void finish_range(double range[2]) {
-  ranks_min(range, 2);
-  range[1] = -range[1];
+static void widen_over_ranks(value_range *range) {
+  ranks_min(&range->least, 1);
+  ranks_max(&range->greatest, 1);
 }
 
 void summarise(const dataset *data, const train_settings *settings, statistics *s) {
   const frame_set train = data->sets[TRAIN];
   const frame_set own = own_slice(train);
   sketch *sketches = NEW(sketch, train.count);
-  for (int k = 0; k < 2; k++)
-    s->charge[k] = s->multiplicity[k] = INFINITY;
+  const value_range empty = {.least = INFINITY, .greatest = -INFINITY};
+  s->charge = empty;
+  s->multiplicity = empty;
   for (const entry *e = own.at; e < own.at + own.count; e++) {
     const frame *f = dataset_peek(data, e);
     sketches[e - train.at] = sketch_of(f);
     count_elements(f, s->atoms);
     if (e->has_lone_atom)
       count_elements(f, s->with_lone_atom);
-    widen(s->charge, f->about.charge, 0);
-    widen(s->multiplicity, f->about.multiplicity, 1);
+    widen(&s->charge, f->about.charge, 0);
+    widen(&s->multiplicity, f->about.multiplicity, 1);
   }
   const frame_set replay = own_slice(data->sets[REPLAY]);
   for (long k = 0; k < replay.count; k++)
@@ -105,8 +115,8 @@ void summarise(const dataset *data, const train_settings *settings, statistics *
   SUM_OVER_RANKS(s->atoms);
   SUM_OVER_RANKS(s->with_lone_atom);
   SUM_OVER_RANKS(s->replayed_atoms);
-  finish_range(s->charge);
-  finish_range(s->multiplicity);
+  widen_over_ranks(&s->charge);
+  widen_over_ranks(&s->multiplicity);
 
   bool has_virials = false;
   bool has_volumes = false;

@@ -2,37 +2,90 @@
 #include "base/ranks.h"
 #include "prepare/prepare.h"
 
-static double count_edges(const dataset *data, const entry *e, const statistics *s, double cutoff,
-                          double *shortest) {
-  static double *positions;
-  static int *elements;
+#define HIDDEN_FORCE 1e-3 /* eV/Å; symmetry hides the forces between the atoms of a perfect crystal */
+
+/* The nearest atoms of one frame after another. */
+typedef struct {
+  const statistics *stats;
+  double cutoff;
   int element_of[N_NUMBERS];
-  memset(element_of, -1, sizeof element_of);
+  double *positions;
+  int *elements;
+  mlip_nearest *nearest; /* by pair, in the last frame */
+} surveyor;
+
+static surveyor surveyor_new(const statistics *s, double cutoff) {
+  surveyor new = {.stats = s, .cutoff = cutoff, .nearest = NEW(mlip_nearest, s->n_elements * s->n_elements)};
+  for (int z = 0; z < N_NUMBERS; z++)
+    new.element_of[z] = -1;
   for (int k = 0; k < s->n_elements; k++)
-    element_of[s->atomic_numbers[k]] = k;
-  const frame *f = dataset_peek(data, e);
-  const mlip_structure structure =
-      structure_of(f, element_of, GROW(positions, 3 * (size_t)e->n_atoms), GROW(elements, e->n_atoms));
+    new.element_of[s->atomic_numbers[k]] = k;
+  return new;
+}
+
+static void surveyor_free(surveyor *survey) {
+  free(survey->positions);
+  free(survey->elements);
+  free(survey->nearest);
+}
+
+/* Returns the number of its edges. */
+static double survey_frame(surveyor *survey, const frame *f) {
+  GROW(survey->positions, 3 * (size_t)f->about.n_atoms);
+  GROW(survey->elements, f->about.n_atoms);
+  const mlip_structure structure = structure_of(f, survey->element_of, survey->positions, survey->elements);
   mlip_error error;
-  size_t count;
-  if (mlip_survey(&structure, cutoff, s->n_elements, shortest, &count, &error))
+  size_t edges;
+  if (mlip_nearest_pairs(&structure, survey->cutoff, survey->stats->n_elements, survey->nearest, &edges,
+                         &error))
     die_on_frame(f, &error);
-  return (double)count;
+  return (double)edges;
 }
 
 /* Molecules gain no neighbours from a longer cutoff, only a harder fit. */
 double choose_cutoff(const dataset *data, const statistics *s, double neighbours) {
-  enum { MOST_FRAMES = 500 };
-  const double middle = (SHORTEST_CUTOFF + LONGEST_CUTOFF) / 2;
-  const frame_set train = data->sets[TRAIN];
+  enum { MOST_FRAMES = 500, STEPS_IN_AN_ANGSTROM = 10 };
   if (!s->is_periodic)
     return SHORTEST_CUTOFF;
-  double *shortest = NEW(double, s->n_elements * s->n_elements), edges = 1, atoms = 0;
-  for (long k = 0; k < train.count; k += 1 + train.count / MOST_FRAMES)
-    edges += count_edges(data, &train.at[k], s, middle, shortest), atoms += train.at[k].n_atoms;
-  free(shortest);
-  return fmin(LONGEST_CUTOFF,
-              fmax(SHORTEST_CUTOFF, round(10 * middle * cbrt(neighbours * atoms / edges)) / 10));
+  const double trial = (SHORTEST_CUTOFF + LONGEST_CUTOFF) / 2;
+  const frame_set train = data->sets[TRAIN];
+  surveyor survey = surveyor_new(s, trial);
+  double edges = 1;
+  double atoms = 0;
+  for (long k = 0; k < train.count; k += 1 + train.count / MOST_FRAMES) {
+    edges += survey_frame(&survey, dataset_peek(data, &train.at[k]));
+    atoms += train.at[k].n_atoms;
+  }
+  surveyor_free(&survey);
+  const double steps = round(STEPS_IN_AN_ANGSTROM * trial * cbrt(neighbours * atoms / edges));
+  return fmin(LONGEST_CUTOFF, fmax(SHORTEST_CUTOFF, steps / STEPS_IN_AN_ANGSTROM));
+}
+
+/* Along the line between them, or NaN if the labels do not show it. */
+static double force_between(const frame *f, const mlip_nearest *pair) {
+  double force = 0;
+  double size = 0;
+  for (int k = 0; k < 3; k++) {
+    const double difference = f->atoms[pair->atoms[1]].force[k] - f->atoms[pair->atoms[0]].force[k];
+    force += difference * pair->direction[k] / 2;
+    size += fabs(difference);
+  }
+  return size > HIDDEN_FORCE ? force : NAN;
+}
+
+/* The shortest distances only fall, so an encounter that is not near them now never will be. */
+static void note_nearest(statistics *s, const frame *f, bool is_extreme, const mlip_nearest *nearest) {
+  for (int pair = 0; pair < s->n_elements * s->n_elements; pair++) {
+    const double r = nearest[pair].distance;
+    s->shortest[pair] = fmin(s->shortest[pair], r);
+    if (!is_extreme)
+      s->shortest_ordinary[pair] = fmin(s->shortest_ordinary[pair], r);
+    if (r > NEAR_THE_EDGE * s->shortest[pair])
+      continue;
+    const encounter found = {.pair = pair, .distance = r, .force = force_between(f, &nearest[pair])};
+    if (!isnan(found.force))
+      *APPEND(s->encounters, s->n_encounters) = found;
+  }
 }
 
 static double *filled(int count, double value) {
@@ -44,21 +97,22 @@ static double *filled(int count, double value) {
 
 void survey_distances(dataset *data, statistics *s, double cutoff) {
   const int n_pairs = s->n_elements * s->n_elements;
-  double *ignored = NEW(double, n_pairs);
   s->shortest = filled(n_pairs, cutoff);
   s->shortest_ordinary = filled(n_pairs, cutoff);
-  for (purpose use = TRAIN; use < N_PURPOSES; use++) {
+  surveyor survey = surveyor_new(s, cutoff);
+  for (purpose use = 0; use < N_PURPOSES; use++) {
     const frame_set own = own_slice(data->sets[use]);
     for (entry *e = own.at; e < own.at + own.count; e++) {
-      double *shortest = use > VALID ? ignored : e->is_extreme ? s->shortest : s->shortest_ordinary;
-      e->edges = (float)count_edges(data, e, s, cutoff, shortest);
+      const frame *f = dataset_peek(data, e);
+      e->edges = (float)survey_frame(&survey, f);
+      if (shapes_the_fit(use))
+        note_nearest(s, f, e->is_extreme, survey.nearest);
     }
     ranks_gather_slices(data->sets[use].at, data->sets[use].count, sizeof(entry));
   }
+  surveyor_free(&survey);
   ranks_min(s->shortest, n_pairs);
   ranks_min(s->shortest_ordinary, n_pairs);
-  for (int pair = 0; pair < n_pairs; pair++)
-    s->shortest[pair] = fmin(s->shortest[pair], s->shortest_ordinary[pair]);
 
   double edges = 0;
   for (long k = 0; k < data->sets[TRAIN].count; k++)
@@ -67,5 +121,4 @@ void survey_distances(dataset *data, statistics *s, double cutoff) {
     die("%s: no two atoms are within the cutoff of %g Å; check that positions are in Å, or raise --cutoff",
         dataset_name(data), cutoff);
   s->neighbours = fmax(1, edges / count_atoms(data->sets[TRAIN]));
-  free(ignored);
 }
