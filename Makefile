@@ -14,7 +14,7 @@ include tools/libraries.mk
 
 OPTIMISE := -O2 -g1
 # No function that calls setjmp reads a variable after the jump that it changed before.
-WARNINGS := -Wall -Wextra -Wshadow=local -Wno-clobbered $(STRICT)
+WARNINGS := -Wall -Wextra -Wswitch-enum -Wshadow=local -Wno-clobbered $(STRICT)
 INCLUDES := -D_GNU_SOURCE -Icore $(DEPS_INCLUDES) $(CPPFLAGS) -MMD -MP
 C_OPTIONS = -std=c11 $(OPTIMISE) $(WARNINGS) -fPIC -fopenmp -fvisibility=hidden -fno-math-errno -fno-trapping-math \
   -funswitch-loops -fvect-cost-model=dynamic

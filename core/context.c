@@ -127,7 +127,7 @@ static void set_up(mlip_context *c, const mlip_potential *potential, const mlip_
 static mlip_status check_device(mlip_context *c, const mlip_options *options, mlip_error *error) {
   if (!mlip_on_gpu(c))
     return MLIP_OK;
-  if (options->precision == MLIP_FULL && !c->plan->shares_gradients)
+  if (options->precision == MLIP_FULL && !c->plan->shards_gradients)
     return check_against_cpu(c, error);
   mlip_options plain = *options;
   plain.precision = MLIP_FULL;

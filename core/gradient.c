@@ -6,7 +6,7 @@ real *gradient_on_device(mlip_context *c, const mlip_loss_slopes *slopes) {
     fail(&c->arena, MLIP_BAD_ARGUMENT,
          "a gradient must follow mlip_compute on a training context, with the same weights");
   c->has_activations = false;
-  const int by_charge = copied_tensor(c, ROLE_CHARGE_SLOPE);
+  const int by_charge = copied_tensor(c, ROLE_LOSS_BY_CHARGE);
   if (by_charge >= 0)
     for (int atom = 0; atom < c->n_atoms; atom++)
       *c->backend->atom_row(c->engine, by_charge, atom) = slopes->charges ? (real)slopes->charges[atom] : 0;
@@ -17,7 +17,7 @@ mlip_status mlip_gradient(mlip_context *c, const mlip_loss_slopes *slopes, mlip_
                           mlip_error *error) {
   if (FAILED(&c->arena))
     return arena_report(&c->arena, error);
-  if (c->plan->shares_gradients)
+  if (c->plan->shards_gradients)
     fail(&c->arena, MLIP_BAD_ARGUMENT, "no rank has the whole of a sharded gradient");
   const real *on_device = gradient_on_device(c, slopes);
   c->backend->algebra->copy(c->engine, gradient, on_device, c->potential->graph->n_weights * sizeof(real));

@@ -4,7 +4,7 @@ NVCC := $(shell command -v nvcc)
 CUDA_HOST := $(wildcard cuda/*.c)
 CUDA_DEVICE := $(wildcard cuda/kernels/*.cu)
 # The stateless parts of the core that a back end calls.
-CUDA_CORE := $(patsubst %,build/float32/core/%.o,base/arena backend/binding backend/layout graph/formula graph/graph graph/memory graph/plan)
+CUDA_CORE := $(patsubst %,build/float32/core/%.o,base/arena backend/binding backend/layout graph/formula graph/graph)
 build/cuda/cuda/compile.o build/emulated/cuda/compile.o: cuda/kernels/common.h cuda/kernels/device.cuh
 
 ifneq ($(NVCC),)

@@ -22,8 +22,6 @@ static void create(arena *a, const plan *p, const mlip_options *options, engine 
                 .graph = p->graph,
                 .tile_limit = tile_limit_of(p),
                 .shadows = NEW(a, fixed *, n),
-                .shares = NEW(a, exchange, n),
-                .settles = NEW(a, exchange, n),
                 .precision = options->precision,
                 .copies = NEW(a, real *, n),
                 .on.plan = p};
@@ -119,7 +117,7 @@ static real *atom_row(engine *e, int t, int atom) {
  * gradient is linear in them, so they are divided by a power of two, which is exact, and it is multiplied
  * again. With fp16 their size decides what overflows, so there it is the caller's to choose. */
 static void normalise_slopes(engine *e, size_t count) {
-  const int t = find_role(e->graph, ON_ATOMS, ROLE_CHARGE_SLOPE);
+  const int t = find_role(e->graph, ON_ATOMS, ROLE_LOSS_BY_CHARGE);
   real *by_charge = t < 0 ? NULL : e->copies[t];
   const size_t n_by_charge = by_charge ? (size_t)own_rows(e) * row_stride(&e->graph->tensors[t]) : 0;
   double largest = 0;

@@ -19,7 +19,7 @@ typedef struct {
   int interior, boundary, halo; /* rows */
   int structures;               /* the spare one has this index */
   int tile_edges;
-  int has_ranks; /* 1, or 2 if they also sum */
+  int has_ranks, sums_ranks; /* whether the domain has `exchange`, and `sum` */
 } room;
 
 typedef struct {
@@ -29,13 +29,6 @@ typedef struct {
 } room_programs;
 
 enum { KEPT_ROOMS = 64 };
-
-/* Rows that go between ranks: features to the halo, and sums back from it. */
-typedef struct {
-  void *table;
-  int width;
-  row_format format;
-} exchange;
 
 struct engine {
   arena *arena;
@@ -53,7 +46,6 @@ struct engine {
   int *tile_first_edge;
   /* By tensor: where scattered outputs are summed, with the tensor's own layout. Zero when not in use. */
   fixed **shadows;
-  exchange *shares, *settles, force_exchange, atom_virial_exchange; /* the arrays go by tensor */
   program refresh;
   room_programs recorded[KEPT_ROOMS];
   int oldest_recorded; /* the one that a new room replaces */

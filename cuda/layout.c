@@ -185,8 +185,9 @@ static void reserve_tiles(engine *e) {
   on->scratch_rows[ON_ATOMS] =
       ROUND_UP(MAX(tile_size(e, r->interior), tile_size(e, r->boundary)), EDGE_BLOCK);
   on->scratch_rows[ON_EDGES] = on->scratch_rows[ON_FAR_EDGES] = on->n_edges = r->tile_edges;
-  for (domain rows = ON_ATOMS; rows < N_DOMAINS; rows++)
-    GPU_RESERVE(g, on->scratch[rows], (size_t)e->plan->scratch_columns[rows] * on->scratch_rows[rows]);
+  for (domain rows = 0; rows < N_DOMAINS; rows++)
+    if (rows != ON_FIXED)
+      GPU_RESERVE(g, on->scratch[rows], (size_t)e->plan->scratch_columns[rows] * on->scratch_rows[rows]);
   on->first_edge = GPU_RESERVE(g, e->tile_first_edge, on->scratch_rows[ON_ATOMS] + 1);
   on->sum_row = GPU_RESERVE(g, on->neighbour_row, r->tile_edges);
   GPU_RESERVE(g, on->centre, r->tile_edges);
@@ -228,14 +229,14 @@ static void reserve_rows(engine *e) {
     if (place->kept != KEPT_ATOMS)
       continue;
     size_t stride = row_stride(&e->graph->tensors[t]);
-    GPU_RESERVE(g, e->on.data[t], stride * (place->share ? all : own));
+    GPU_RESERVE(g, e->on.data[t], stride * (place->has_remote_readers ? all : own));
     if (is_copied(
             e->graph->tensors[t].role)) { /* the last pass may yet read it, and spare rows must be zero */
       gpu_wait(g);
       memset(e->copies[t] = gpu_reserve(g, e->copies[t], own * stride * sizeof(real), true), 0,
              own * stride * sizeof(real));
     }
-    if (place->zero || place->share)
+    if (place->has_remote_writers || place->has_remote_readers)
       widest = MAX(widest, stride * sizeof(real));
   }
   reserve_shadows(e, false);
@@ -256,7 +257,8 @@ void lay_out(engine *e, const site_set *sites, const double *positions) {
   const mlip_domain *d = &sites->domain;
   e->ranks = *d;
   e->n_structures = sites->n_structures;
-  e->room.has_ranks = (d->exchange != NULL) + (d->exchange && d->sum);
+  e->room.has_ranks = d->exchange != NULL;
+  e->room.sums_ranks = d->sum != NULL;
   e->room.structures = room_for(sites->n_structures, COARSE);
   assign_rows(e, d);
   MIRROR_RESERVE(&e->gpu, e->positions, 3 * (size_t)d->n_sites);

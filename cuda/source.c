@@ -50,30 +50,54 @@ static void point_at_rows(const writer *w, int first, int end, const char *row) 
   }
 }
 
+/* Of an operator or a function. */
+static const char *spelling(term_kind kind) {
+  switch (kind) {
+  case TERM_ADD:
+    return "+";
+  case TERM_SUB:
+    return "-";
+  case TERM_MUL:
+    return "*";
+  case TERM_INVERSE:
+    return "inverse";
+  case TERM_SQRT:
+    return "sqrtf";
+  case TERM_EXP:
+    return "exponential";
+  case TERM_LOG:
+    return "logf";
+  case TERM_SINE:
+    return "sinpif";
+  case TERM_ERF:
+    return "erff";
+  case TERM_SIGMOID:
+    return "sigmoid";
+  case TERM_SOFTPLUS:
+    return "softplus";
+  case TERM_RAMP:
+    return "ramp";
+  case TERM_STEP:
+    return "is_positive";
+  case TERM_FRACTION:
+    return "fraction";
+  case TERM_CONSTANT:
+  case TERM_LOAD:
+    break;
+  }
+  abort();
+}
+
 static void write_term(const writer *w, const term *t) {
-  static const char *const spelling[] = {[TERM_ADD] = "+",
-                                         [TERM_SUB] = "-",
-                                         [TERM_MUL] = "*",
-                                         [TERM_INVERSE] = "inverse",
-                                         [TERM_SQRT] = "sqrtf",
-                                         [TERM_EXP] = "exponential",
-                                         [TERM_LOG] = "logf",
-                                         [TERM_SINE] = "sinpif",
-                                         [TERM_ERF] = "erff",
-                                         [TERM_SIGMOID] = "sigmoid",
-                                         [TERM_SOFTPLUS] = "softplus",
-                                         [TERM_RAMP] = "ramp",
-                                         [TERM_STEP] = "is_positive",
-                                         [TERM_FRACTION] = "fraction"};
   if (t->kind == TERM_CONSTANT)
     fprintf(w->out, "%af", (float)t->value);
   else if (t->kind == TERM_LOAD)
     fprintf(w->out, "__ldg(p%d + %d%s)", t->a, t->b * w->layout->at[t->a].spacing,
             w->layout->at[t->a].per_channel ? " + c" : "");
   else if (term_arity(t->kind) == 2)
-    fprintf(w->out, "t%d %s t%d", t->a, spelling[t->kind], t->b);
+    fprintf(w->out, "t%d %s t%d", t->a, spelling(t->kind), t->b);
   else
-    fprintf(w->out, "%s(t%d)", spelling[t->kind], t->a);
+    fprintf(w->out, "%s(t%d)", spelling(t->kind), t->a);
 }
 
 /* A load waits for its first use, which spares a register until then. */
@@ -171,7 +195,7 @@ static void loop_rows(const writer *w) {
   const kernel_layout *layout = w->layout;
   const formula *f = layout->formula;
   fprintf(w->out, "  const int row = row_index();\n  if (row >= %s) return;\n",
-          w->op->on >= ON_EDGES ? "args.first_edge[args.n_centres]" : "args.rows");
+          is_on_edges(w->op->on) ? "args.first_edge[args.n_centres]" : "args.rows");
   point_at_rows(w, 0, layout->n_operands, "row");
   for (int k = 0; k < f->n_results && !w->totals_in_loop; k++)
     if (sums_channels(layout, layout->n_in + f->results[k].slot))

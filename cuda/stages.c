@@ -1,10 +1,40 @@
-/* Records whole passes as CUDA graphs, with pauses where the host talks to other ranks. Exchanges come in
- * the CPU back end's order and form, so ranks with and without a GPU can work together. */
+/* Records whole passes as CUDA graphs, with pauses where the host talks to other ranks. It follows the plan's
+ * actions, and its messages have the CPU back end's form, so ranks with and without a GPU can work together.
+ */
 #include "engine.h"
 
 #include <string.h>
 
 /* ---- In the pauses. Counts of exports change with every list, so they stay out of the graphs. ---- */
+
+/* Rows that go between ranks: features to the halo, and sums back from it. */
+typedef struct {
+  void *table;
+  int width; /* 0 for an action that is no exchange */
+  row_format format;
+} exchange;
+
+static exchange exchange_of(const engine *e, const action *a) {
+  const int stride = row_stride(&e->graph->tensors[a->tensor]);
+  switch (a->kind) {
+  case ACTION_FORWARD_EXCHANGE:
+    return (exchange){e->on.data[a->tensor], stride, FEATURES_AS_REAL};
+  case ACTION_REVERSE_EXCHANGE:
+    return (exchange){e->shadows[a->tensor], stride, SUMS_AS_REAL};
+  case ACTION_EXCHANGE_FORCES:
+    return (exchange){e->force.device, 4, SUMS_AS_DOUBLE};
+  case ACTION_EXCHANGE_ATOM_VIRIALS:
+    return (exchange){e->atom_virial.device, 6, SUMS_AS_DOUBLE};
+  case ACTION_FETCH_PARAMETERS:
+  case ACTION_ZERO:
+  case ACTION_TOTAL:
+  case ACTION_RUN_TILES:
+  case ACTION_RUN_FIXED:
+  case ACTION_SEND_GRADIENTS:
+    break;
+  }
+  return (exchange){0};
+}
 
 static bool is_reverse(const exchange *x) {
   return x->format != FEATURES_AS_REAL;
@@ -25,7 +55,8 @@ static message_rows rows_of(engine *e, const exchange *x, bool halo, void *messa
 }
 
 static void pack(engine *e, const void *argument) {
-  const exchange *x = argument;
+  const exchange message = exchange_of(e, argument);
+  const exchange *x = &message;
   gpu *g = &e->gpu;
   const message_rows rows = rows_of(e, x, is_reverse(x), e->outgoing.device);
   LAUNCH(g, pack_rows, rows.n_rows, rows.width, &rows);
@@ -35,7 +66,8 @@ static void pack(engine *e, const void *argument) {
 }
 
 static void deliver(engine *e, const void *argument) {
-  const exchange *x = argument;
+  const exchange message = exchange_of(e, argument);
+  const exchange *x = &message;
   gpu *g = &e->gpu;
   const bool direct = e->ranks.takes_gpu_memory, reverse = is_reverse(x);
   char *outgoing = direct ? e->outgoing.device : e->outgoing.host,
@@ -62,130 +94,127 @@ static void sum_over_ranks(engine *e, const void *argument) {
   UPLOAD(&e->gpu, e->feature_totals, count);
 }
 
-static void fetch_parameters(engine *e, const void *st) {
-  e->plan->hooks.fetch_parameters(e->plan->hooks.user, (int)((const stage *)st - e->plan->stages));
+static void fetch_parameters(engine *e, const void *argument) {
+  const action *a = argument;
+  e->plan->hooks.fetch_parameters(e->plan->hooks.user, a->stage);
 }
-static void send_gradients(engine *e, const void *st) {
-  e->plan->hooks.send_gradients(e->plan->hooks.user, (int)((const stage *)st - e->plan->stages), e->on.sums);
+static void send_gradients(engine *e, const void *argument) {
+  const action *a = argument;
+  e->plan->hooks.send_gradients(e->plan->hooks.user, a->stage, e->on.sums);
 }
 
 /* ---- Recording ---- */
-
-static void begin_stage(engine *e, int s) {
-  if (e->plan->shares_weights && stage_has_role(e->plan, s, ROLE_PARAMETER))
-    gpu_pause(&e->gpu, (host_task){fetch_parameters, &e->plan->stages[s]});
-}
 
 static void finish_gradient(engine *e) {
   const scaled_gradient args = {e->plan->n_gradient_slots, e->on.sums, e->slope_unit.device, e->found.device};
   LAUNCH(&e->gpu, finish_gradient, args.n, 1, &args);
 }
 
-static void end_stage(engine *e, int s) {
-  const stage *st = &e->plan->stages[s];
-  for (int t = 0; t < e->graph->n_tensors && s < e->plan->n_stages - 1; t++)
-    if (st->uses[t] && e->plan->places[t].kept == KEPT_SUMMED && e->shadows[t])
-      flush_rows(e, e->shadows[t], tensor_base(&e->on, st, t), e->graph->tensors[t].rows, t);
-  if (e->plan->shares_gradients && stage_has_role(e->plan, s, ROLE_GRADIENT)) {
-    finish_gradient(e);
-    gpu_pause(&e->gpu, (host_task){send_gradients, st});
-  }
-}
-
-static void record_fixed_stage(engine *e, int s) {
-  begin_stage(e, s);
-  record_steps(e, s);
-  end_stage(e, s);
-}
-
 typedef struct {
   engine *e;
   bool atom_virials;
-  const exchange *packed; /* already, before the last interior tiles */
+  const action *packed; /* an exchange whose message was packed before the last interior tiles */
 } pass;
 
-static void record_exchange(pass *p, const exchange *x) {
+static void record_exchange(pass *p, const action *a) {
   if (!p->e->room.has_ranks)
     return;
-  if (p->packed != x)
-    gpu_pause(&p->e->gpu, (host_task){pack, x});
-  gpu_pause(&p->e->gpu, (host_task){deliver, x});
-  p->packed = NULL;
+  if (p->packed != a)
+    gpu_pause(&p->e->gpu, (host_task){pack, a});
+  gpu_pause(&p->e->gpu, (host_task){deliver, a});
 }
 
-static void record_totals(engine *e, const stage *st) {
+static void record_reverse_exchange(pass *p, const action *a) {
+  engine *e = p->e;
+  const int t = a->tensor;
+  const size_t stride = row_stride(&e->graph->tensors[t]);
+  record_exchange(p, a);
+  flush_rows(e, e->shadows[t], e->on.data[t], own_rows(e), t);
+  gpu_zero(&e->gpu, e->shadows[t] + own_rows(e) * stride, e->room.halo * stride * sizeof(fixed));
+}
+
+static void record_total(engine *e, const step *s) {
   gpu *g = &e->gpu;
-  for (const step *s = st->steps; s < st->steps + st->n_steps && s->op.kind == OP_TOTAL; s++) {
-    const view *x = &s->op.in.at[0], *y = &s->op.out.at[0];
-    structure_rows rows = {own_rows(e),
-                           x->dim * x->channels,
-                           row_stride(&e->graph->tensors[x->tensor]),
-                           !s->overwrite,
-                           e->on.data[x->tensor] + x->column,
-                           NULL,
-                           e->row_structure.device,
-                           e->feature_totals.device,
-                           e->found.device};
-    gpu_zero(g, rows.totals, structure_slots(e) * rows.width * sizeof(fixed));
-    LAUNCH(g, sum_structures, (rows.n_rows + RUN_ROWS - 1) / RUN_ROWS, rows.width, &rows);
-    if (e->room.has_ranks > 1)
-      gpu_pause(g, (host_task){sum_over_ranks, x});
-    rows.stride = row_stride(&e->graph->tensors[y->tensor]);
-    rows.values = e->on.data[y->tensor] + y->column;
-    if (s->clear)
-      gpu_zero(g, e->on.data[y->tensor], sizeof(real) * rows.n_rows * rows.stride);
-    LAUNCH(g, spread_totals, rows.n_rows, rows.width, &rows);
-  }
+  const view *x = &s->op.in.at[0];
+  const view *y = &s->op.out.at[0];
+  structure_rows rows = {own_rows(e),
+                         x->dim * x->channels,
+                         row_stride(&e->graph->tensors[x->tensor]),
+                         !s->overwrite,
+                         e->on.data[x->tensor] + x->column,
+                         NULL,
+                         e->row_structure.device,
+                         e->feature_totals.device,
+                         e->found.device};
+  gpu_zero(g, rows.totals, structure_slots(e) * rows.width * sizeof(fixed));
+  LAUNCH(g, sum_structures, (rows.n_rows + RUN_ROWS - 1) / RUN_ROWS, rows.width, &rows);
+  if (e->room.sums_ranks)
+    gpu_pause(g, (host_task){sum_over_ranks, x});
+  rows.stride = row_stride(&e->graph->tensors[y->tensor]);
+  rows.values = e->on.data[y->tensor] + y->column;
+  if (s->clear)
+    gpu_zero(g, e->on.data[y->tensor], sizeof(real) * rows.n_rows * rows.stride);
+  LAUNCH(g, spread_totals, rows.n_rows, rows.width, &rows);
 }
 
-/* The first exchange after stage s. It needs nothing of that stage's interior atoms. */
-static const exchange *exchange_after(const engine *e, int s) {
-  if (s == e->plan->n_forward)
-    return &e->force_exchange;
-  for (int t = 0; t < e->graph->n_tensors; t++) {
-    if (e->plan->places[t].settle == s + 1)
-      return &e->settles[t];
-    if (e->plan->places[t].share == s + 1)
-      return &e->shares[t];
+/* No message holds anything of the interior atoms. So if the next action is an exchange, it is packed after
+ * the boundary's tiles, and travels while the interior's run. */
+static void record_all_tiles(pass *p, const action *a) {
+  engine *e = p->e;
+  const stage *st = &e->plan->stages[a->stage];
+  const action *next = a + 1;
+  record_tiles(e, a->stage, e->room.interior, e->room.boundary, p->atom_virials);
+  if (e->room.has_ranks && next < e->plan->actions + e->plan->n_actions && exchange_of(e, next).width) {
+    gpu_pause(&e->gpu, (host_task){pack, next});
+    p->packed = next;
   }
-  return NULL;
+  record_tiles(e, a->stage, 0, e->room.interior, p->atom_virials);
+  for (int t = 0; t < e->graph->n_tensors; t++)
+    if (st->uses[t] && e->plan->places[t].kept == KEPT_SUMMED && e->shadows[t])
+      flush_rows(e, e->shadows[t], tensor_base(&e->on, st, t), e->graph->tensors[t].rows, t);
+}
+
+static void record_action(pass *p, const action *a) {
+  engine *e = p->e;
+  switch (a->kind) {
+  case ACTION_REVERSE_EXCHANGE:
+    record_reverse_exchange(p, a);
+    break;
+  case ACTION_FORWARD_EXCHANGE:
+  case ACTION_EXCHANGE_FORCES:
+    record_exchange(p, a);
+    break;
+  case ACTION_EXCHANGE_ATOM_VIRIALS:
+    if (p->atom_virials)
+      record_exchange(p, a);
+    break;
+  case ACTION_FETCH_PARAMETERS:
+    gpu_pause(&e->gpu, (host_task){fetch_parameters, a});
+    break;
+  case ACTION_ZERO:
+    gpu_zero(&e->gpu, e->on.data[a->tensor],
+             sizeof(real) * own_rows(e) * row_stride(&e->graph->tensors[a->tensor]));
+    break;
+  case ACTION_TOTAL:
+    record_total(e, &e->plan->stages[a->stage].steps[a->step]);
+    break;
+  case ACTION_RUN_TILES:
+    record_all_tiles(p, a);
+    break;
+  case ACTION_RUN_FIXED:
+    record_steps(e, a->stage);
+    break;
+  case ACTION_SEND_GRADIENTS:
+    finish_gradient(e);
+    gpu_pause(&e->gpu, (host_task){send_gradients, a});
+    break;
+  }
 }
 
 static void record_stage(pass *p, int s) {
-  engine *e = p->e;
-  const size_t own = own_rows(e);
-  if (!e->plan->stages[s].n_steps)
-    return;
-  for (int t = 0; t < e->graph->n_tensors; t++) {
-    const placement *place = &e->plan->places[t];
-    const size_t stride = row_stride(&e->graph->tensors[t]);
-    if (place->settle == s) {
-      record_exchange(p, &e->settles[t]);
-      flush_rows(e, e->shadows[t], e->on.data[t], own_rows(e), t);
-      gpu_zero(&e->gpu, e->shadows[t] + own * stride, e->room.halo * stride * sizeof(fixed));
-    }
-    if (place->share == s)
-      record_exchange(p, &e->shares[t]);
-    if (place->zero == s)
-      gpu_zero(&e->gpu, e->on.data[t], own * stride * sizeof(real));
-  }
-  begin_stage(e, s);
-  record_totals(e, &e->plan->stages[s]);
-  record_tiles(e, s, e->room.interior, e->room.boundary, p->atom_virials);
-  if (e->room.has_ranks && (p->packed = exchange_after(e, s)))
-    gpu_pause(&e->gpu, (host_task){pack, p->packed});
-  record_tiles(e, s, 0, e->room.interior, p->atom_virials);
-  end_stage(e, s);
-}
-
-static void list_exchanges(engine *e) {
-  for (int t = 0; t < e->graph->n_tensors; t++) {
-    int stride = row_stride(&e->graph->tensors[t]);
-    e->shares[t] = (exchange){e->on.data[t], stride, FEATURES_AS_REAL};
-    e->settles[t] = (exchange){e->shadows[t], stride, SUMS_AS_REAL};
-  }
-  e->force_exchange = (exchange){e->force.device, 4, SUMS_AS_DOUBLE};
-  e->atom_virial_exchange = (exchange){e->atom_virial.device, 6, SUMS_AS_DOUBLE};
+  const stage *st = &p->e->plan->stages[s];
+  for (int k = 0; k < st->n_actions; k++)
+    record_action(p, &st->actions[k]);
 }
 
 static void record_copy(engine *e, role r) {
@@ -212,8 +241,9 @@ static void record_results(engine *e, bool atom_virials) {
   if (atom_virials)
     DOWNLOAD(g, e->atom_virial, 6 * own);
   DOWNLOAD(g, e->found, 1);
-  for (role r = ROLE_CHARGE; r <= ROLE_MOMENTS; r++)
-    record_copy(e, r);
+  for (role r = 0; r < N_ROLES; r++)
+    if (is_copied(r) && is_result(r))
+      record_copy(e, r);
 }
 
 static void record_forward(pass *p) {
@@ -221,8 +251,9 @@ static void record_forward(pass *p) {
   const bool atom_virials = p->atom_virials;
   gpu *g = &e->gpu;
   const size_t own = own_rows(e), all = all_rows(e);
-  list_exchanges(e);
-  record_copy(e, ROLE_STATE);
+  for (role r = 0; r < N_ROLES; r++)
+    if (is_copied(r) && !is_result(r) && !is_loss_derivative(r))
+      record_copy(e, r);
   gpu_zero(g, e->found.device, sizeof(faults));
   gpu_zero(g, e->force.device, 4 * all * sizeof(fixed));
   gpu_zero(g, e->row_virial, 6 * own * sizeof(fixed));
@@ -233,27 +264,24 @@ static void record_forward(pass *p) {
                      g->stream));
   for (int s = 1; s <= e->plan->n_forward; s++)
     record_stage(p, s);
-  record_exchange(p, &e->force_exchange);
-  if (atom_virials)
-    record_exchange(p, &e->atom_virial_exchange);
   record_results(e, atom_virials);
 }
 
 static void record_backward(pass *p) {
   engine *e = p->e;
-  const int last = e->plan->n_stages - 1;
-  record_copy(e, ROLE_CHARGE_SLOPE);
+  for (role r = 0; r < N_ROLES; r++)
+    if (is_copied(r) && is_loss_derivative(r))
+      record_copy(e, r);
   gpu_zero(&e->gpu, e->on.sums, e->plan->n_sums * sizeof(real));
-  for (int s = e->plan->n_forward + 1; s < last; s++)
+  for (int s = e->plan->n_forward + 1; s < e->plan->n_stages; s++)
     record_stage(p, s);
-  record_fixed_stage(e, last);
-  if (!e->plan->shares_gradients)
+  if (!e->plan->shards_gradients)
     finish_gradient(e);
 }
 
 static void record_refresh(pass *p) {
   gpu_zero(&p->e->gpu, p->e->found.device, sizeof(faults)); /* an earlier overflow would spoil the tables */
-  record_fixed_stage(p->e, 0);
+  record_stage(p, 0);
 }
 
 /* ---- Replaying ---- */

@@ -34,9 +34,9 @@ void reserve_shadows(engine *e, bool fixed_rows) {
       const tensor *about = &e->graph->tensors[t];
       if (!is_scattered(&s->op, k) || (about->on == ON_FIXED) != fixed_rows)
         continue;
-      size_t rows = fixed_rows                ? about->rows
-                    : e->plan->places[t].zero ? all_rows(e)
-                                              : e->on.scratch_rows[ON_ATOMS];
+      size_t rows = fixed_rows                              ? about->rows
+                    : e->plan->places[t].has_remote_writers ? all_rows(e)
+                                                            : e->on.scratch_rows[ON_ATOMS];
       GPU_RESERVE(&e->gpu, e->shadows[t], rows * row_stride(about));
     }
   }
@@ -51,7 +51,8 @@ void flush_rows(engine *e, fixed *shadow, real *values, int n_rows, int t) {
 
 /* What other tiles add to as well is flushed between stages. */
 static bool is_flushed_later(const engine *e, const op *o, int t) {
-  return o->on != ON_FIXED && (e->plan->places[t].zero || e->plan->places[t].kept == KEPT_SUMMED);
+  return o->on != ON_FIXED &&
+         (e->plan->places[t].has_remote_writers || e->plan->places[t].kept == KEPT_SUMMED);
 }
 
 static void record_formula(engine *e, const stage *st, const step *s, CUfunction kernel) {
@@ -66,7 +67,8 @@ static void record_formula(engine *e, const stage *st, const step *s, CUfunction
       continue;
     int t = operand_view(o, k).tensor;
     args.base[k] = e->shadows[t] +
-                   (call.at[k].base - (e->plan->places[t].zero ? e->on.data[t] : tensor_base(&e->on, st, t)));
+                   (call.at[k].base -
+                    (e->plan->places[t].has_remote_writers ? e->on.data[t] : tensor_base(&e->on, st, t)));
   }
   gpu_launch_formula(&e->gpu, kernel, layout.loop == LOOP_CENTRES ? call.n_centres : call.rows,
                      lanes_of(&layout), &args);
@@ -119,7 +121,7 @@ static void record_product(engine *e, const stage *st, const step *s) {
   }
   const spare_rows spare[] = {{e->on.first_edge + e->on.n_atoms, rows, dim * n_in, x_stride, x},
                               {e->on.first_edge + e->on.n_atoms, rows, dim * n_out, y_stride, y}};
-  for (int k = 0; k < 2 && o->on >= ON_EDGES; k++)
+  for (int k = 0; k < 2 && is_on_edges(o->on); k++)
     LAUNCH(g, zero_spare_rows, rows, spare[k].width, &spare[k]);
   gpu_multiply(g,
                (matrix_product){n_in,
@@ -140,7 +142,7 @@ static void record_product(engine *e, const stage *st, const step *s) {
 
 static void record_index(engine *e, const stage *st, const op *o) {
   const index_args args = {op_rows(&e->on, o),
-                           o->on >= ON_EDGES ? e->on.first_edge + e->on.n_atoms : NULL,
+                           is_on_edges(o->on) ? e->on.first_edge + e->on.n_atoms : NULL,
                            tensor_base(&e->on, st, o->in.at[0].tensor),
                            o->in.n > 1 ? tensor_base(&e->on, st, o->in.at[1].tensor) : NULL,
                            (void *)tensor_base(&e->on, st, o->out.at[0].tensor),
@@ -159,12 +161,47 @@ void record_steps(engine *e, int stage_index) {
       if (s->clear >> k & 1)
         gpu_zero(&e->gpu, tensor_base(&e->on, st, t), tensor_size(&e->on, t) * sizeof(real));
     }
-    if (s->op.kind == OP_FORMULA)
+    switch (s->op.kind) {
+    case OP_FORMULA:
       record_formula(e, st, s, e->kernels[e->kernel_of[stage_index][index]]);
-    else if (s->op.kind == OP_INDEX)
-      record_index(e, st, &s->op);
-    else
+      break;
+    case OP_LINEAR:
+    case OP_OUTER:
       record_product(e, st, s);
+      break;
+    case OP_INDEX:
+      record_index(e, st, &s->op);
+      break;
+    case OP_TOTAL: /* it has an action of its own */
+      break;
+    }
+  }
+}
+
+/* Tells load_tile where a source goes, or collect_tile where a sink is. */
+static void bind_role(role r, real *values, tile_sources *sources, tile_sinks *sinks) {
+  switch (r) {
+  case ROLE_VECTOR:
+    sources->vectors = values;
+    sinks->vectors = values;
+    break;
+  case ROLE_ONE:
+    sources->one = values;
+    break;
+  case ROLE_LOSS_BY_ENERGY:
+    sources->energy_slope = values;
+    break;
+  case ROLE_LOSS_BY_FORCE:
+    sources->force_slope = values;
+    break;
+  case ROLE_ENERGY:
+    sinks->energy = values;
+    break;
+  case ROLE_EDGE_FORCE:
+    sinks->gradient = values;
+    break;
+  case ANY_ROLE_OFF_TILES:
+    break;
   }
 }
 
@@ -175,34 +212,29 @@ static void record_tile(engine *e, int stage_index, bool atom_virials) {
   edge_lists edges = e->edges;
   if (st->edges == ON_FAR_EDGES)
     edges.near = (int *)edges.listed, edges.first_edge = (int *)edges.list_start;
-  const tile_sources sources = {edges,
-                                on->first_row,
-                                on->n_atoms,
-                                e->tile_first_edge,
-                                on->centre,
-                                on->neighbour_row,
-                                on->neighbour_element,
-                                on->pair,
-                                role_base(on, st, ROLE_VECTOR),
-                                role_base(on, st, ROLE_ONE),
-                                role_base(on, st, ROLE_ENERGY_SLOPE),
-                                role_base(on, st, ROLE_FORCE_SLOPE),
-                                slopes,
-                                slopes ? slopes + structure_slots(e) : NULL,
-                                slopes ? slopes + 7 * structure_slots(e) : NULL};
+  tile_sources sources = {.lists = edges,
+                          .first_row = on->first_row,
+                          .n_atoms = on->n_atoms,
+                          .first_edge = e->tile_first_edge,
+                          .centre = on->centre,
+                          .neighbour_row = on->neighbour_row,
+                          .neighbour_element = on->neighbour_element,
+                          .pair = on->pair,
+                          .by_energy = slopes,
+                          .by_virial = slopes ? slopes + structure_slots(e) : NULL,
+                          .by_force = slopes ? slopes + 7 * structure_slots(e) : NULL};
+  tile_sinks sinks = {.first_row = on->first_row,
+                      .n_atoms = on->n_atoms,
+                      .first_edge = on->first_edge,
+                      .neighbour_row = on->neighbour_row,
+                      .force = e->force.device,
+                      .virial = e->row_virial,
+                      .atom_virial = atom_virials ? e->atom_virial.device : NULL,
+                      .found = e->found.device};
+  for (role r = 0; r < N_ROLES; r++)
+    bind_role(r, role_base(on, st, r), &sources, &sinks);
   LAUNCH(&e->gpu, load_tile, on->n_atoms, GROUP, &sources);
   record_steps(e, stage_index);
-  const tile_sinks sinks = {on->first_row,
-                            on->n_atoms,
-                            on->first_edge,
-                            on->neighbour_row,
-                            sources.vectors,
-                            role_base(on, st, ROLE_ENERGY),
-                            role_base(on, st, ROLE_EDGE_FORCE),
-                            e->force.device,
-                            e->row_virial,
-                            atom_virials ? e->atom_virial.device : NULL,
-                            e->found.device};
   if (sinks.energy || sinks.gradient)
     LAUNCH(&e->gpu, collect_tile, on->n_atoms, GROUP, &sinks);
 }

@@ -38,15 +38,20 @@ typedef struct {
   const real *mask; /* 0 where a weight is frozen, else 1 */
   clipping *clip;
   real scale, limit; /* of the gradient, and of its norm; a limit of 0 is CLIP_FACTOR times the usual norm */
-  real rate, decay, blend;
+  real rate, decay;
+  real blend; /* how far the average moves towards the weights */
   /* Bounds each component of a step. Adam's never pass 8. In a new basis of SOAP's, momentum can fall on a
    * direction that has no variance yet. */
-  real reach;
-  real momentum_memory, variance_memory, unbias_momentum, unbias_variance;
+  real step_limit;
+  real momentum_memory, variance_memory; /* Adam's β₁ and β₂ */
+  real unbias_momentum, unbias_variance; /* 1 / (1 - β^step) */
 } update;
 
 #define CLIP_FACTOR 1.3f
+#define ADAM_EPSILON 1e-8f
+enum { USUAL_NORM_STEPS = 20 }; /* how far back the running mean remembers */
 
+/* The functions that end in _one do their part of a step for weight k. */
 PORTABLE real square_one(const update *u, size_t k) {
   real g = u->gradient[k] * u->scale;
   return g * g * u->mask[k];
@@ -59,10 +64,11 @@ PORTABLE void choose_clipping(const update *u) {
     c->skipped++;
     return;
   }
-  real norm = (real)sqrt(c->square), limit = u->limit > 0 ? u->limit : CLIP_FACTOR * c->usual_norm;
+  real norm = (real)sqrt(c->square);
+  real limit = u->limit > 0 ? u->limit : CLIP_FACTOR * c->usual_norm;
   real kept = limit > 0 && norm > limit ? limit / norm : 1;
   c->factor = kept * u->scale;
-  c->norms_seen = MIN(c->norms_seen + 1, 20);
+  c->norms_seen = MIN(c->norms_seen + 1, USUAL_NORM_STEPS);
   c->usual_norm += (kept * norm - c->usual_norm) / (real)c->norms_seen;
 }
 
@@ -74,14 +80,17 @@ PORTABLE void clip_one(const update *u, real factor, size_t k) {
 /* The gradient becomes the direction of the step. */
 PORTABLE void normalise_one(const update *u, size_t k) {
   real g = u->gradient[k];
-  real m = u->momentum[k] = u->momentum_memory * u->momentum[k] + (1 - u->momentum_memory) * g;
-  real v = u->variance[k] = u->variance_memory * u->variance[k] + (1 - u->variance_memory) * g * g;
-  real direction = m * u->unbias_momentum / (sqrtf((float)(v * u->unbias_variance)) + 1e-8f);
-  u->gradient[k] = MAX(-u->reach, MIN(direction, u->reach));
+  real m = u->momentum_memory * u->momentum[k] + (1 - u->momentum_memory) * g;
+  u->momentum[k] = m;
+  real v = u->variance_memory * u->variance[k] + (1 - u->variance_memory) * g * g;
+  u->variance[k] = v;
+  real direction = m * u->unbias_momentum / (sqrtf((float)(v * u->unbias_variance)) + ADAM_EPSILON);
+  u->gradient[k] = MAX(-u->step_limit, MIN(direction, u->step_limit));
 }
 
 PORTABLE void descend_one(const update *u, size_t k) {
-  real w = u->weights[k] -= u->rate * (u->gradient[k] + u->decay * u->weights[k]) * u->mask[k];
+  real w = u->weights[k] - u->rate * (u->gradient[k] + u->decay * u->weights[k]) * u->mask[k];
+  u->weights[k] = w;
   u->average[k] += u->blend * (w - u->average[k]);
 }
 

@@ -20,7 +20,7 @@ typedef struct {
   void (*compute)(engine *e, const double *positions, const int *elements, const mlip_results *results);
   /* An atom's row of a tensor whose role is_copied, on the host: to fill before a pass, or to read after. */
   real *(*atom_row)(engine *e, int tensor, int atom);
-  real *(*gradient)(engine *e, const mlip_loss_slopes *slopes); /* on the device */
+  real *(*gradient)(engine *e, const mlip_loss_slopes *loss_by); /* on the device */
   const algebra *algebra;
 } backend;
 

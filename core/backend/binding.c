@@ -1,20 +1,28 @@
+/* Finds the tensors and the operands of a step, on one tile. */
 #include "backend/binding.h"
 
+static void upload_constant(arena *a, const tensor *t, const algebra *device, engine *e, real *to) {
+  const size_t size = (size_t)t->rows * t->width;
+  arena *temporary = arena_temporary(a);
+  real *values = NEW(temporary, real, size);
+  for (size_t k = 0; k < size; k++)
+    values[k] = (real)t->values[k];
+  device->copy(e, to, values, size * sizeof(real));
+  arena_free(temporary);
+}
+
 real **fixed_tensors(arena *a, const plan *p, const algebra *device, engine *e, real *weights) {
-  real **data = NEW(a, real *, p->graph->n_tensors), *values = NULL;
+  real **data = NEW(a, real *, p->graph->n_tensors);
   for (int t = 0; t < p->graph->n_tensors; t++) {
     const tensor *about = &p->graph->tensors[t];
     if (p->places[t].kept != KEPT_FIXED || about->role == ROLE_GRADIENT)
       continue;
-    size_t size = (size_t)about->rows * about->width;
-    data[t] = about->role == ROLE_PARAMETER ? weights + p->places[t].offset
-                                            : device->allocate(e, size * sizeof(real));
-    if (about->role != ROLE_CONSTANT)
-      continue;
-    RESERVE(a, values, size);
-    for (size_t k = 0; k < size; k++)
-      values[k] = (real)about->values[k];
-    device->copy(e, data[t], values, size * sizeof(real));
+    if (about->role == ROLE_PARAMETER)
+      data[t] = weights + p->places[t].offset;
+    else
+      data[t] = device->allocate(e, (size_t)about->rows * about->width * sizeof(real));
+    if (about->role == ROLE_CONSTANT)
+      upload_constant(a, about, device, e, data[t]);
   }
   return data;
 }
@@ -22,46 +30,64 @@ real **fixed_tensors(arena *a, const plan *p, const algebra *device, engine *e, 
 real *tensor_base(const tile *on, const stage *st, int t) {
   const tensor *about = &on->plan->graph->tensors[t];
   const placement *place = &on->plan->places[t];
-  if (place->kept == KEPT_SUMMED || about->role == ROLE_GRADIENT)
+  switch (place->kept) {
+  case KEPT_SUMMED:
     return on->sums + place->offset;
-  if (place->kept == KEPT_FIXED)
-    return on->data[t];
-  if (place->kept == KEPT_ATOMS)
+  case KEPT_FIXED:
+    return about->role == ROLE_GRADIENT ? on->sums + place->offset : on->data[t];
+  case KEPT_ATOMS:
     return on->data[t] + (size_t)on->first_row * row_stride(about);
-  return on->scratch[about->on] + (size_t)st->column[t] * on->scratch_rows[about->on];
+  case KEPT_TILE:
+  case KEPT_NOWHERE: /* the edge vectors are there even if no op uses them */
+    return on->scratch[about->on] + (size_t)st->column[t] * on->scratch_rows[about->on];
+  }
+  abort();
 }
 
 real *role_base(const tile *on, const stage *st, role r) {
   return st->with_role[r] < 0 ? NULL : tensor_base(on, st, st->with_role[r]);
 }
 
-static int rows_of(const tile *on, const tensor *t) {
-  return t->on == ON_FIXED ? t->rows : t->on == ON_ATOMS ? on->n_atoms : on->n_edges;
+static int rows_of(const tile *on, domain rows, int fixed_rows) {
+  switch (rows) {
+  case ON_FIXED:
+    return fixed_rows;
+  case ON_ATOMS:
+    return on->n_atoms;
+  case ON_EDGES:
+  case ON_FAR_EDGES:
+    return on->n_edges;
+  case N_DOMAINS:
+    break;
+  }
+  abort();
 }
 
 size_t tensor_size(const tile *on, int t) {
   const tensor *about = &on->plan->graph->tensors[t];
-  return (size_t)(about->blocked ? ROUND_UP(on->n_edges, EDGE_BLOCK) : rows_of(on, about)) *
-         row_stride(about);
+  const size_t rows = rows_of(on, about->on, about->rows);
+  return (about->blocked ? ROUND_UP(rows, EDGE_BLOCK) : rows) * row_stride(about);
 }
 
-int op_rows(const tile *on, const op *o) {
-  if (o->on != ON_FIXED)
-    return o->on == ON_ATOMS ? on->n_atoms : on->n_edges;
+/* An op on fixed rows has as many as any operand that has one row for each of them. */
+static int fixed_rows_of(const graph *g, const op *o) {
   for (int k = 0; k < o->in.n + o->out.n; k++) {
-    view v = operand_view(o, k);
+    const view v = operand_view(o, k);
     if (v.map == ROW_SAME)
-      return on->plan->graph->tensors[v.tensor].rows;
+      return g->tensors[v.tensor].rows;
     if (v.map == ROW_LOOKUP)
-      return on->plan->graph->tensors[v.lookup].rows;
+      return g->tensors[v.lookup].rows;
   }
   return 1;
 }
 
+int op_rows(const tile *on, const op *o) {
+  return rows_of(on, o->on, o->on == ON_FIXED ? fixed_rows_of(on->plan->graph, o) : 0);
+}
+
 static operand operand_of(const tile *on, const stage *st, view v, bool writes) {
   const tensor *t = &on->plan->graph->tensors[v.tensor];
-  operand o = {v.map == ROW_NEIGHBOUR ? on->data[v.tensor] : tensor_base(on, st, v.tensor), NULL};
-  o.base += t->blocked ? v.column * EDGE_BLOCK : v.column;
+  operand o = {.base = tensor_base(on, st, v.tensor)};
   switch (v.map) {
   case ROW_SAME:
   case ROW_FIRST:
@@ -72,7 +98,8 @@ static operand operand_of(const tile *on, const stage *st, view v, bool writes) 
   case ROW_CENTRE:
     o.index = on->centre;
     break;
-  case ROW_NEIGHBOUR:
+  case ROW_NEIGHBOUR: /* counted from the first of all rows, not of the tile's */
+    o.base = on->data[v.tensor];
     o.index = writes ? on->sum_row : on->neighbour_row;
     break;
   case ROW_NEIGHBOUR_ELEMENT:
@@ -85,6 +112,7 @@ static operand operand_of(const tile *on, const stage *st, view v, bool writes) 
     o.index = (const void *)tensor_base(on, st, v.lookup);
     break;
   }
+  o.base += t->blocked ? v.column * EDGE_BLOCK : v.column;
   return o;
 }
 

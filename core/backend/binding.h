@@ -16,11 +16,17 @@ typedef struct {
 } kernel_call;
 
 static inline real *row_of(const operand_layout *layout, operand o, int row) {
-  if (layout->rows == ROWS_BLOCKED)
-    return o.base + blocked_offset(row, layout->stride);
-  if (layout->rows == ROWS_UNIFORM)
+  switch (layout->rows) {
+  case ROWS_UNIFORM:
     return o.base;
-  return o.base + (ptrdiff_t)(layout->rows == ROWS_INDEXED ? o.index[row] : row) * layout->stride;
+  case ROWS_DIRECT:
+    return o.base + (ptrdiff_t)row * layout->stride;
+  case ROWS_INDEXED:
+    return o.base + (ptrdiff_t)o.index[row] * layout->stride;
+  case ROWS_BLOCKED:
+    return o.base + blocked_offset(row, layout->stride);
+  }
+  abort();
 }
 
 /* A tile: some centres and all their edges. */
@@ -55,8 +61,9 @@ typedef struct {
 } factors;
 
 static inline factors factors_of(const op *o) {
-  factors linear = {o->in.at[0], o->in.at[1], o->out.at[0]}, outer = {o->in.at[0], o->out.at[0], o->in.at[1]};
-  return o->kind == OP_OUTER ? outer : linear;
+  if (o->kind == OP_OUTER)
+    return (factors){.x = o->in.at[0], .y = o->in.at[1], .w = o->out.at[0]};
+  return (factors){.x = o->in.at[0], .w = o->in.at[1], .y = o->out.at[0]};
 }
 
 /* Tables and other products of weights are small, and differences of their rows are forces. */

@@ -21,17 +21,28 @@ PORTABLE int index_of(real position, real limit) {
 /* An edge's g = ∂E/∂d adds g to the force on the centre, -g to the neighbour's, and -d ⊗ g to the virial.
  * d and g are blocked vectors. */
 PORTABLE void edge_virial(const real *d, const real *g, double virial[6]) {
-  double x = d[0], y = d[EDGE_BLOCK], z = d[2 * EDGE_BLOCK], gx = -g[0], gy = -g[EDGE_BLOCK],
-         gz = -g[2 * EDGE_BLOCK];
-  virial[0] = x * gx, virial[1] = y * gy, virial[2] = z * gz;
-  virial[3] = (y * gz + z * gy) / 2, virial[4] = (x * gz + z * gx) / 2, virial[5] = (x * gy + y * gx) / 2;
+  const double x = d[0];
+  const double y = d[EDGE_BLOCK];
+  const double z = d[2 * EDGE_BLOCK];
+  const double gx = -g[0];
+  const double gy = -g[EDGE_BLOCK];
+  const double gz = -g[2 * EDGE_BLOCK];
+  virial[0] = x * gx;
+  virial[1] = y * gy;
+  virial[2] = z * gz;
+  virial[3] = (y * gz + z * gy) / 2;
+  virial[4] = (x * gz + z * gx) / 2;
+  virial[5] = (x * gy + y * gx) / 2;
 }
 
-/* The transpose: ∂loss/∂g, from the loss's slopes by the two forces and by the virial w. */
-PORTABLE void edge_slope(const real *d, const double *centre, const double *neighbour, const double *w,
-                         real *slope) {
-  double x = d[0], y = d[EDGE_BLOCK], z = d[2 * EDGE_BLOCK];
-  slope[0] = (real)(centre[0] - neighbour[0] - w[0] * x - (w[5] * y + w[4] * z) / 2);
-  slope[EDGE_BLOCK] = (real)(centre[1] - neighbour[1] - w[1] * y - (w[5] * x + w[3] * z) / 2);
-  slope[2 * EDGE_BLOCK] = (real)(centre[2] - neighbour[2] - w[2] * z - (w[4] * x + w[3] * y) / 2);
+/* The transpose: ∂loss/∂g, blocked, from the derivatives of the loss by the two forces and, w, by the virial.
+ */
+PORTABLE void edge_loss_gradient(const real *d, const double *centre, const double *neighbour,
+                                 const double *w, real *gradient) {
+  const double x = d[0];
+  const double y = d[EDGE_BLOCK];
+  const double z = d[2 * EDGE_BLOCK];
+  gradient[0] = (real)(centre[0] - neighbour[0] - w[0] * x - (w[5] * y + w[4] * z) / 2);
+  gradient[EDGE_BLOCK] = (real)(centre[1] - neighbour[1] - w[1] * y - (w[5] * x + w[3] * z) / 2);
+  gradient[2 * EDGE_BLOCK] = (real)(centre[2] - neighbour[2] - w[2] * z - (w[4] * x + w[3] * y) / 2);
 }

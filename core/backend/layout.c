@@ -1,29 +1,51 @@
+/* Works out how the operands of a formula's step lie. */
 #include "backend/layout.h"
 
 static row_addressing addressing_of(const tensor *t, view v) {
   if (t->blocked)
     return ROWS_BLOCKED;
-  if (v.map == ROW_FIRST || (t->on == ON_FIXED && t->rows == 1))
+  if (t->on == ON_FIXED && t->rows == 1)
     return ROWS_UNIFORM;
-  return v.map == ROW_SAME ? ROWS_DIRECT : ROWS_INDEXED;
+  switch (v.map) {
+  case ROW_FIRST:
+    return ROWS_UNIFORM;
+  case ROW_SAME:
+    return ROWS_DIRECT;
+  case ROW_ELEMENT:
+  case ROW_CENTRE:
+  case ROW_NEIGHBOUR:
+  case ROW_NEIGHBOUR_ELEMENT:
+  case ROW_PAIR:
+  case ROW_LOOKUP:
+    return ROWS_INDEXED;
+  }
+  abort();
+}
+
+static operand_layout layout_of_view(const graph *g, view v) {
+  const tensor *t = &g->tensors[v.tensor];
+  return (operand_layout){.rows = addressing_of(t, v),
+                          .stride = row_stride(t),
+                          .dim = v.dim,
+                          .spacing = t->blocked ? EDGE_BLOCK : v.channels,
+                          .per_channel = v.channels > 1};
 }
 
 kernel_layout layout_of(const graph *g, const step *s) {
   const op *o = &s->op;
-  kernel_layout layout = {o->formula, loop_of(o), o->channels, o->in.n, o->in.n + o->out.n, {{0}}};
-  for (int k = 0; k < layout.n_operands; k++) {
-    view v = operand_view(o, k);
-    const tensor *t = &g->tensors[v.tensor];
-    operand_layout *at = &layout.at[k];
-    *at = (operand_layout){addressing_of(t, v), row_stride(t), v.dim, t->blocked ? EDGE_BLOCK : v.channels,
-                           v.channels > 1,      false,         false};
-    if (k < o->in.n)
-      continue;
+  kernel_layout layout = {.formula = o->formula,
+                          .loop = loop_of(o),
+                          .channels = o->channels,
+                          .n_in = o->in.n,
+                          .n_operands = o->in.n + o->out.n};
+  for (int k = 0; k < layout.n_operands; k++)
+    layout.at[k] = layout_of_view(g, operand_view(o, k));
+  for (int slot = 0; slot < o->out.n; slot++) {
+    operand_layout *output = &layout.at[o->in.n + slot];
     if (layout.loop == LOOP_CENTRES)
-      at->rows = ROWS_DIRECT;
-    at->add = !(s->overwrite >> (k - o->in.n) & 1);
-    for (int other = 0; other < o->out.n; other++)
-      at->aliased |= other != k - o->in.n && o->out.at[other].tensor == v.tensor;
+      output->rows = ROWS_DIRECT;
+    output->add = !has_slot(s->overwrite, slot);
+    output->aliased = is_aliased(o, slot);
   }
   return layout;
 }

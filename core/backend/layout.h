@@ -15,7 +15,7 @@ typedef struct {
   int stride, dim, spacing; /* between rows; components, and the distance between them */
   bool per_channel;         /* else one value a row, which is broadcast or summed over channels */
   bool add;                 /* an output that is added to rather than stored */
-  bool aliased;             /* an output that may overlap another */
+  bool aliased;             /* an output that may have values in common with another */
 } operand_layout;
 
 /* In LOOP_CENTRES the row of an output is the centre. */

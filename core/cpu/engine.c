@@ -10,8 +10,8 @@
 static void place_packed_weights(engine *e) {
   const plan *p = e->plan;
   real *(*found)[2] = arena_alloc(e->arena, e->graph->n_tensors, sizeof *found), *shared = NULL;
-  for (size_t pass = !p->shares_weights, most = 0; pass < 2; pass++) {
-    if (p->shares_weights && pass)
+  for (size_t pass = !p->shards_weights, most = 0; pass < 2; pass++) {
+    if (p->shards_weights && pass)
       shared = NEW(e->arena, real, most);
     for (int s = 0; s < p->n_stages; s++) {
       size_t used = 0;
@@ -25,7 +25,7 @@ static void place_packed_weights(engine *e) {
         real **earlier = &found[o->in.at[1].tensor][o->transposed];
         if (!pass)
           most = MAX(most, used + size);
-        product->packs = p->shares_weights || o->on == ON_FIXED || !*earlier;
+        product->packs = p->shards_weights || o->on == ON_FIXED || !*earlier;
         product->packed = !pass            ? NULL
                           : shared         ? shared + used
                           : product->packs ? NEW(e->arena, real, size)
@@ -38,22 +38,34 @@ static void place_packed_weights(engine *e) {
   }
 }
 
-/* Returns the values of workspace that a thread needs. */
+/* These two return the values of workspace that a thread needs. */
+static size_t compile_step(engine *e, const instruction_set **sets, mlip_precision precision, const step *s,
+                           compiled_step *compiled) {
+  switch (s->op.kind) {
+  case OP_FORMULA: {
+    const kernel_layout layout = layout_of(e->graph, s);
+    compile_formula(&e->code, sets, &layout, &compiled->formula);
+    return 0; /* e->code keeps count of theirs */
+  }
+  case OP_LINEAR:
+  case OP_OUTER:
+    return compile_product(e->graph, s, precision, &compiled->product);
+  case OP_INDEX:
+  case OP_TOTAL:
+    return 0;
+  }
+  abort();
+}
+
 static size_t compile_steps(engine *e, const instruction_set **sets, mlip_precision precision) {
   size_t workspace = 0;
   e->steps = NEW(e->arena, compiled_step *, e->plan->n_stages);
-  for (int index = 0; index < e->plan->n_stages; index++) {
-    const stage *st = &e->plan->stages[index];
-    compiled_step *compiled = e->steps[index] = NEW(e->arena, compiled_step, st->n_steps);
-    for (const step *s = st->steps; s < st->steps + st->n_steps; s++, compiled++) {
-      if (s->op.kind == OP_LINEAR || s->op.kind == OP_OUTER) {
-        size_t size = compile_product(e->graph, s, precision, &compiled->product);
-        workspace = MAX(workspace, size);
-      }
-      if (s->op.kind != OP_FORMULA)
-        continue;
-      const kernel_layout layout = layout_of(e->graph, s);
-      compile_formula(&e->code, sets, &layout, &compiled->formula);
+  for (int s = 0; s < e->plan->n_stages; s++) {
+    const stage *st = &e->plan->stages[s];
+    e->steps[s] = NEW(e->arena, compiled_step, st->n_steps);
+    for (int k = 0; k < st->n_steps; k++) {
+      const size_t needed = compile_step(e, sets, precision, &st->steps[k], &e->steps[s][k]);
+      workspace = MAX(workspace, needed);
     }
   }
   make_executable(&e->code);
@@ -151,9 +163,10 @@ static void reserve_rows(engine *e) {
     const placement *place = &e->plan->places[t];
     if (place->kept != KEPT_ATOMS)
       continue;
-    size_t stride = row_stride(&e->graph->tensors[t]);
-    RESERVE(e->arena, e->data[t], stride * (place->zero || place->share ? p->n_rows : p->n_atoms));
-    if (place->zero || place->share)
+    const size_t stride = row_stride(&e->graph->tensors[t]);
+    const bool is_exchanged = place->has_remote_writers || place->has_remote_readers;
+    RESERVE(e->arena, e->data[t], stride * (is_exchanged ? p->n_rows : p->n_atoms));
+    if (is_exchanged)
       widest = MAX(widest, stride * sizeof(real));
   }
   RESERVE(e->arena, e->totals, (size_t)e->n_structures * e->plan->widest_total);
@@ -225,13 +238,13 @@ static void compute(engine *e, const double *positions, const int *elements, con
   gather_results(e, out);
 }
 
-static real *gradient(engine *e, const mlip_loss_slopes *slopes) {
-  e->slopes = slopes;
+static real *gradient(engine *e, const mlip_loss_slopes *loss_by) {
+  e->loss_by = loss_by;
   for (int atom = 0; atom < e->ranks.n_atoms; atom++)
     for (int c = 0; c < 3; c++)
-      e->force[e->partition.row_of[atom]][c] = slopes->forces ? slopes->forces[3 * (size_t)atom + c] : 0;
+      e->force[e->partition.row_of[atom]][c] = loss_by->forces ? loss_by->forces[3 * (size_t)atom + c] : 0;
   run_gradient(e);
-  return e->workers[0].tile.on.sums;
+  return merged_sums(e);
 }
 
 const backend cpu_backend = {.budget = 2048 / sizeof(real),

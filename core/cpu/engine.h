@@ -44,12 +44,17 @@ struct engine {
 
   const double *positions;
   const int *elements;
-  double (*force)[4], (*atom_virial)[6]; /* see tally; while training, `force` later holds the slopes */
+  double (*force)[4], (*atom_virial)[6]; /* see tally; while training, `force` later holds ∂loss/∂force */
   bool wants_virial, wants_atom_virials;
-  const mlip_loss_slopes *slopes;
+  const mlip_loss_slopes *loss_by;
 };
 
 extern const algebra cpu_algebra;
+
+/* Each part has its own sums, and all end up in the first part's. */
+static inline real *merged_sums(const engine *e) {
+  return e->workers[0].tile.on.sums;
+}
 
 void run_steps(const engine *e, worker *w, int stage_index);
 void run_tile(const engine *e, worker *w, int stage_index, int tile_index);

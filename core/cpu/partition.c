@@ -79,12 +79,12 @@ static int add_site(arena *a, partition *p, int index, const mlip_domain *d, int
     fail(a, MLIP_BAD_ARGUMENT, UNKNOWN_SITE, source);
   int row = p->row_of[atom], sum_row = row;
   if (!part_holds(p, index, row)) {
-    if (p->spill_of[row] < q->first_spill) {
-      int spill = p->n_rows - p->n_atoms - p->n_halo;
-      GROW(a, p->spill_target, spill + 1)[spill] = row;
-      p->spill_of[row] = p->n_rows++;
+    if (p->proxy_of[row] < q->first_proxy) {
+      int proxy = p->n_rows - p->n_atoms - p->n_halo;
+      GROW(a, p->proxy_target, proxy + 1)[proxy] = row;
+      p->proxy_of[row] = p->n_rows++;
     }
-    sum_row = p->spill_of[row];
+    sum_row = p->proxy_of[row];
   }
   GROW(a, q->sites, q->n_sites + 1)[q->n_sites] = (part_site){source, row, sum_row, 0};
   return p->local_site[source] = q->n_sites++;
@@ -93,7 +93,7 @@ static int add_site(arena *a, partition *p, int index, const mlip_domain *d, int
 static void fill_part(arena *a, partition *p, int index, const mlip_domain *d) {
   part *q = &p->parts[index];
   q->n_sites = 0;
-  q->first_spill = p->n_rows;
+  q->first_proxy = p->n_rows;
   RESERVE(a, q->list_start, q->n_atoms + 1)[0] = 0;
   for (int i = 0; i < q->n_atoms; i++) {
     int atom = atom_in_row(p, q->first_row + i);
@@ -111,7 +111,7 @@ static void fill_part(arena *a, partition *p, int index, const mlip_domain *d) {
   }
   for (int k = 0; k < q->n_sites; k++)
     p->local_site[q->sites[k].source] = -1;
-  q->n_spills = p->n_rows - q->first_spill;
+  q->n_proxies = p->n_rows - q->first_proxy;
   RESERVE(a, q->near, q->list_start[q->n_atoms]);
   RESERVE(a, q->n_near, q->n_atoms);
   RESERVE(a, q->positions, q->n_sites);
@@ -139,7 +139,7 @@ void partition_build(arena *a, partition *p, const mlip_domain *d, const double 
   for (int slot = 0; slot < d->n_halo; slot++)
     p->row_of[d->n_atoms + slot] = p->n_atoms + slot;
   memset(RESERVE(a, p->local_site, d->n_sites), -1, d->n_sites * sizeof(int));
-  memset(RESERVE(a, p->spill_of, p->n_rows), -1, p->n_rows * sizeof(int));
+  memset(RESERVE(a, p->proxy_of, p->n_rows), -1, p->n_rows * sizeof(int));
   cut_parts(p, d);
   for (int index = 0; index < p->n_parts; index++)
     fill_part(a, p, index, d);

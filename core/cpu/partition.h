@@ -1,9 +1,9 @@
 /* The CPU's decomposition of a domain. Atoms are sorted along a space-filling curve into rows, rows are cut
  * into one part for each thread, and parts into tiles.
  *
- *   rows:  [ own atoms, part by part | halo | spill rows, part by part ]
+ *   rows:  [ own atoms, part by part | halo | proxy rows, part by part ]
  *
- * What a part adds to an atom of another goes to a spill row of its own, and spill rows are added up in a
+ * What a part adds to an atom of another goes to a proxy row of its own, and proxy rows are added up in a
  * fixed order afterwards. So there are no atomics, and results repeat. */
 #pragma once
 #include "neighbours/neighbours.h"
@@ -22,7 +22,7 @@ typedef struct {
 } part_site;
 
 typedef struct {
-  int first_row, n_atoms, first_spill, n_spills, n_sites, n_tiles;
+  int first_row, n_atoms, first_proxy, n_proxies, n_sites, n_tiles;
   part_site *sites;
   double (*positions)[4];
   int *tile_start;    /* atoms; one more than there are tiles */
@@ -39,17 +39,19 @@ typedef struct {
   int most_near;              /* where lists are for far edges, an atom counts as having no more than this */
   int max_tile_edges;
   int *row_of;       /* by atom or halo slot of the domain; -1 if left out */
-  int *spill_target; /* the row that each spill row stands for */
+  int *proxy_target; /* the row that each proxy row stands for */
 
   uint64_t *order;
-  int *local_site, *spill_of;
+  int *local_site, *proxy_of;
 } partition;
 
 void partition_build(arena *a, partition *p, const mlip_domain *d, const double *positions,
                      const int *first_atom, int n_structures, double cutoff);
 
-/* Part 0 also holds the halo rows. */
+enum { HALO_PART = 0 }; /* which also holds the halo rows */
+
 static inline bool part_holds(const partition *p, int index, int row) {
   const part *q = &p->parts[index];
-  return (row >= q->first_row && row < q->first_row + q->n_atoms) || (index == 0 && row >= p->n_atoms);
+  return (row >= q->first_row && row < q->first_row + q->n_atoms) ||
+         (index == HALO_PART && row >= p->n_atoms);
 }

@@ -144,13 +144,15 @@ static void add_forces(const cpu_tile *t, const real *gradient, const tally *sum
     add_virials(t, gradient, sums);
 }
 
-static void load_slopes(const cpu_tile *t, const double (*force)[4], const double *virial, real *slopes) {
+static void load_loss_gradients(const cpu_tile *t, const double (*force)[4], const double *virial,
+                                real *slopes) {
   static const double none[6];
   for (int i = 0; i < t->on.n_atoms; i++) {
     const double *own = force[t->on.first_row + i];
     const double *w = virial ? virial + 6 * t->structure[i] : none;
     for (int e = t->first_edge[i]; e < t->first_edge[i + 1]; e++)
-      edge_slope(edge_vector(t->vectors, e), own, force[t->on.neighbour_row[e]], w, edge_vector(slopes, e));
+      edge_loss_gradient(edge_vector(t->vectors, e), own, force[t->on.neighbour_row[e]], w,
+                         edge_vector(slopes, e));
   }
 }
 
@@ -166,4 +168,4 @@ const instruction_set SET_OF(ISA) = {.name = NAME_OF(ISA),
                                      .find_edges = find_edges,
                                      .load_edges = load_edges,
                                      .add_forces = add_forces,
-                                     .load_slopes = load_slopes};
+                                     .load_loss_gradients = load_loss_gradients};

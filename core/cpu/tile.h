@@ -18,6 +18,8 @@ static inline int count_edges(const cpu_tile *t, int atom) {
   return t->is_far ? (int)(t->part->list_start[atom + 1] - t->part->list_start[atom]) : t->part->n_near[atom];
 }
 
+enum { ENERGY_COLUMN = 3 };
+
 /* Sums in float64, by row. */
 typedef struct {
   double (*force)[4];       /* x, y, z, and the energy */
@@ -37,8 +39,9 @@ typedef struct {
   void (*load_edges)(cpu_tile *t, int n_elements);
   /* Adds what ∂E/∂d, blocked, makes of forces and virials. */
   void (*add_forces)(const cpu_tile *t, const real *gradient, const tally *sums);
-  /* The transpose: ∂loss/∂(∂E/∂d) from the slopes of forces, by row, and virials, by structure. */
-  void (*load_slopes)(const cpu_tile *t, const double (*force)[4], const double *virial, real *slopes);
+  /* The transpose: ∂loss/∂(∂E/∂d) from the derivatives by forces, by row, and by virials, by structure. */
+  void (*load_loss_gradients)(const cpu_tile *t, const double (*force)[4], const double *virial,
+                              real *gradient);
 } instruction_set;
 
 /* Those that this processor has, widest first, then NULL. MLIP_SIMD=avx2 or portable caps them. */

@@ -1,5 +1,6 @@
-/* Reverse-mode differentiation, graph to graph. The adjoint of each op is made of the same ops, so one pass
- * gives the forces and a second pass, over both, gives the gradient of a loss on them. */
+/* Reverse-mode differentiation, graph to graph. A tensor's adjoint, written x̄, is the derivative of the
+ * energy or the loss by that tensor. The adjoint of each op is made of the same ops, so one pass gives the
+ * forces and a second pass, over both, gives the gradient of a loss on them. */
 #include "graph/graph.h"
 
 typedef struct {
@@ -8,20 +9,22 @@ typedef struct {
   int *adjoint; /* by tensor; -1 while absent */
 } sweep;
 
+/* A new tensor of the same shape. */
 static int twin(graph *g, int original, role r) {
   tensor t = g->tensors[original];
   t.role = r;
   return graph_add_tensor(g, t);
 }
 
+static role role_of_adjoint(role r) {
+  if (r == ROLE_PARAMETER)
+    return ROLE_GRADIENT;
+  return r == ROLE_VECTOR ? ROLE_EDGE_FORCE : ROLE_NONE;
+}
+
 static view adjoint_of(sweep *s, view v) {
-  if (s->adjoint[v.tensor] < 0) {
-    role r = s->g->tensors[v.tensor].role;
-    s->adjoint[v.tensor] = twin(s->g, v.tensor,
-                                r == ROLE_PARAMETER ? ROLE_GRADIENT
-                                : r == ROLE_VECTOR  ? ROLE_EDGE_FORCE
-                                                    : ROLE_NONE);
-  }
+  if (s->adjoint[v.tensor] < 0)
+    s->adjoint[v.tensor] = twin(s->g, v.tensor, role_of_adjoint(s->g->tensors[v.tensor].role));
   v.tensor = s->adjoint[v.tensor];
   return v;
 }
@@ -37,6 +40,7 @@ static void store_missing_as_zero(formula *f, int slot, int dim) {
   }
 }
 
+/* In these functions, the `seeded` outputs have an adjoint, and the `wanted` inputs are to get one. */
 static void reverse_formula(sweep *s, const op *o, slot_set seeded, slot_set wanted) {
   arena *a = s->g->arena;
   if (o->in.n + o->out.n > MAX_OPERANDS)
@@ -44,7 +48,7 @@ static void reverse_formula(sweep *s, const op *o, slot_set seeded, slot_set wan
   formula *f = formula_adjoint(a, o->formula, o->in.n, seeded, wanted);
   slot_set reached = 0;
   for (int r = 0; r < f->n_results; r++)
-    reached |= 1u << f->results[r].slot;
+    reached |= slot_bit(f->results[r].slot);
   if (!reached)
     return;
 
@@ -53,48 +57,77 @@ static void reverse_formula(sweep *s, const op *o, slot_set seeded, slot_set wan
   back.in.n += o->out.n;
   back.out.n = o->in.n;
   for (int k = 0; k < o->out.n; k++)
-    if (seeded >> k & 1)
+    if (has_slot(seeded, k))
       back.in.at[o->in.n + k] = adjoint_of(s, o->out.at[k]);
-  for (int k = 0; k < o->in.n; k++)
-    if (reached >> k & 1) {
-      back.out.at[k] = adjoint_of(s, o->in.at[k]);
-      store_missing_as_zero(f, k, o->in.at[k].dim);
-    }
+  for (int k = 0; k < o->in.n; k++) {
+    if (!has_slot(reached, k))
+      continue;
+    back.out.at[k] = adjoint_of(s, o->in.at[k]);
+    store_missing_as_zero(f, k, o->in.at[k].dim);
+  }
   graph_add_op(s->g, op_restrict(a, &back, reached));
 }
 
-/* For y = x W: x̄ = ȳ Wᵀ and W̄ = xᵀ ȳ. A total is its own adjoint. */
+/* The same op, from the adjoint of its output to that of its first input. */
+static op reversed(sweep *s, const op *o) {
+  op back = *o;
+  back.in.at[0] = adjoint_of(s, o->out.at[0]);
+  back.out.at[0] = adjoint_of(s, o->in.at[0]);
+  return back;
+}
+
+/* For y = x W: x̄ = ȳ Wᵀ and W̄ = xᵀ ȳ. */
 static void reverse_linear(sweep *s, const op *o, slot_set wanted) {
-  view x = o->in.at[0], slope = adjoint_of(s, o->out.at[0]);
-  if (wanted & 1) {
-    op back = *o;
-    back.in.at[0] = slope;
-    back.out.at[0] = adjoint_of(s, x);
+  if (has_slot(wanted, 0)) {
+    op back = reversed(s, o);
     back.transposed = !o->transposed;
     graph_add_op(s->g, back);
   }
-  if (wanted & 2) {
-    view weights = adjoint_of(s, o->in.at[1]);
-    views factors = o->transposed ? VIEWS(slope, x) : VIEWS(x, slope);
-    graph_add_op(s->g, (op){.kind = OP_OUTER, .on = o->on, .in = factors, .out = VIEWS(weights)});
+  if (has_slot(wanted, 1)) {
+    const view x = o->in.at[0];
+    const view y_adjoint = adjoint_of(s, o->out.at[0]);
+    const view w_adjoint = adjoint_of(s, o->in.at[1]);
+    const views factors = o->transposed ? VIEWS(y_adjoint, x) : VIEWS(x, y_adjoint);
+    graph_add_op(s->g, (op){.kind = OP_OUTER, .on = o->on, .in = factors, .out = VIEWS(w_adjoint)});
+  }
+}
+
+static void reverse_op(sweep *s, const op *o, slot_set seeded, slot_set wanted) {
+  switch (o->kind) {
+  case OP_FORMULA:
+    reverse_formula(s, o, seeded, wanted);
+    break;
+  case OP_LINEAR:
+    reverse_linear(s, o, wanted);
+    break;
+  case OP_TOTAL: /* it is its own adjoint */
+    graph_add_op(s->g, reversed(s, o));
+    break;
+  case OP_INDEX: /* a whole number has the derivative zero */
+    break;
+  case OP_OUTER: /* only the last pass makes these */
+    fail(s->g->arena, MLIP_BAD_ARGUMENT, "an outer product cannot be differentiated");
   }
 }
 
 static slot_set varying_inputs(const sweep *s, const op *o) {
   slot_set set = 0;
-  for (int k = 0; k < o->in.n && o->kind != OP_INDEX; k++)
-    set |= (slot_set)s->varies[o->in.at[k].tensor] << k;
+  for (int k = 0; k < o->in.n; k++)
+    if (s->varies[o->in.at[k].tensor])
+      set |= slot_bit(k);
   return set;
 }
 
-/* Appends the derivatives by all tensors of role `by_role`. seeds[r] is the role of the adjoint of sink r. */
+/* Appends the derivatives by all tensors of role `by_role`. Where a result of role r counts, seeds[r] is the
+ * role of its adjoint, which the back end supplies. */
 static void differentiate(graph *g, role by_role, const role seeds[N_ROLES]) {
-  int n_tensors = g->n_tensors, n_ops = g->n_ops;
-  sweep s = {g, NEW(g->arena, bool, n_tensors), NEW(g->arena, int, n_tensors)};
+  const int n_tensors = g->n_tensors;
+  const int n_ops = g->n_ops;
+  sweep s = {.g = g, .varies = NEW(g->arena, bool, n_tensors), .adjoint = NEW(g->arena, int, n_tensors)};
   for (int t = 0; t < n_tensors; t++) {
-    role r = g->tensors[t].role;
+    const role r = g->tensors[t].role;
     s.varies[t] = r == by_role;
-    s.adjoint[t] = seeds[r] ? twin(g, t, seeds[r]) : -1;
+    s.adjoint[t] = seeds[r] == ROLE_NONE ? -1 : twin(g, t, seeds[r]);
   }
   for (const op *o = g->ops; o < g->ops + n_ops; o++)
     for (int k = 0; k < o->out.n; k++)
@@ -102,21 +135,19 @@ static void differentiate(graph *g, role by_role, const role seeds[N_ROLES]) {
 
   for (int index = n_ops - 1; index >= 0; index--) {
     const op o = g->ops[index]; /* a copy: the array grows */
-    slot_set seeded = 0, wanted = varying_inputs(&s, &o);
+    const slot_set wanted = varying_inputs(&s, &o);
+    slot_set seeded = 0;
     for (int k = 0; k < o.out.n; k++)
-      seeded |= (slot_set)(s.adjoint[o.out.at[k].tensor] >= 0) << k;
-    if (!seeded || !wanted)
-      continue;
-    if (o.kind == OP_FORMULA)
-      reverse_formula(&s, &o, seeded, wanted);
-    else
-      reverse_linear(&s, &o, wanted);
+      if (s.adjoint[o.out.at[k].tensor] >= 0)
+        seeded |= slot_bit(k);
+    if (seeded && wanted)
+      reverse_op(&s, &o, seeded, wanted);
   }
 }
 
 graph *graph_derive(arena *a, const graph *model, const mlip_options *options) {
   graph *g = graph_copy(a, model);
-  int overlap = find_role(g, ON_ATOMS, ROLE_OVERLAP);
+  const int overlap = find_role(g, ON_ATOMS, ROLE_OVERLAP);
   if (overlap >= 0 && !options->overlaps)
     g->tensors[overlap].role = ROLE_NONE;
   if (!options->no_forces)
@@ -125,8 +156,8 @@ graph *graph_derive(arena *a, const graph *model, const mlip_options *options) {
     graph_add_moments(g, model->n_ops, model->n_tensors);
   if (options->training)
     differentiate(g, ROLE_PARAMETER,
-                  (role[N_ROLES]){[ROLE_ENERGY] = ROLE_ENERGY_SLOPE,
-                                  [ROLE_EDGE_FORCE] = ROLE_FORCE_SLOPE,
-                                  [ROLE_CHARGE] = ROLE_CHARGE_SLOPE});
+                  (role[N_ROLES]){[ROLE_ENERGY] = ROLE_LOSS_BY_ENERGY,
+                                  [ROLE_EDGE_FORCE] = ROLE_LOSS_BY_FORCE,
+                                  [ROLE_CHARGE] = ROLE_LOSS_BY_CHARGE});
   return g;
 }

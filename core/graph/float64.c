@@ -1,3 +1,4 @@
+/* A plain interpreter of formulas, one term at a time over all channels of a row. */
 #include "graph/float64.h"
 
 static double *component_of(float64_operand o, int row, int component) {
@@ -11,7 +12,7 @@ static void evaluate_term(const term *t, const float64_operand *inputs, int row,
       y[c] = t->value;
   } else if (t->kind == TERM_LOAD) {
     const double *x = component_of(inputs[t->a], row, t->b);
-    const int step = inputs[t->a].channels > 1;
+    const int step = inputs[t->a].channels > 1 ? 1 : 0; /* one channel is broadcast */
     for (int c = 0; c < channels; c++)
       y[c] = x[c * step];
   } else {
@@ -30,7 +31,7 @@ void run_in_float64(const formula *f, const float64_operand *operands, int n_in,
     for (const result *r = f->results; r < f->results + f->n_results; r++) {
       const float64_operand to = operands[n_in + r->slot];
       double *y = component_of(to, row, r->component);
-      const int step = to.channels > 1;
+      const int step = to.channels > 1 ? 1 : 0; /* one channel takes the sum of all */
       for (int c = 0; c < channels; c++)
         y[c * step] += terms[(size_t)r->value * channels + c];
     }

@@ -1,5 +1,5 @@
 /* Formulas in float64 on the host, whatever the type of the features. Tables are made so, since the rounding
- * of their rows is amplified in their slope. */
+ * of their rows is amplified in their derivative. */
 #pragma once
 #include "graph/graph.h"
 
@@ -10,7 +10,7 @@ typedef struct {
   int channels;
 } float64_operand;
 
-/* Adds the formula's results to its outputs, which follow the n_in inputs in `operands`. `terms` has room for
+/* Adds the formula's results to its outputs, which follow the n_in inputs in `operands`. `terms` holds
  * `channels` values of each term. */
 void run_in_float64(const formula *f, const float64_operand *operands, int n_in, int rows, int channels,
                     double *terms);

@@ -1,3 +1,4 @@
+/* Builds formulas, simplifying as it goes, and cuts and differentiates them. */
 #include "graph/formula.h"
 
 #include <math.h>
@@ -31,9 +32,13 @@ double term_value(term_kind kind, double a, double b) {
     return a > 0 ? a : 0;
   case TERM_STEP:
     return a > 0;
-  default:
+  case TERM_FRACTION:
     return a - trunc(a);
+  case TERM_CONSTANT:
+  case TERM_LOAD:
+    break;
   }
+  abort();
 }
 
 formula *formula_new(arena *a) {
@@ -42,10 +47,13 @@ formula *formula_new(arena *a) {
   return f;
 }
 
+/* The multipliers are arbitrary odd numbers, which mix each field into the high bits. */
 static int *bucket_of(const formula *f, const term *t) {
-  uint64_t bits, hash = ((t->kind * 0x100000001b3 + t->a) * 0x9e3779b97f4a7c15 + t->b) * 0xbf58476d1ce4e5b9;
+  uint64_t bits;
   memcpy(&bits, &t->value, sizeof bits);
-  return &f->buckets[(hash + (bits ^ bits >> 29) * 0x94d049bb133111eb) >> 32 & (f->n_buckets - 1)];
+  uint64_t hash = ((t->kind * 0x100000001b3 + t->a) * 0x9e3779b97f4a7c15 + t->b) * 0xbf58476d1ce4e5b9;
+  hash += (bits ^ bits >> 29) * 0x94d049bb133111eb;
+  return &f->buckets[(hash >> 32) & (f->n_buckets - 1)];
 }
 
 static void link_term(formula *f, expr k) {
@@ -54,20 +62,27 @@ static void link_term(formula *f, expr k) {
   *bucket = k + 1;
 }
 
+static void double_buckets(formula *f) {
+  enum { FEWEST_BUCKETS = 8 };
+  f->n_buckets = MAX(FEWEST_BUCKETS, 2 * f->n_buckets);
+  RESERVE(f->arena, f->buckets, f->n_buckets);
+  memset(f->buckets, 0, f->n_buckets * sizeof *f->buckets);
+  for (expr k = 0; k < f->n_terms; k++)
+    link_term(f, k);
+}
+
+/* Finds this term, or else appends it. */
 static expr intern(formula *f, term_kind kind, int a, int b, double value) {
-  if (f->n_terms == f->n_buckets) {
-    f->n_buckets = MAX(8, 2 * f->n_buckets);
-    memset(RESERVE(f->arena, f->buckets, f->n_buckets), 0, f->n_buckets * sizeof(int));
-    for (expr k = 0; k < f->n_terms; k++)
-      link_term(f, k);
-  }
-  const term new = {kind, a, b, 0, value};
-  for (int k = *bucket_of(f, &new); k; k = f->terms[k - 1].chain) {
+  if (f->n_terms == f->n_buckets)
+    double_buckets(f);
+  const term wanted = {.kind = kind, .a = a, .b = b, .value = value};
+  for (int k = *bucket_of(f, &wanted); k; k = f->terms[k - 1].chain) {
     const term *t = &f->terms[k - 1];
     if (t->kind == kind && t->a == a && t->b == b && t->value == value)
       return k - 1;
   }
-  GROW(f->arena, f->terms, f->n_terms + 1)[f->n_terms] = new;
+  GROW(f->arena, f->terms, f->n_terms + 1);
+  f->terms[f->n_terms] = wanted;
   link_term(f, f->n_terms);
   return f->n_terms++;
 }
@@ -130,10 +145,10 @@ expr copy_term(formula *f, term t, const expr *copies) {
 
 void store(formula *f, int slot, int component, expr value) {
   GROW(f->arena, f->results, f->n_results + 1);
-  f->results[f->n_results++] = (result){slot, component, value};
+  f->results[f->n_results++] = (result){.slot = slot, .component = component, .value = value};
 }
 
-/* Extends `used` to all that the marked terms use. */
+/* Extends `used` to all that the marked terms use, and returns how many are then marked. */
 static int mark_operands(const formula *f, bool *used) {
   int count = 0;
   for (int k = f->n_terms - 1; k >= 0; k--) {
@@ -156,20 +171,21 @@ int formula_mark(const formula *f, int first, int end, bool *used) {
   return mark_operands(f, used);
 }
 
+/* The slot's number once those outside the set are dropped. */
 static int rank_in(slot_set set, int slot) {
-  return __builtin_popcount(set & ((1u << slot) - 1));
+  return __builtin_popcount(set & first_slots(slot));
 }
 
 formula *formula_restrict(arena *a, const formula *f, slot_set outputs, slot_set *inputs) {
   bool *used = NEW(a, bool, f->n_terms);
   for (int r = 0; r < f->n_results; r++)
-    if (outputs >> f->results[r].slot & 1)
+    if (has_slot(outputs, f->results[r].slot))
       used[f->results[r].value] = true;
   mark_operands(f, used);
   *inputs = 0;
   for (int k = 0; k < f->n_terms; k++)
     if (used[k] && f->terms[k].kind == TERM_LOAD)
-      *inputs |= 1u << f->terms[k].a;
+      *inputs |= slot_bit(f->terms[k].a);
 
   formula *part = formula_new(a);
   expr *copy = NEW(a, expr, f->n_terms);
@@ -182,11 +198,12 @@ formula *formula_restrict(arena *a, const formula *f, slot_set outputs, slot_set
     copy[k] = copy_term(part, t, copy);
   }
   for (const result *r = f->results; r < f->results + f->n_results; r++)
-    if (outputs >> r->slot & 1)
+    if (has_slot(outputs, r->slot))
       store(part, rank_in(outputs, r->slot), r->component, copy[r->value]);
   return part;
 }
 
+/* Differentiates f into `out`, from its last term to its first. */
 typedef struct {
   const formula *f;
   formula *out;
@@ -207,14 +224,20 @@ static expr primal(reversal *r, expr k) {
   return r->copy[k];
 }
 
-static void accumulate(reversal *r, expr k, expr slope) {
-  r->adjoint[k] = r->adjoint[k] < 0 ? slope : add(r->out, r->adjoint[k], slope);
+static void accumulate(reversal *r, expr k, expr amount) {
+  r->adjoint[k] = r->adjoint[k] < 0 ? amount : add(r->out, r->adjoint[k], amount);
 }
 
-/* The derivative of the function at term k. */
+static void deduct(reversal *r, expr k, expr amount) {
+  const expr so_far = r->adjoint[k] < 0 ? constant(r->out, 0) : r->adjoint[k];
+  r->adjoint[k] = sub(r->out, so_far, amount);
+}
+
+/* dy/dx, where term k is the function y(x). */
 static expr derivative(reversal *r, expr k) {
   formula *d = r->out;
-  expr x = primal(r, r->f->terms[k].a), y = primal(r, k);
+  const expr x = primal(r, r->f->terms[k].a);
+  const expr y = primal(r, k);
   switch (r->f->terms[k].kind) {
   case TERM_LOG:
     return apply(d, TERM_INVERSE, x);
@@ -236,50 +259,84 @@ static expr derivative(reversal *r, expr k) {
     return apply(d, TERM_STEP, y);
   case TERM_FRACTION:
     return constant(d, 1);
-  default:
+  case TERM_STEP:
     return constant(d, 0);
+  case TERM_CONSTANT:
+  case TERM_LOAD:
+  case TERM_ADD:
+  case TERM_SUB:
+  case TERM_MUL:
+    break;
+  }
+  abort();
+}
+
+static void pass_back_product(reversal *r, const term *t, expr adjoint) {
+  formula *d = r->out;
+  if (t->a == t->b) {
+    const expr twice = add(d, adjoint, adjoint);
+    accumulate(r, t->a, mul(d, twice, primal(r, t->a)));
+    return;
+  }
+  if (r->varies[t->a])
+    accumulate(r, t->a, mul(d, adjoint, primal(r, t->b)));
+  if (r->varies[t->b])
+    accumulate(r, t->b, mul(d, adjoint, primal(r, t->a)));
+}
+
+/* The chain rule: adds what the adjoint of term k gives to those of the terms that it uses. */
+static void pass_back(reversal *r, expr k) {
+  const term *t = &r->f->terms[k];
+  const expr adjoint = r->adjoint[k];
+  switch (t->kind) {
+  case TERM_CONSTANT:
+  case TERM_LOAD:
+    break;
+  case TERM_ADD:
+    if (r->varies[t->a])
+      accumulate(r, t->a, adjoint);
+    if (r->varies[t->b])
+      accumulate(r, t->b, adjoint);
+    break;
+  case TERM_SUB:
+    if (r->varies[t->a])
+      accumulate(r, t->a, adjoint);
+    if (r->varies[t->b])
+      deduct(r, t->b, adjoint);
+    break;
+  case TERM_MUL:
+    pass_back_product(r, t, adjoint);
+    break;
+  case ANY_FUNCTION:
+    accumulate(r, t->a, mul(r->out, adjoint, derivative(r, k)));
+    break;
   }
 }
 
-static void pass_back(reversal *r, expr k) {
-  formula *d = r->out;
-  const term t = r->f->terms[k];
-  expr slope = r->adjoint[k];
-  if (term_arity(t.kind) == 1) {
-    accumulate(r, t.a, mul(d, slope, derivative(r, k)));
-  } else if (t.kind == TERM_MUL && t.a == t.b) {
-    expr twice = add(d, slope, slope);
-    accumulate(r, t.a, mul(d, twice, primal(r, t.a)));
-  } else if (t.kind == TERM_MUL) {
-    if (r->varies[t.a])
-      accumulate(r, t.a, mul(d, slope, primal(r, t.b)));
-    if (r->varies[t.b])
-      accumulate(r, t.b, mul(d, slope, primal(r, t.a)));
-  } else {
-    if (r->varies[t.a])
-      accumulate(r, t.a, slope);
-    if (r->varies[t.b] && t.kind == TERM_ADD)
-      accumulate(r, t.b, slope);
-    if (r->varies[t.b] && t.kind == TERM_SUB)
-      r->adjoint[t.b] = sub(d, r->adjoint[t.b] < 0 ? constant(d, 0) : r->adjoint[t.b], slope);
-  }
+static bool term_varies(const reversal *r, const term *t, slot_set wanted) {
+  if (t->kind == TERM_LOAD)
+    return has_slot(wanted, t->a);
+  const int arity = term_arity(t->kind);
+  return (arity > 0 && r->varies[t->a]) || (arity > 1 && r->varies[t->b]);
 }
 
 formula *formula_adjoint(arena *a, const formula *f, int n_inputs, slot_set seeded, slot_set wanted) {
-  int n = f->n_terms;
-  reversal r = {f, formula_new(a), NEW(a, expr, n), NEW(a, expr, n), NEW(a, bool, n)};
+  const int n = f->n_terms;
+  reversal r = {.f = f,
+                .out = formula_new(a),
+                .copy = NEW(a, expr, n),
+                .adjoint = NEW(a, expr, n),
+                .varies = NEW(a, bool, n)};
   for (int k = 0; k < n; k++) {
-    const term *t = &f->terms[k];
-    r.copy[k] = r.adjoint[k] = -1;
-    r.varies[k] = t->kind == TERM_LOAD ? wanted >> t->a & 1
-                                       : (term_arity(t->kind) > 0 && r.varies[t->a]) ||
-                                             (term_arity(t->kind) > 1 && r.varies[t->b]);
+    r.copy[k] = -1;
+    r.adjoint[k] = -1;
+    r.varies[k] = term_varies(&r, &f->terms[k], wanted);
   }
   for (const result *y = f->results; y < f->results + f->n_results; y++)
-    if (seeded >> y->slot & 1)
+    if (has_slot(seeded, y->slot))
       accumulate(&r, y->value, load(r.out, n_inputs + y->slot, y->component));
   for (int k = n - 1; k >= 0; k--)
-    if (r.varies[k] && r.adjoint[k] >= 0 && f->terms[k].kind != TERM_LOAD)
+    if (r.varies[k] && r.adjoint[k] >= 0)
       pass_back(&r, k);
   for (int k = 0; k < n; k++)
     if (r.varies[k] && r.adjoint[k] >= 0 && f->terms[k].kind == TERM_LOAD)

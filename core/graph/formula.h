@@ -4,11 +4,22 @@
 #include "base/arena.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 
 enum { MAX_OPERANDS = 24 };
 
 typedef int expr;          /* index of a term */
-typedef uint32_t slot_set; /* a bit for each input, or each output */
+typedef uint32_t slot_set; /* a bit for each input, or each output; a slot is a place among them */
+
+static inline slot_set slot_bit(int slot) {
+  return (slot_set)1 << slot;
+}
+static inline slot_set first_slots(int count) {
+  return slot_bit(count) - 1;
+}
+static inline bool has_slot(slot_set set, int slot) {
+  return set & slot_bit(slot);
+}
 
 typedef enum {
   TERM_CONSTANT,
@@ -30,11 +41,18 @@ typedef enum {
   TERM_FRACTION  /* a - trunc(a) */
 } term_kind;
 
+/* For `case ANY_FUNCTION:`, in a switch that treats all functions of one term alike. */
+// clang-format off
+#define ANY_FUNCTION \
+  TERM_INVERSE: case TERM_SQRT: case TERM_EXP: case TERM_LOG: case TERM_SINE: case TERM_ERF: \
+  case TERM_SIGMOID: case TERM_SOFTPLUS: case TERM_RAMP: case TERM_STEP: case TERM_FRACTION
+// clang-format on
+
 typedef struct {
   term_kind kind;
-  int a, b;
-  int chain; /* 1 + the previous term in its bucket */
-  double value;
+  int a, b;     /* the terms that it uses */
+  int chain;    /* 1 + the previous term in its bucket, or 0 */
+  double value; /* of TERM_CONSTANT */
 } term;
 
 typedef struct {
@@ -48,11 +66,23 @@ typedef struct {
   term *terms;
   result *results;
   int n_terms, n_results;
-  int *buckets, n_buckets;
+  int *buckets, n_buckets; /* a hash table of the terms: 1 + the last term in each bucket, or 0 */
 } formula;
 
+/* How many other terms it uses. */
 static inline int term_arity(term_kind kind) {
-  return kind <= TERM_LOAD ? 0 : kind <= TERM_MUL ? 2 : 1;
+  switch (kind) {
+  case TERM_CONSTANT:
+  case TERM_LOAD:
+    return 0;
+  case ANY_FUNCTION:
+    return 1;
+  case TERM_ADD:
+  case TERM_SUB:
+  case TERM_MUL:
+    return 2;
+  }
+  abort();
 }
 
 double term_value(term_kind kind, double a, double b); /* of arithmetic or a function */

@@ -1,6 +1,83 @@
+/* Builds graphs, checks that their ops fit together, and says what each domain, role and row map is. */
 #include "graph/graph.h"
 
 #include <string.h>
+
+bool is_on_edges(domain on) {
+  switch (on) {
+  case ON_FIXED:
+  case ON_ATOMS:
+    return false;
+  case ON_EDGES:
+  case ON_FAR_EDGES:
+    return true;
+  case N_DOMAINS:
+    break;
+  }
+  abort();
+}
+
+typedef struct {
+  bool copied, sink, result, loss_derivative;
+} role_traits;
+
+static role_traits traits_of(role r) {
+  switch (r) {
+  case ROLE_NONE:
+  case ROLE_PARAMETER:
+  case ROLE_CONSTANT:
+  case ROLE_GRADIENT:
+  case ROLE_VECTOR:
+  case ROLE_ONE:
+    return (role_traits){0};
+  case ROLE_STATE:
+    return (role_traits){.copied = true};
+  case ROLE_LOSS_BY_CHARGE:
+    return (role_traits){.copied = true, .loss_derivative = true};
+  case ROLE_CHARGE:
+  case ROLE_OVERLAP:
+  case ROLE_MOMENTS:
+    return (role_traits){.copied = true, .result = true};
+  case ROLE_LOSS_BY_ENERGY:
+  case ROLE_LOSS_BY_FORCE:
+    return (role_traits){.loss_derivative = true};
+  case ROLE_ENERGY:
+  case ROLE_EDGE_FORCE:
+    return (role_traits){.sink = true, .result = true};
+  case N_ROLES:
+    break;
+  }
+  abort();
+}
+
+bool is_copied(role r) {
+  return traits_of(r).copied;
+}
+bool is_sink(role r) {
+  return traits_of(r).sink;
+}
+bool is_result(role r) {
+  return traits_of(r).result;
+}
+bool is_loss_derivative(role r) {
+  return traits_of(r).loss_derivative;
+}
+
+bool is_remote(row_map map) {
+  switch (map) {
+  case ROW_NEIGHBOUR:
+    return true;
+  case ROW_SAME:
+  case ROW_FIRST:
+  case ROW_ELEMENT:
+  case ROW_CENTRE:
+  case ROW_NEIGHBOUR_ELEMENT:
+  case ROW_PAIR:
+  case ROW_LOOKUP:
+    return false;
+  }
+  abort();
+}
 
 graph *graph_new(arena *a, int n_elements, double cutoff) {
   graph *g = NEW(a, graph, 1);
@@ -25,26 +102,28 @@ int graph_add_tensor(graph *g, tensor t) {
   return g->n_tensors++;
 }
 
-static view whole(graph *g, tensor t, int dim, int channels) {
+/* Adds the tensor, and returns the view of all of it. */
+static view add_whole(graph *g, tensor t, int dim, int channels) {
   t.width = dim * channels;
-  t.blocked = t.on >= ON_EDGES && channels == 1;
+  t.blocked = is_on_edges(t.on) && channels == 1;
   return (view){.tensor = graph_add_tensor(g, t), .dim = dim, .channels = channels};
 }
 
 view graph_tensor(graph *g, domain on, int dim, int channels) {
-  return whole(g, (tensor){.on = on}, dim, channels);
+  return add_whole(g, (tensor){.on = on}, dim, channels);
 }
 
 view graph_like(graph *g, view model, int dim, int channels) {
   const tensor *t = &g->tensors[model.tensor];
-  return whole(g, (tensor){.on = t->on, .rows = t->rows}, dim, channels);
+  return add_whole(g, (tensor){.on = t->on, .rows = t->rows}, dim, channels);
 }
 
 view graph_parameter(graph *g, const char *name, int rows, int columns, double mean, double spread) {
   for (int k = 0; k < g->n_tensors; k++)
     if (g->tensors[k].role == ROLE_PARAMETER && !strcmp(g->tensors[k].name, name))
       return (view){.tensor = k, .dim = 1, .channels = columns};
-  tensor t = {.role = ROLE_PARAMETER,
+  tensor t = {.on = ON_FIXED,
+              .role = ROLE_PARAMETER,
               .rows = rows,
               .name = name,
               .columns = columns,
@@ -52,7 +131,7 @@ view graph_parameter(graph *g, const char *name, int rows, int columns, double m
               .mean = mean,
               .spread = spread};
   g->n_weights += (size_t)rows * columns;
-  return whole(g, t, 1, columns);
+  return add_whole(g, t, 1, columns);
 }
 
 view graph_element_parameter(graph *g, const char *name, int rows, int columns, double mean, double spread) {
@@ -70,31 +149,47 @@ int find_role(const graph *g, domain on, role r) {
 }
 
 view graph_role(graph *g, domain on, role r, int dim) {
-  int t = find_role(g, on, r);
-  return t < 0 ? whole(g, (tensor){.on = on, .role = r}, dim, 1)
-               : (view){.tensor = t, .dim = dim, .channels = 1};
+  const int t = find_role(g, on, r);
+  if (t < 0)
+    return add_whole(g, (tensor){.on = on, .role = r}, dim, 1);
+  return (view){.tensor = t, .dim = dim, .channels = 1};
 }
 
 view graph_constant(graph *g, int rows, int dim, int channels, const double *values) {
-  return whole(g, (tensor){.role = ROLE_CONSTANT, .rows = rows, .values = values}, dim, channels);
+  return add_whole(g, (tensor){.on = ON_FIXED, .role = ROLE_CONSTANT, .rows = rows, .values = values}, dim,
+                   channels);
+}
+
+bool is_aliased(const op *o, int slot) {
+  for (int k = 0; k < o->out.n; k++)
+    if (k != slot && o->out.at[k].tensor == o->out.at[slot].tensor)
+      return true;
+  return false;
 }
 
 static views chosen(const views *all, slot_set set) {
   views some = {0};
   for (int k = 0; k < all->n; k++)
-    if (set >> k & 1)
+    if (has_slot(set, k))
       some.at[some.n++] = all->at[k];
   return some;
 }
 
 op op_restrict(arena *a, const op *o, slot_set outputs) {
   op part = *o;
-  if (o->kind != OP_FORMULA)
-    return part;
   slot_set inputs;
-  part.formula = formula_restrict(a, o->formula, outputs, &inputs);
-  part.in = chosen(&o->in, inputs);
-  part.out = chosen(&o->out, outputs);
+  switch (o->kind) {
+  case OP_FORMULA:
+    part.formula = formula_restrict(a, o->formula, outputs, &inputs);
+    part.in = chosen(&o->in, inputs);
+    part.out = chosen(&o->out, outputs);
+    break;
+  case OP_LINEAR:
+  case OP_OUTER:
+  case OP_INDEX:
+  case OP_TOTAL:
+    break; /* these have one output */
+  }
   return part;
 }
 
@@ -105,10 +200,11 @@ static void append(graph *g, op o) {
 
 void graph_add_op(graph *g, op o) {
   /* Sums onto centres want another loop order than outputs on edges, so they become an op of their own. */
-  slot_set all = (1u << o.out.n) - 1, centres = 0;
+  const slot_set all = first_slots(o.out.n);
+  slot_set centres = 0;
   for (int k = 0; k < o.out.n; k++)
-    if (o.out.at[k].map == ROW_CENTRE && o.out.at[k].channels > 1)
-      centres |= 1u << k;
+    if (is_wide_sum_onto_centres(o.out.at[k]))
+      centres |= slot_bit(k);
   if (centres == 0 || centres == all) {
     append(g, o);
     return;
@@ -124,27 +220,56 @@ static void require(graph *g, bool holds, const char *what) {
 
 /* The rows that an op must run over to use this view. */
 static domain domain_of(const graph *g, view v) {
-  if (v.map == ROW_SAME)
+  switch (v.map) {
+  case ROW_SAME:
     return g->tensors[v.tensor].on;
-  if (v.map == ROW_LOOKUP)
+  case ROW_LOOKUP:
     return g->tensors[v.lookup].on;
-  return v.map == ROW_FIRST ? ON_FIXED : v.map == ROW_ELEMENT ? ON_ATOMS : ON_EDGES;
+  case ROW_FIRST:
+    return ON_FIXED;
+  case ROW_ELEMENT:
+    return ON_ATOMS;
+  case ROW_CENTRE:
+  case ROW_NEIGHBOUR:
+  case ROW_NEIGHBOUR_ELEMENT:
+  case ROW_PAIR:
+    return ON_EDGES; /* or far ones, if another operand is on those */
+  }
+  abort();
+}
+
+/* Of its operands' domains, a formula runs on the one with the highest precedence. */
+static int precedence(domain on) {
+  switch (on) {
+  case ON_FIXED:
+    return 0;
+  case ON_ATOMS:
+    return 1;
+  case ON_EDGES:
+    return 2;
+  case ON_FAR_EDGES:
+    return 3;
+  case N_DOMAINS:
+    break;
+  }
+  abort();
 }
 
 op *graph_formula(graph *g, formula *f, views in, views out) {
-  op o = {.kind = OP_FORMULA, .in = in, .out = out, .formula = f, .channels = 1};
-  for (int pass = 0; pass < 2; pass++)
-    for (int k = 0; k < in.n + out.n; k++) {
-      view v = operand_view(&o, k);
-      o.on = MAX(o.on, domain_of(g, v));
-      o.channels = MAX(o.channels, v.channels);
-      if (pass == 0)
-        continue;
-      bool fits_any_edges = v.map != ROW_SAME && domain_of(g, v) == ON_EDGES;
-      require(g, v.map == ROW_FIRST || fits_any_edges || domain_of(g, v) == o.on,
-              "a formula's operands differ in their rows");
-      require(g, v.channels == 1 || v.channels == o.channels, "a formula's operands differ in channels");
-    }
+  op o = {.kind = OP_FORMULA, .on = ON_FIXED, .in = in, .out = out, .formula = f, .channels = 1};
+  for (int k = 0; k < in.n + out.n; k++) {
+    const view v = operand_view(&o, k);
+    if (precedence(domain_of(g, v)) > precedence(o.on))
+      o.on = domain_of(g, v);
+    o.channels = MAX(o.channels, v.channels);
+  }
+  for (int k = 0; k < in.n + out.n; k++) {
+    const view v = operand_view(&o, k);
+    const bool fits_any_edges = v.map != ROW_SAME && domain_of(g, v) == ON_EDGES;
+    require(g, v.map == ROW_FIRST || fits_any_edges || domain_of(g, v) == o.on,
+            "a formula's operands differ in their rows");
+    require(g, v.channels == 1 || v.channels == o.channels, "a formula's operands differ in channels");
+  }
   int n_components = 0;
   for (int k = 0; k < out.n; k++)
     n_components += out.at[k].dim;
@@ -154,7 +279,9 @@ op *graph_formula(graph *g, formula *f, views in, views out) {
 }
 
 void graph_linear(graph *g, view x, view weights, view y) {
-  const tensor *from = &g->tensors[x.tensor], *w = &g->tensors[weights.tensor], *to = &g->tensors[y.tensor];
+  const tensor *from = &g->tensors[x.tensor];
+  const tensor *w = &g->tensors[weights.tensor];
+  const tensor *to = &g->tensors[y.tensor];
   size_t size = (size_t)w->width * (weights.map == ROW_ELEMENT ? 1 : w->rows);
   if (w->rows == 1)
     weights.map = ROW_SAME;

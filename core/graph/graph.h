@@ -4,43 +4,49 @@
 #pragma once
 #include "graph/formula.h"
 
-/* Far edges are a second, longer set, for cheap terms such as Coulomb's. They may reach beyond their cutoff.
- */
+/* What a tensor or an op has a row for. Far edges are a second, longer set, for cheap terms such as
+ * Coulomb's. They may reach beyond their cutoff. */
 typedef enum { ON_FIXED, ON_ATOMS, ON_EDGES, ON_FAR_EDGES, N_DOMAINS } domain;
 
+bool is_on_edges(domain on); /* near or far */
+
+/* What a tensor means outside the graph. */
 typedef enum {
-  ROLE_NONE,
+  ROLE_NONE = 0,
   ROLE_PARAMETER,
   ROLE_CONSTANT,
   ROLE_GRADIENT, /* of the loss by a parameter */
   /* On atoms, copied from or to the caller. */
-  ROLE_STATE,        /* of the atom's structure: see STATE_CHARGE */
-  ROLE_CHARGE_SLOPE, /* ∂loss/∂charge */
+  ROLE_STATE,          /* of the atom's structure: see STATE_CHARGE */
+  ROLE_LOSS_BY_CHARGE, /* ∂loss/∂charge */
   ROLE_CHARGE,
   ROLE_OVERLAP, /* see layers/watch.h */
   ROLE_MOMENTS, /* see moments.c */
-  /* Sources, which the back end fills. */
-  ROLE_VECTOR,       /* edges: d = r_neighbour - r_centre */
-  ROLE_ONE,          /* atoms */
-  ROLE_ENERGY_SLOPE, /* atoms: ∂loss/∂E */
-  ROLE_FORCE_SLOPE,  /* edges: ∂loss/∂(∂E/∂d) */
-  /* Sinks, which it sums in float64. */
+  /* Sources, which the back end fills on each tile. */
+  ROLE_VECTOR,         /* edges: d = r_neighbour - r_centre */
+  ROLE_ONE,            /* atoms */
+  ROLE_LOSS_BY_ENERGY, /* atoms: ∂loss/∂E */
+  ROLE_LOSS_BY_FORCE,  /* edges: ∂loss/∂(∂E/∂d) */
+  /* Sinks, which it takes from each tile and sums in float64. */
   ROLE_ENERGY,     /* atoms */
   ROLE_EDGE_FORCE, /* edges: ∂E/∂d */
   N_ROLES
 } role;
 
-enum { STATE_CHARGE, STATE_UNPAIRED, STATE_REPLAY, STATE_WIDTH };
+/* For `case ANY_ROLE_OFF_TILES:`, in a switch that deals with the sources and the sinks. */
+// clang-format off
+#define ANY_ROLE_OFF_TILES \
+  ROLE_NONE: case ROLE_PARAMETER: case ROLE_CONSTANT: case ROLE_GRADIENT: case ROLE_STATE: \
+  case ROLE_LOSS_BY_CHARGE: case ROLE_CHARGE: case ROLE_OVERLAP: case ROLE_MOMENTS: case N_ROLES
+// clang-format on
 
-static inline bool is_copied(role r) {
-  return r >= ROLE_STATE && r <= ROLE_MOMENTS;
-}
-static inline bool is_result(role r) {
-  return (r >= ROLE_CHARGE && r <= ROLE_MOMENTS) || r >= ROLE_ENERGY;
-}
-static inline bool is_sink(role r) {
-  return r >= ROLE_ENERGY;
-}
+bool is_copied(role r);
+bool is_sink(role r);
+bool is_result(role r);          /* the caller gets it from the forward pass */
+bool is_loss_derivative(role r); /* the caller gives it after that pass */
+
+/* The components of ROLE_STATE. */
+enum { STATE_CHARGE, STATE_UNPAIRED, STATE_REPLAY, STATE_WIDTH };
 
 typedef struct {
   domain on;
@@ -60,7 +66,7 @@ typedef struct {
 
 /* Which row of a tensor goes with a row of the op. Reading through a map gathers; writing sums. */
 typedef enum {
-  ROW_SAME,
+  ROW_SAME = 0,
   ROW_FIRST,
   ROW_ELEMENT, /* of the atom */
   /* Of the edge: */
@@ -70,6 +76,8 @@ typedef enum {
   ROW_PAIR,  /* centre's element × elements + neighbour's */
   ROW_LOOKUP /* given by the output of an OP_INDEX; the view may run on into the next rows */
 } row_map;
+
+bool is_remote(row_map map); /* whether the row may be that of another tile's atom */
 
 /* `dim` components of `channels` values each, from a column on. In a formula over many channels, a view of
  * one channel is broadcast when read and summed over channels when written. */
@@ -168,10 +176,18 @@ static inline view flattened(view v) {
   return reshaped(v, 1, v.dim * v.channels);
 }
 
+/* Such an output is summed in registers, so its formula loops in an order of its own. */
+static inline bool is_wide_sum_onto_centres(view output) {
+  return output.map == ROW_CENTRE && output.channels > 1;
+}
+
 /* Inputs, then outputs. */
 static inline view operand_view(const op *o, int k) {
   return k < o->in.n ? o->in.at[k] : o->out.at[k - o->in.n];
 }
+
+/* Whether another output of the op is in the same tensor as this one. */
+bool is_aliased(const op *o, int slot);
 
 /* The op that computes only some outputs of `o`, from only the inputs that they need. */
 op op_restrict(arena *a, const op *o, slot_set outputs);

@@ -89,7 +89,7 @@ optimiser *optimiser_new(mlip_context *c, const mlip_optimiser *settings) {
                        .clip = o->device->allocate(c->engine, sizeof(clipping)),
                        .limit = (real)settings->clip,
                        .decay = (real)settings->weight_decay,
-                       .reach = settings->adam ? 8 : 1,
+                       .step_limit = settings->adam ? 8 : 1,
                        .momentum_memory = settings->adam ? 0.9f : 0.97f,
                        .variance_memory = settings->adam ? 0.999f : 0.99f};
   set_mask(o, mask);
@@ -100,7 +100,7 @@ optimiser *optimiser_new(mlip_context *c, const mlip_optimiser *settings) {
   c->plan->hooks = (stage_hooks){fetch_parameters, send_gradients, o};
   if (settings->n_ranks < 2)
     return o;
-  if (!c->plan->shares_gradients)
+  if (!c->plan->shards_gradients)
     o->accumulated = new_array(o, total);
   if (!o->device->is_host)
     o->staged = NEW(a, real, MAX(c->plan->n_weight_slots, c->plan->n_gradient_slots));
@@ -142,7 +142,7 @@ void optimiser_publish(optimiser *o) {
   finish_step(o);
   if (o->is_published)
     return;
-  if (!c->plan->shares_weights)
+  if (!c->plan->shards_weights)
     gather_weights(o, 0, c->potential->graph->n_weights, c->backend->weights(c->engine));
   c->backend->refresh(c->engine);
   o->is_published = true;
@@ -166,10 +166,10 @@ mlip_status mlip_accumulate(mlip_context *c, const mlip_loss_slopes *slopes, mli
   if (FAILED(&c->arena))
     return arena_report(&c->arena, error);
   optimiser *o = settled_optimiser(c);
-  if (c->plan->shares_gradients && !o->has_gradient)
+  if (c->plan->shards_gradients && !o->has_gradient)
     o->device->blend(c->engine, o->update.gradient, NULL, o->update.n, 0);
   const real *gradient = gradient_on_device(c, slopes);
-  if (!c->plan->shares_gradients)
+  if (!c->plan->shards_gradients)
     o->device->blend(c->engine, o->accumulated ? o->accumulated : o->update.gradient, gradient,
                      c->potential->graph->n_weights, o->has_gradient);
   o->has_gradient = true;

@@ -57,8 +57,8 @@ KERNEL(load_tile) {
     args.neighbour_element[edge] = element;
     args.pair[edge] = lists.row_element[row] * lists.n_elements + element;
     if (args.force_slope)
-      edge_slope(d, args.by_force + 3 * (size_t)row, args.by_force + 3 * (size_t)neighbour,
-                 args.by_virial + 6 * (size_t)structure, edge_vector(args.force_slope, edge));
+      edge_loss_gradient(d, args.by_force + 3 * (size_t)row, args.by_force + 3 * (size_t)neighbour,
+                         args.by_virial + 6 * (size_t)structure, edge_vector(args.force_slope, edge));
   }
 }
 
