@@ -5,7 +5,7 @@ import hashlib
 import os
 import warnings
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from .potential import Array, Context, Potential
 from .state import state_keys, statements_of
 
 BATCH_ATOMS = 20000  # bounds the memory of calculate_many
+SAME_VOLUME = 1e-6  # relative
 ALWAYS = ["energy", "free_energy", "forces", "stress", "force_spread"]
 
 
@@ -81,7 +82,8 @@ class MLIPCalculator(Calculator):
 
     def _configure(self, reads_file: bool) -> None:
         given = self.parameters
-        if unknown := given.keys() - {"path", *self.default_parameters}:
+        unknown = given.keys() - {"path", *self.default_parameters}
+        if unknown:
             raise TypeError(
                 f"MLIPCalculator has no argument {min(unknown)}; it has {', '.join(self.default_parameters)}"
             )
@@ -94,14 +96,17 @@ class MLIPCalculator(Calculator):
             self._first_volumes: dict[int, float] = {}  # by the number of atoms
         self.potential = potential
         self._context = None
-        self.implemented_properties = ALWAYS + ["charges"] * potential.has_charges
+        self.implemented_properties = list(ALWAYS)
+        if potential.has_charges:
+            self.implemented_properties += ["charges"]
         if not self._dispersion:  # D3 gives no values by atom, so ours would not sum to the totals
             self.implemented_properties += ["energies", "stresses"]
         self.reset()  # type: ignore[no-untyped-call]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "MLIPCalculator":
         """It shares the potential, whatever has become of the file."""
-        twin = memo[id(self)] = object.__new__(type(self))
+        twin = object.__new__(type(self))
+        memo[id(self)] = twin
         vars(twin).update(copy.deepcopy(self.__getstate__(), memo), potential=self.potential)
         return twin
 
@@ -129,8 +134,11 @@ class MLIPCalculator(Calculator):
         """A change of any size counts. One of the charge or spin in `info` is called "info"."""
         if self.atoms is None:
             return list(all_changes)
-        before, now = _inputs(self.atoms), _inputs(atoms)
-        return [] if before == now else [name for name in before | now if now.get(name) != before.get(name)]
+        before = _inputs(self.atoms)
+        now = _inputs(atoms)
+        if before == now:
+            return []
+        return [name for name in before | now if now.get(name) != before.get(name)]
 
     def calculate(
         self, atoms: Atoms | None = None, properties: Sequence[str] | None = None, system_changes: Any = None
@@ -156,11 +164,12 @@ class MLIPCalculator(Calculator):
             return []
         context = self._context_for(frames)
         wanted = ["virial", "forces", "atom_energies", "force_spread"]
-        wanted += ["charges"] * self.potential.has_charges + ["atom_virials"] * ("stresses" in properties)
-        ends = list(accumulate(map(len, frames)))
+        if self.potential.has_charges:
+            wanted.append("charges")
+        if "stresses" in properties:
+            wanted.append("atom_virials")
         results: list[Results] = []
-        while (first := len(results)) < len(frames):
-            end = max(first + 1, bisect_left(ends, ends[first] + BATCH_ATOMS))
+        for first, end in _batches(frames):
             try:
                 arrays = context.compute(frames[first:end], wanted)
             except MLIPError as error:
@@ -178,8 +187,10 @@ class MLIPCalculator(Calculator):
         warnings.warn(f"{os.path.basename(self.parameters.path)}: {text}", stacklevel=3)
 
     def _watch_volume(self, atoms: Atoms) -> None:
-        volume = _volume(atoms) * atoms.pbc.any()
-        if abs(volume - self._first_volumes.setdefault(len(atoms), volume)) > 1e-6 * volume:
+        """Warns once if a periodic cell changes its volume, for a potential that knows no pressures."""
+        volume = _volume(atoms) if atoms.pbc.any() else 0
+        first_volume = self._first_volumes.setdefault(len(atoms), volume)
+        if abs(volume - first_volume) > SAME_VOLUME * volume:
             self._warn(f"the cell changes, but {self._pressure_warning}")
             self._pressure_warning = ""
 
@@ -189,15 +200,13 @@ class MLIPCalculator(Calculator):
             return error
         index = first + error.structure
         text = f"structure {index}: {error}" if len(frames) > 1 else str(error)
-        for k, refusal in enumerate(["another total charge", "another multiplicity"]):
-            if refusal in text:
-                text += (
-                    f". It has {' and '.join(statements_of(frames[index], self.potential.has_charges)[k])}"
-                )
+        if "another total charge" in text or "another multiplicity" in text:
+            charges, multiplicities = statements_of(frames[index], self.potential.has_charges)
+            text += ". It has " + " and ".join(charges if "another total charge" in text else multiplicities)
         return MLIPError(text, index)
 
     def _context_for(self, frames: Sequence[Atoms]) -> Context:
-        """One for just the elements met so far, which keeps a universal potential's tables small."""
+        """A context for just the elements met so far, which keeps a universal potential's tables small."""
         known = set(self._context.potential.numbers if self._context else ())
         numbers = known.union(*(atoms.numbers.tolist() for atoms in frames)) or {self.potential.numbers[0]}
         if self._context is None or numbers != known:
@@ -207,7 +216,10 @@ class MLIPCalculator(Calculator):
         return self._context
 
     def _results_of(self, atoms: Atoms, arrays: dict[str, Array], k: int, rows: slice) -> Results:
-        energy, forces, virial = float(arrays["energy"][k]), arrays["forces"][rows], arrays["virial"][k]
+        """ASE's results for structure k of a batch, whose atoms are these rows of the arrays."""
+        energy = float(arrays["energy"][k])
+        forces = arrays["forces"][rows]
+        virial = arrays["virial"][k]
         if self._dispersion and len(atoms):
             added_energy, added_forces, added_virial = self._dispersion.compute(atoms)
             energy += added_energy
@@ -219,11 +231,22 @@ class MLIPCalculator(Calculator):
             results["charges"] = arrays["charges"][rows]
         if not self._dispersion:
             results["energies"] = arrays["atom_energies"][rows]
-        if volume := _volume(atoms):
+        volume = _volume(atoms)
+        if volume:
             results["stress"] = virial / -volume
             if "atom_virials" in arrays and not self._dispersion:
                 results["stresses"] = arrays["atom_virials"][rows] / -volume
         return results
+
+
+def _batches(frames: Sequence[Atoms]) -> Iterator[tuple[int, int]]:
+    """The first index and the end of each run of frames that has about BATCH_ATOMS atoms."""
+    atoms_so_far = list(accumulate(map(len, frames)))
+    first = 0
+    while first < len(frames):
+        end = max(first + 1, bisect_left(atoms_so_far, atoms_so_far[first] + BATCH_ATOMS))
+        yield first, end
+        first = end
 
 
 def _located(path: str | os.PathLike[str]) -> str:
@@ -245,6 +268,6 @@ def _inputs(atoms: Atoms) -> dict[str, Any]:
 
 
 def _volume(atoms: Atoms) -> float:
-    """Several times faster than ASE's, which shows on small structures."""
+    """The determinant, written out. It is several times faster than ASE's, which shows on small structures."""
     (a, b, c), (d, e, f), (g, h, i) = atoms.cell.array.tolist()
     return float(abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)))

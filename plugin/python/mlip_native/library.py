@@ -1,4 +1,8 @@
-"""mlip.h, by ctypes, which releases the GIL during each call."""
+"""The part of mlip.h that the package uses, by ctypes, which releases the GIL during each call.
+
+Each struct has its name in the header, in camel case and without `mlip_`. tests/test_library.py has the C
+compiler compare them, and the signatures, with the header.
+"""
 
 import ctypes as c
 from functools import cache
@@ -10,7 +14,14 @@ PACKAGE = Path(__file__).resolve().parent
 IS_INSTALLED = (PACKAGE / "lib").exists()
 PREFIX = PACKAGE if IS_INSTALLED else PACKAGE.parents[2] / "build"
 READY_POTENTIALS = PREFIX / "share/mlip/potentials" if IS_INSTALLED else PREFIX.parent / "potentials"
-DOUBLES, INTS, HANDLE, TEXT = c.POINTER(c.c_double), c.POINTER(c.c_int), c.c_void_p, c.c_char_p
+LIBRARIES = {"float32": "libmlip.so", "float64": "libmlip64.so"}
+
+MAX_ATOMIC_NUMBER = 118
+TEXT = c.c_char_p
+INTS = c.POINTER(c.c_int)
+HANDLE = c.c_void_p  # a potential or a context
+ADDRESS = c.c_void_p  # of a NumPy array's data
+ENUM = c.c_uint
 
 
 class MLIPError(RuntimeError):
@@ -22,7 +33,12 @@ class MLIPError(RuntimeError):
 
 
 class Error(c.Structure):
-    _fields_ = [("message", c.c_char * 512), ("cause", TEXT), ("structure", c.c_int), ("atoms", c.c_int * 2)]
+    _fields_ = [
+        ("message", c.c_char * 512),
+        ("cause", TEXT),
+        ("structure", c.c_int),
+        ("atoms", c.c_int * 2),
+    ]
 
 
 class Options(c.Structure):
@@ -31,10 +47,13 @@ class Options(c.Structure):
         ("threads", c.c_int),
         ("local_rank", c.c_int),
         ("skin", c.c_double),
-        *((name, c.c_bool) for name in ("no_forces", "moments", "overlaps", "first_member")),
-        ("precision", c.c_int),
+        ("no_forces", c.c_bool),
+        ("moments", c.c_bool),
+        ("overlaps", c.c_bool),
+        ("first_member", c.c_bool),
+        ("precision", ENUM),
         ("training", c.c_bool),
-        ("optimiser", HANDLE),
+        ("optimiser", c.c_void_p),
     ]
 
 
@@ -50,15 +69,15 @@ class State(c.Structure):
 class Structure(c.Structure):
     _fields_ = [
         ("n_atoms", c.c_int),
-        ("positions", HANDLE),
-        ("elements", HANDLE),
-        ("cell", c.c_double * 9),
+        ("positions", ADDRESS),
+        ("elements", ADDRESS),
+        ("cell", c.c_double * 3 * 3),
         ("periodic", c.c_bool * 3),
         ("state", State),
     ]
 
 
-# The shape of each result, for a structure (the first two) or an atom.
+# The shape of each result for one atom or, for those in BY_STRUCTURE, for one structure.
 RESULTS = {
     "energy": (),
     "virial": (6,),
@@ -70,10 +89,11 @@ RESULTS = {
     "overlaps": (),
     "force_spread": (),
 }
+BY_STRUCTURE = ("energy", "virial")
 
 
 class Results(c.Structure):
-    _fields_ = [(name, HANDLE) for name in RESULTS]
+    _fields_ = [(name, ADDRESS) for name in RESULTS]
 
 
 class ClosePair(c.Structure):
@@ -91,26 +111,38 @@ class ClosePair(c.Structure):
 class Watch(c.Structure):
     _fields_ = [
         ("composition", c.c_ulonglong),
-        ("last_distance", c.c_float * 119 * 119),
-        ("has_told_of", c.c_bool * 119 * 119),
+        ("last_distance", c.c_float * (MAX_ATOMIC_NUMBER + 1) * (MAX_ATOMIC_NUMBER + 1)),
+        ("has_told_of", c.c_bool * (MAX_ATOMIC_NUMBER + 1) * (MAX_ATOMIC_NUMBER + 1)),
         ("text", c.c_char * 256),
     ]
 
 
 class Parameter(c.Structure):
-    _fields_ = [("name", TEXT), ("rows", c.c_int), ("columns", c.c_int), ("offset", c.c_size_t)]
+    _fields_ = [
+        ("name", TEXT),
+        ("rows", c.c_int),
+        ("columns", c.c_int),
+        ("offset", c.c_size_t),
+    ]
 
 
 class Costs(c.Structure):
-    _fields_ = [("list_seconds", c.c_double), ("multiply_adds", c.c_double * 2), ("kept_bytes", c.c_double)]
+    _fields_ = [
+        ("list_seconds", c.c_double),
+        ("multiply_adds", c.c_double * 2),
+        ("kept_bytes", c.c_double),
+    ]
 
 
-OUT, ERROR = c.POINTER(HANDLE), c.POINTER(Error)
+STATUS = ENUM
+NEW_HANDLE = c.POINTER(HANDLE)
+ERROR = c.POINTER(Error)
+# The type of the result and then those of the arguments, by the function's name without `mlip_`.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
-    "load": (c.c_int, TEXT, OUT, ERROR),
-    "save": (c.c_int, HANDLE, TEXT, ERROR),
-    "create": (c.c_int, TEXT, TEXT, INTS, c.c_int, c.c_ulonglong, OUT, ERROR),
-    "derive": (c.c_int, HANDLE, TEXT, INTS, c.c_int, OUT, ERROR),
+    "load": (STATUS, TEXT, NEW_HANDLE, ERROR),
+    "save": (STATUS, HANDLE, TEXT, ERROR),
+    "create": (STATUS, TEXT, TEXT, INTS, c.c_int, c.c_ulonglong, NEW_HANDLE, ERROR),
+    "derive": (STATUS, HANDLE, TEXT, INTS, c.c_int, NEW_HANDLE, ERROR),
     "potential_free": (None, HANDLE),
     "member_count": (c.c_int, HANDLE),
     "cutoff": (c.c_double, HANDLE),
@@ -122,11 +154,11 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "has_charges": (c.c_bool, HANDLE),
     "parameter_count": (c.c_int, HANDLE),
     "parameter_at": (Parameter, HANDLE, c.c_int),
-    "set_weights": (None, HANDLE, HANDLE),
-    "set_reference_energies": (None, HANDLE, HANDLE),
-    "set_provenance": (c.c_int, HANDLE, TEXT, ERROR),
+    "set_weights": (None, HANDLE, ADDRESS),
+    "set_reference_energies": (None, HANDLE, ADDRESS),
+    "set_provenance": (STATUS, HANDLE, TEXT, ERROR),
     "coupling": (c.c_double, *[c.c_int] * 6),
-    "context_create": (c.c_int, HANDLE, c.POINTER(Options), OUT, ERROR),
+    "context_create": (STATUS, HANDLE, c.POINTER(Options), NEW_HANDLE, ERROR),
     "context_free": (None, HANDLE),
     "device": (TEXT, HANDLE),
     "memory": (c.c_size_t, HANDLE),
@@ -134,18 +166,19 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pressure_warning": (TEXT, HANDLE),
     "close_pairs": (c.c_int, HANDLE, c.POINTER(c.POINTER(ClosePair))),
     "warning": (TEXT, c.POINTER(Watch), c.POINTER(ClosePair)),
-    "compute": (c.c_int, HANDLE, c.POINTER(Structure), c.c_int, c.POINTER(Results), ERROR),
+    "compute": (STATUS, HANDLE, c.POINTER(Structure), c.c_int, c.POINTER(Results), ERROR),
 }
 
 
 @cache
 def library(dtype: str) -> c.CDLL:
-    if dtype not in ("float32", "float64"):
+    if dtype not in LIBRARIES:
         raise ValueError(f"dtype is {dtype!r}; use 'float32' or 'float64'")
-    loaded = c.CDLL(str(PREFIX / "lib" / ("libmlip.so" if dtype == "float32" else "libmlip64.so")))
+    loaded = c.CDLL(str(PREFIX / "lib" / LIBRARIES[dtype]))
     for name, (result, *arguments) in SIGNATURES.items():
         function = getattr(loaded, f"mlip_{name}")
-        function.restype, function.argtypes = result, arguments
+        function.restype = result
+        function.argtypes = arguments
     return loaded
 
 

@@ -13,6 +13,7 @@ from ase import Atoms
 from numpy.typing import ArrayLike, NDArray
 
 from .library import (
+    BY_STRUCTURE,
     HANDLE,
     RESULTS,
     ClosePair,
@@ -28,6 +29,7 @@ from .library import (
 from .state import state_of
 
 Array = NDArray[np.float64]
+N_NUMBERS = 256  # more than there are elements, so that the library gets to refuse an unknown one
 
 
 def _ints(values: Sequence[int]) -> Any:
@@ -35,7 +37,10 @@ def _ints(values: Sequence[int]) -> Any:
 
 
 def _free_with(owner: object, free: Any, handle: Any, *outliving: object) -> None:
-    """Not at exit, when another thread may still be using it."""
+    """Frees the handle when its owner goes, and keeps `outliving` alive until then.
+
+    It does not do so at exit, when another thread may still be using the handle.
+    """
     finalizer: Any = weakref.finalize(owner, lambda *_: free(handle), *outliving)
     finalizer.atexit = False
 
@@ -44,7 +49,10 @@ class Potential:
     """A .mlip file in memory."""
 
     def __init__(self, dtype: str, maker: str, *arguments: Any) -> None:
-        self.dtype, self.library, self.handle = dtype, library(dtype), HANDLE()
+        """Use `load` or `create`. `maker` names the C function that makes the potential from `arguments`."""
+        self.dtype = dtype
+        self.library = library(dtype)
+        self.handle = HANDLE()
         checked(getattr(self.library, maker), *arguments, self.handle)
         _free_with(self, self.library.mlip_potential_free, self.handle)
         count = self.library.mlip_element_count(self.handle)
@@ -69,7 +77,7 @@ class Potential:
         seed: int = 1,
         dtype: str = "float32",
     ) -> "Potential":
-        """With random weights."""
+        """A new potential for these atomic numbers, with random weights."""
         text = json.dumps(settings, default=lambda value: value.tolist()).encode()
         return cls(dtype, "mlip_create", model.encode(), text, _ints(numbers), len(numbers), seed)
 
@@ -91,7 +99,7 @@ class Potential:
 
     @property
     def shapes(self) -> dict[str, tuple[int, int]]:
-        """Of the parameters, by name."""
+        """The shape of each parameter, by its name."""
         count = self.library.mlip_parameter_count(self.handle)
         parameters = (self.library.mlip_parameter_at(self.handle, k) for k in range(count))
         return {p.name.decode(): (p.rows, p.columns) for p in parameters}
@@ -111,7 +119,9 @@ class Context:
     """Evaluates a potential. `options` are those of mlip_options."""
 
     def __init__(self, potential: Potential, device: str = "auto", **options: Any) -> None:
-        self.potential, self.library, self.handle = potential, potential.library, HANDLE()
+        self.potential = potential
+        self.library = potential.library
+        self.handle = HANDLE()
         checked(
             self.library.mlip_context_create,
             potential.handle,
@@ -121,14 +131,14 @@ class Context:
         _free_with(self, self.library.mlip_context_free, self.handle, potential)
         self.device: str = self.library.mlip_device(self.handle).decode()
         self._lock = threading.Lock()
-        self._index = np.full(256, -1, np.intc)
-        self._index[potential.numbers] = range(len(potential.numbers))
+        self._element_of = np.full(N_NUMBERS, -1, np.intc)  # by atomic number
+        self._element_of[potential.numbers] = range(len(potential.numbers))
 
     def compute(self, frames: Sequence[Atoms], wanted: Iterable[str]) -> dict[str, Array]:
         """Results by their names in mlip_results, with the atoms of all frames in turn."""
         structures = (Structure * len(frames))()
         positions = [np.ascontiguousarray(atoms.positions, float) for atoms in frames]
-        elements = [self._index[atoms.numbers] for atoms in frames]
+        elements = [self._element_of[atoms.numbers] for atoms in frames]
         for k, atoms in enumerate(frames):
             try:
                 charge, multiplicity = state_of(atoms, self.potential.has_charges)
@@ -136,16 +146,18 @@ class Context:
                 error.structure = k
                 raise
             structures[k] = Structure(
-                len(atoms),
-                positions[k].ctypes.data,
-                elements[k].ctypes.data,
-                tuple(atoms.cell.array.ravel().tolist()),
-                tuple(atoms.pbc.tolist()),
-                State(charge is not None, charge or 0, multiplicity),
+                n_atoms=len(atoms),
+                positions=positions[k].ctypes.data,
+                elements=elements[k].ctypes.data,
+                cell=tuple(map(tuple, atoms.cell.array.tolist())),
+                periodic=tuple(atoms.pbc.tolist()),
+                state=State(has_charge=charge is not None, charge=charge or 0, multiplicity=multiplicity),
             )
-        rows = {"energy": len(frames), "virial": len(frames)}
         n_atoms = sum(map(len, elements))
-        arrays = {name: np.empty((rows.get(name, n_atoms), *RESULTS[name])) for name in ("energy", *wanted)}
+        arrays = {}
+        for name in ("energy", *wanted):
+            rows = len(frames) if name in BY_STRUCTURE else n_atoms
+            arrays[name] = np.empty((rows, *RESULTS[name]))
         results = Results(**{name: array.ctypes.data for name, array in arrays.items()})
         with self._lock:
             checked(self.library.mlip_compute, self.handle, structures, len(frames), results)
@@ -153,10 +165,12 @@ class Context:
 
     def warnings(self, watch: Watch) -> list[tuple[int, str]]:
         """What is news about close atoms in the last call, each with the index of its frame."""
-        pairs, news = c.POINTER(ClosePair)(), []
+        pairs = c.POINTER(ClosePair)()
+        news = []
         with self._lock:
             for k in range(self.library.mlip_close_pairs(self.handle, pairs)):
-                if text := self.library.mlip_warning(watch, pairs[k]):
+                text = self.library.mlip_warning(watch, pairs[k])
+                if text:
                     first, second = pairs[k].atoms
                     news.append((pairs[k].structure, f"atoms {first} and {second} {text.decode()}"))
         return news

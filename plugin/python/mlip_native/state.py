@@ -23,7 +23,7 @@ def state_keys(atoms: Atoms) -> list[Any]:
 
 
 def state_of(atoms: Atoms, reads_moments: bool = False) -> tuple[float | None, float]:
-    """The total charge or None, and the multiplicity or 0."""
+    """The total charge or None, and the multiplicity or 0. `reads_moments` lets magnetic moments count."""
     charges, multiplicities = statements_of(atoms, reads_moments)
     for source, value in multiplicities.items():
         if value < 1:
@@ -37,21 +37,7 @@ def statements_of(atoms: Atoms, reads_moments: bool) -> tuple[Statements, Statem
     Values by atom that are all zero are ASE's default, and say nothing. Neither do the moments of a crystal,
     which are only a first guess for DFT.
     """
-    charges: Statements = {}
-    multiplicities: Statements = {}
-    spins: Statements = {}
-    for key in state_keys(atoms):
-        value = _number(key, atoms.info[key])
-        name = key.lower()
-        kind = charges if name in CHARGE_KEYS else multiplicities if name in MULTIPLICITY_KEYS else spins
-        if not math.isnan(value):
-            kind[f"info[{key!r}] = {value:g}"] = value
-
-    # `spin` is 2S + 1, or 0 for no unpaired electrons. Beside a multiplicity it may also be 2S or S.
-    for source, spin in spins.items():
-        if not any(spin in (value - 1, (value - 1) / 2) for value in multiplicities.values()):
-            multiplicities[source] = spin or 1
-
+    charges, multiplicities = _statements_in_info(atoms)
     by_atom = atoms.arrays.get("initial_charges")
     if by_atom is not None and by_atom.any():
         total = _rounded(by_atom.sum(), "initial charges")
@@ -63,8 +49,31 @@ def statements_of(atoms: Atoms, reads_moments: bool) -> tuple[Statements, Statem
     return charges, multiplicities
 
 
+def _statements_in_info(atoms: Atoms) -> tuple[Statements, Statements]:
+    charges: Statements = {}
+    multiplicities: Statements = {}
+    spins: Statements = {}
+    for key in state_keys(atoms):
+        value = _number(key, atoms.info[key])
+        if math.isnan(value):
+            continue
+        source = f"info[{key!r}] = {value:g}"
+        if key.lower() in CHARGE_KEYS:
+            charges[source] = value
+        elif key.lower() in MULTIPLICITY_KEYS:
+            multiplicities[source] = value
+        else:
+            spins[source] = value
+
+    # `spin` is 2S + 1, or 0 for no unpaired electrons. Beside a multiplicity it may also be 2S or S.
+    for source, spin in spins.items():
+        if not any(spin in (value - 1, (value - 1) / 2) for value in multiplicities.values()):
+            multiplicities[source] = spin or 1
+    return charges, multiplicities
+
+
 def _number(key: str, value: Any) -> float:
-    """NaN for None."""
+    """The value as a number, which is NaN for None."""
     try:
         number = float(np.asarray(value, float).item())
         if not math.isinf(number):
