@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import re
 import struct
@@ -46,7 +47,7 @@ def mlip(program, *arguments, ranks=1, **options):
 
 
 def message(done):
-    """Of a program that failed."""
+    """The one line of a program that failed."""
     assert done.returncode == 1
     (line,) = done.stderr.splitlines()
     return line
@@ -62,15 +63,16 @@ def metrics(run_folder, column):
 
 
 def tensors(path):
-    """Those of a potential, by name."""
-    content = path.read_bytes()
-    start = 8 + struct.unpack("<Q", content[:8])[0]
-    table = {name: about for name, about in json.loads(content[8:start]).items() if name != "__metadata__"}
+    """The tensors in a potential's file, by name."""
+    with open(path, "rb") as file:
+        (header_size,) = struct.unpack("<Q", file.read(8))
+        header = json.loads(file.read(header_size))
+        data = file.read()
+    del header["__metadata__"]
+    types = {"F32": "<f4", "F64": "<f8"}
     return {
-        name: np.frombuffer(
-            content[start:][slice(*about["data_offsets"])], f"<f{int(about['dtype'][1:]) // 8}"
-        )
-        for name, about in table.items()
+        name: np.frombuffer(data[slice(*about["data_offsets"])], types[about["dtype"]])
+        for name, about in header.items()
     }
 
 
@@ -137,7 +139,8 @@ def predict(potential, frames, folder, *options):
     """The frames with the results of mlip-eval, which has neighbour lists of its own."""
     with open(folder / "unlabelled.xyz", "w") as file:  # ASE would round to eight decimals
         for atoms in frames:
-            lattice, pbc = " ".join(map(str, atoms.cell.array.flat)), " ".join(map(str, atoms.pbc))
+            lattice = " ".join(map(str, atoms.cell.array.flat))
+            pbc = " ".join(map(str, atoms.pbc))
             print(f'{len(atoms)}\nLattice="{lattice}" pbc="{pbc}"', file=file)
             for atom in atoms:
                 print(atom.symbol, *atom.position, file=file)
@@ -173,7 +176,7 @@ def labelled_frames(elements, count, folder):
     """Frames of 64 atoms from 300 to 2400 K, under strain, labelled by a stock LAMMPS potential."""
     random = np.random.default_rng(1)
     script = "units metal" + CRYSTALS[elements] + OBSERVE + "variable side equal $(lx)\nfix md all nve\n"
-    temperatures = np.repeat([300, 800, 1500, 2400], -(-count // 4))[:count]
+    temperatures = np.repeat([300, 800, 1500, 2400], math.ceil(count / 4))[:count]
     for k, temperature in enumerate(temperatures):
         sides = zip("xyz", 1 + random.normal(0, 0.015) + random.normal(0, 0.01, 3), strict=True)
         tilts = zip(("xy", "xz", "yz"), random.normal(0, 0.15, 3), strict=True)

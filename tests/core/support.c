@@ -1,12 +1,20 @@
+/* Random structures and potentials, comparisons, and finite differences; see support.h. */
 #include "support.h"
 
 #include "cpu/tile.h"
 
 #include <stdio.h>
 
+/* ---- Structures ---- */
+
+#define ATOM_VOLUME 14     /* Å³ */
+#define LEAST_DISTANCE 1.5 /* Å */
+#define SKEW 0.3           /* the range of the cell's random part, relative to its side */
+
+/* From x to the first n atoms, and to their images in the 26 cells around. */
 static double distance_to_nearest(const sample *s, const double *x, int n) {
   double least = INFINITY;
-  for (int j = 0; j < n; j++)
+  for (int j = 0; j < n; j++) {
     for (int image = 0; image < 27; image++) {
       const int shift[3] = {image % 3 - 1, image / 3 % 3 - 1, image / 9 - 1};
       double square = 0;
@@ -18,6 +26,7 @@ static double distance_to_nearest(const sample *s, const double *x, int n) {
       }
       least = fmin(least, sqrt(square));
     }
+  }
   return least;
 }
 
@@ -26,7 +35,7 @@ sample random_sample(int n, const char *periodic, uint64_t seed) {
   for (int k = 0; k < 3; k++) {
     s.periodic[k] = periodic[k] == 'T';
     for (int c = 0; c < 3; c++)
-      s.cell[k][c] = cbrt(14 * n) * ((k == c) + 0.3 * (random_uniform(&seed) - 0.5));
+      s.cell[k][c] = cbrt(ATOM_VOLUME * n) * ((k == c) + SKEW * (random_uniform(&seed) - 0.5));
   }
   for (int i = 0; i < n; i++) {
     s.elements[i] = (int)(random_bits(&seed) % N_ELEMENTS);
@@ -36,7 +45,7 @@ sample random_sample(int n, const char *periodic, uint64_t seed) {
         fraction[k] = random_uniform(&seed);
       for (int c = 0; c < 3; c++)
         s.x[i][c] = fraction[0] * s.cell[0][c] + fraction[1] * s.cell[1][c] + fraction[2] * s.cell[2][c];
-    } while (distance_to_nearest(&s, s.x[i], i) < 1.5);
+    } while (distance_to_nearest(&s, s.x[i], i) < LEAST_DISTANCE);
   }
   return s;
 }
@@ -63,14 +72,20 @@ void add_close_pair(sample *s) {
   s->x[1][0] += 0.8;
 }
 
-void transform(sample *s, const double m[3][3]) {
-  for (int i = 0; i < s->n + 3; i++) {
-    double *r = i < s->n ? s->x[i] : s->cell[i - s->n];
-    const double old[3] = {r[0], r[1], r[2]};
-    for (int c = 0; c < 3; c++)
-      r[c] = m[c][0] * old[0] + m[c][1] * old[1] + m[c][2] * old[2];
-  }
+static void transform_vector(double r[3], const double m[3][3]) {
+  const double old[3] = {r[0], r[1], r[2]};
+  for (int c = 0; c < 3; c++)
+    r[c] = m[c][0] * old[0] + m[c][1] * old[1] + m[c][2] * old[2];
 }
+
+void transform(sample *s, const double m[3][3]) {
+  for (int i = 0; i < s->n; i++)
+    transform_vector(s->x[i], m);
+  for (int k = 0; k < 3; k++)
+    transform_vector(s->cell[k], m);
+}
+
+/* ---- Potentials and contexts ---- */
 
 #define SMALL "\"shortest\": 1.4, \"channels\": 8, \"layers\": 2"
 #define RADIAL SMALL ", \"radial_hidden\": 8, \"l_max\": 2"
@@ -89,11 +104,12 @@ const char *const small_models[] = {
 
 mlip_potential *random_potential(const char *recipe) {
   mlip_potential *p;
-  mlip_error error;
-  char model[16];
+  mlip_error error = {.message = ""};
+  char model[64];
   snprintf(model, sizeof model, "%.*s", (int)strcspn(recipe, " "), recipe);
-  if (mlip_create(model, recipe + strlen(model), (const int[]){1, 6, 14}, N_ELEMENTS, 7, &p, &error))
-    check_contains(error.message, "\n", __FILE__, __LINE__);
+  const unsigned long long seed = 7;
+  mlip_create(model, recipe + strlen(model), (const int[]){1, 6, 14}, N_ELEMENTS, seed, &p, &error);
+  assert_string_equal(error.message, "");
   mlip_set_reference_energies(p, (const double[]){-0.5, -1.25, -2});
   return p;
 }
@@ -135,6 +151,8 @@ void require_instruction_set(const char *simd) {
     skip();
 }
 
+/* ---- Losses ---- */
+
 sample random_slopes(int n, double size) {
   sample slopes = {.n = n, .energy = 0.7 * size};
   uint64_t seed = 3;
@@ -148,7 +166,10 @@ sample random_slopes(int n, double size) {
 }
 
 mlip_loss_slopes slopes_of(const sample *slopes) {
-  return (mlip_loss_slopes){&slopes->energy, slopes->virial, (const double *)slopes->forces, slopes->charges};
+  return (mlip_loss_slopes){.energy = &slopes->energy,
+                            .virial = slopes->virial,
+                            .forces = (const double *)slopes->forces,
+                            .charges = slopes->charges};
 }
 
 real *gradient_of(const mlip_potential *p, mlip_context *c, const sample *slopes) {
@@ -176,7 +197,8 @@ static double largest_of(const double *values, int count) {
 }
 
 static int compare_numbers(const void *a, const void *b) {
-  const double *first = a, *second = b;
+  const double *first = a;
+  const double *second = b;
   return (*first > *second) - (*first < *second);
 }
 
@@ -189,7 +211,8 @@ void check_close(const double *a, const double *b, int count, double tolerance, 
 
 /* What the errors of a part are relative to. Its terms cancel, so they may be some times larger than it. */
 static double scale_of_part(double part, double whole) {
-  return fmin(5 * part, whole);
+  enum { CANCELLATION = 5 };
+  return fmin(CANCELLATION * part, whole);
 }
 
 void check_rows(const double *a, const double *b, int rows, int width, double tolerance, const char *what,
@@ -289,16 +312,21 @@ static loss loss_at(const line *along, double step) {
   return sum;
 }
 
-/* Each slope is judged by its own size. Rounding would hide a small one from a short step, so the step starts
- * long, and is halved as long as the difference neither agrees nor has settled. */
-static void assert_slope(double derived, const line *along, double step, const char *what) {
-  double expected = INFINITY, allowed = 0;
-  for (int n_settled = 0; n_settled < 2 && fabs(expected - derived) > allowed; step /= 2) {
-    const loss behind = loss_at(along, -step), ahead = loss_at(along, step);
+/* Each derivative is judged by its own size. Rounding would hide a small one from a short step, so the step
+ * starts long, and is halved as long as the difference neither agrees nor has converged. */
+static void assert_derivative(double derived, const line *along, double step, const char *what) {
+  enum { CONVERGED = 2 }; /* halvings in a row that change nothing */
+  double expected = INFINITY;
+  double allowed = 0;
+  int n_unchanged = 0;
+  while (n_unchanged < CONVERGED && fabs(expected - derived) > allowed) {
+    const loss behind = loss_at(along, -step);
+    const loss ahead = loss_at(along, step);
     const double last = expected;
     expected = (ahead.value - behind.value) / (2 * step);
     allowed = TOLERANCE * fabs(expected) + (ahead.noise + behind.noise) / (2 * step);
-    n_settled = fabs(expected - last) <= allowed ? n_settled + 1 : 0;
+    n_unchanged = fabs(expected - last) <= allowed ? n_unchanged + 1 : 0;
+    step /= 2;
   }
   check_value(derived, expected, allowed, what, along->index, __FILE__, __LINE__);
 }
@@ -308,16 +336,23 @@ static void move_atom(const line *along, double step, sample *s) {
 }
 
 static void strain_cell(const line *along, double step, sample *s) {
-  static const int row[] = {0, 1, 2, 1, 0, 0}, column[] = {0, 1, 2, 2, 2, 1};
+  static const int row[] = {0, 1, 2, 1, 0, 0}; /* of each component of a virial */
+  static const int column[] = {0, 1, 2, 2, 2, 1};
   double strain[3][3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
   strain[row[along->index]][column[along->index]] += step;
   transform(s, strain);
 }
 
+static real *copy_of_weights(const mlip_potential *p, const real *weights) {
+  const size_t bytes = mlip_weight_count(p) * sizeof(real);
+  real *copy = malloc(bytes);
+  assert_non_null(copy);
+  return memcpy(copy, weights, bytes);
+}
+
 static void move_parameter(const line *along, double step, sample *) {
   const mlip_parameter part = mlip_parameter_at(along->potential, along->index);
-  const size_t bytes = mlip_weight_count(along->potential) * sizeof(real);
-  real *moved = memcpy(malloc(bytes), along->weights, bytes);
+  real *moved = copy_of_weights(along->potential, along->weights);
   for (size_t w = part.offset; w < part.offset + size_of(part); w++)
     moved[w] += (real)(step * along->direction[w]);
   mlip_set_weights(along->potential, moved);
@@ -328,7 +363,7 @@ static void assert_forces(line along) {
   along.move = move_atom;
   for (int k = 0; k < 3 * along.start->n; k++) {
     along.index = k;
-    assert_slope(-along.start->forces[k / 3][k % 3], &along, 16 * STEP, "-forces");
+    assert_derivative(-along.start->forces[k / 3][k % 3], &along, 16 * STEP, "-forces");
   }
 }
 
@@ -338,7 +373,7 @@ static void assert_virial(line along) {
   along.move = strain_cell;
   for (int k = 0; k < 6; k++) {
     along.index = k;
-    assert_slope(-s->virial[k], &along, 4 * STEP, "-virial");
+    assert_derivative(-s->virial[k], &along, 4 * STEP, "-virial");
     for (int i = 0; i < s->n; i++)
       by_atom[k] += s->atom_virials[i][k];
   }
@@ -366,10 +401,9 @@ static void assert_gradient(line along) {
   slopes = random_slopes(along.start->n, 1);
   along.slopes = &slopes;
   mlip_potential *p = along.potential;
-  const size_t bytes = mlip_weight_count(p) * sizeof(real);
   real *gradient = gradient_at(&along);
-  real *weights = memcpy(malloc(bytes), mlip_weights(p), bytes);
-  real *direction = malloc(bytes);
+  real *weights = copy_of_weights(p, mlip_weights(p));
+  real *direction = calloc(mlip_weight_count(p), sizeof(real));
   assert_non_null(direction);
   along.weights = weights;
   along.direction = direction;
@@ -378,17 +412,18 @@ static void assert_gradient(line along) {
   int n_felt = 0;
   for (int k = 0; k < mlip_parameter_count(p); k++) {
     const mlip_parameter part = mlip_parameter_at(p, k);
-    double slope = 0;
+    double derivative = 0;
     for (size_t w = part.offset; w < part.offset + size_of(part); w++) {
       direction[w] = (real)(random_normal(&seed) / sqrt(part.rows));
       if (direction[w] * gradient[w] < 0)
         direction[w] *= -1;
-      slope += direction[w] * gradient[w];
+      derivative += direction[w] * gradient[w];
     }
     along.index = k;
-    assert_slope(slope, &along, 32 * STEP, part.name);
-    n_felt += slope != 0;
+    assert_derivative(derivative, &along, 32 * STEP, part.name);
+    n_felt += derivative != 0;
   }
+  /* Most parameters must matter to the loss, or the test would prove little. */
   assert_true(n_felt >= 0.8 * mlip_parameter_count(p));
   mlip_set_weights(p, weights);
   free(gradient);

@@ -9,14 +9,20 @@
 #include <string.h>
 
 #include <cmocka.h>
-#undef fail
+#undef fail /* the core has a function of that name */
 
 /* ROUNDING is relative, between results that differ only in the order of their sums. The STEP of finite
  * differences balances truncation against rounding, and TOLERANCE is what is left of both. */
 #ifdef MLIP_FLOAT64
-static const double ROUNDING = 1e-11, STEP = 1e-6, TOLERANCE = 2e-7, EPSILON = DBL_EPSILON;
+static const double ROUNDING = 1e-11;
+static const double STEP = 1e-6;
+static const double TOLERANCE = 2e-7;
+static const double EPSILON = DBL_EPSILON;
 #else
-static const double ROUNDING = 2e-5, STEP = 1e-3, TOLERANCE = 1e-2, EPSILON = FLT_EPSILON;
+static const double ROUNDING = 2e-5;
+static const double STEP = 1e-3;
+static const double TOLERANCE = 1e-2;
+static const double EPSILON = FLT_EPSILON;
 #endif
 
 enum { MOST_ATOMS = 600, N_ELEMENTS = 3 };
@@ -44,10 +50,13 @@ void transform(sample *s, const double m[3][3]);
 /* For H, C and Si, with random weights and reference energies. `recipe` is a model's name and its settings.
  */
 mlip_potential *random_potential(const char *recipe);
-/* A small one of each model and of each way to lower its radial functions, up to NULL. */
+/* Recipes, up to NULL, for a small one of each model. Among them are all the ways to evaluate radial
+ * functions. */
 extern const char *const small_models[];
-const char *test_device(void);                                             /* MLIP_TEST_DEVICE, or cpu */
-mlip_context *context_with(const mlip_potential *p, mlip_options options); /* by default on that device */
+/* MLIP_TEST_DEVICE, or cpu. */
+const char *test_device(void);
+/* On that device, unless the options name another. */
+mlip_context *context_with(const mlip_potential *p, mlip_options options);
 mlip_context *context_of(const mlip_potential *p, int threads, bool training);
 void evaluate(mlip_context *c, sample *s);
 /* Sets MLIP_SIMD, and skips the test if the processor lacks that instruction set. */
@@ -55,7 +64,7 @@ void require_instruction_set(const char *simd);
 /* A test whose state is the name of an instruction set. */
 #define WITH_SET(test, simd) {.name = #test "_with_" #simd, .test_func = test, .initial_state = #simd}
 
-/* The slopes of a loss that is linear in the results of n atoms, in the place of those results. */
+/* The derivatives of a loss that is linear in the results of n atoms, in the place of those results. */
 sample random_slopes(int n, double size);
 mlip_loss_slopes slopes_of(const sample *slopes);
 /* Of the last evaluation. Free it with free(): cmocka ends the whole program if a test that fails leaves

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #define TINY "acenet {\"layers\": 1, \"channels\": 8, \"hidden\": 8, \"radial_hidden\": 8, \"l_max\": 1}"
-static char path[] = "/tmp/mlip-test-XXXXXX", bytes[1 << 16];
+static char path[] = "/tmp/mlip-test-XXXXXX";
+static char bytes[1 << 16]; /* of a file */
 static sample a, b;
 
+/* Fills `bytes` with the file of a TINY potential, and returns its size. */
 static size_t saved_bytes(void) {
   mlip_potential *p = random_potential(TINY);
   assert_int_equal(mlip_save(p, path, NULL), MLIP_OK);
@@ -27,6 +29,7 @@ static mlip_status load_bytes(size_t size, mlip_potential **p, mlip_error *error
   return mlip_load(path, p, error);
 }
 
+/* It frees the potential. */
 static void evaluate_with(mlip_potential *p, sample *s) {
   mlip_context *c = context_of(p, 1, false);
   evaluate(c, s);
@@ -35,13 +38,15 @@ static void evaluate_with(mlip_potential *p, sample *s) {
 }
 
 static void a_saved_potential_is_the_same(void **) {
-  mlip_potential *p = random_potential("acenet {\"r_max\": 4.3}"), *loaded;
+  mlip_potential *p = random_potential("acenet {\"r_max\": 4.3}");
+  mlip_potential *loaded;
   assert_int_equal(mlip_set_provenance(p, "{\"note\": \"Å\"}", NULL), MLIP_OK);
   assert_int_equal(mlip_save(p, path, NULL), MLIP_OK);
   assert_int_equal(mlip_load(path, &loaded, NULL), MLIP_OK);
   assert_string_equal(mlip_provenance(loaded), "{\"note\": \"Å\"}");
   assert_string_equal(mlip_element_list(loaded), "H C Si");
-  b = a = random_sample(10, "TTT", 1);
+  a = random_sample(10, "TTT", 1);
+  b = a;
   evaluate_with(p, &a);
   evaluate_with(loaded, &b);
   assert_memory_equal(&a.energy, &b.energy, sizeof a - offsetof(sample, energy));
@@ -49,11 +54,17 @@ static void a_saved_potential_is_the_same(void **) {
 
 static void a_trimmed_potential_is_the_same(void **) {
   for (const char *const *model = small_models; *model; model++) {
-    mlip_potential *p = random_potential(*model), *trimmed;
+    mlip_potential *p = random_potential(*model);
+    mlip_potential *trimmed;
     assert_int_equal(mlip_derive(p, NULL, (const int[]){14, 1}, 2, &trimmed, NULL), MLIP_OK);
-    b = a = random_sample(12, "TTT", 1);
-    for (int i = 0; i < a.n; i++)
-      a.elements[i] = 2 * (i % 2), b.elements[i] = 1 - i % 2;
+    a = random_sample(12, "TTT", 1);
+    b = a;
+    for (int i = 0; i < a.n; i++) {
+      const bool is_silicon = i % 2;
+      const int atomic_number = is_silicon ? 14 : 1;
+      a.elements[i] = mlip_element_index(p, atomic_number);
+      b.elements[i] = is_silicon ? 0 : 1;
+    }
     evaluate_with(p, &a);
     evaluate_with(trimmed, &b);
     assert_same_results(&b, &a);
@@ -74,7 +85,10 @@ static void a_saved_committee_gives_its_mean_and_spread(void **) {
   mlip_potential_free(committee);
   assert_int_equal(mlip_load(path, &committee, NULL), MLIP_OK);
 
-  double mean[3 * N] = {0}, spread[N] = {0}, found[N] = {0};
+  const double mean_energy = (each[0].energy + each[1].energy + each[2].energy) / MEMBERS;
+  double mean[3 * N] = {0};
+  double spread[N] = {0};
+  double found[N] = {0};
   for (int c = 0; c < 3 * N; c++) {
     for (int k = 0; k < MEMBERS; k++)
       mean[c] += each[k].forces[c / 3][c % 3] / MEMBERS;
@@ -86,15 +100,9 @@ static void a_saved_committee_gives_its_mean_and_spread(void **) {
   for (int is_first = 0; is_first < 2; is_first++) {
     mlip_context *c = context_with(committee, (mlip_options){.first_member = is_first});
     const mlip_structure structure = structure_of(each);
-    assert_int_equal(
-        mlip_compute(
-            c, &structure, 1,
-            &(mlip_results){.energy = &a.energy, .forces = (double *)a.forces, .force_spread = found}, NULL),
-        MLIP_OK);
-    assert_close(
-        &a.energy,
-        &(double){is_first ? each[0].energy : (each[0].energy + each[1].energy + each[2].energy) / 3}, 1,
-        ROUNDING);
+    const mlip_results results = {.energy = &a.energy, .forces = (double *)a.forces, .force_spread = found};
+    assert_int_equal(mlip_compute(c, &structure, 1, &results, NULL), MLIP_OK);
+    assert_close(&a.energy, is_first ? &each[0].energy : &mean_energy, 1, ROUNDING);
     assert_rows_close(a.forces, is_first ? (double *)each[0].forces : mean, N, 3, ROUNDING);
     assert_rows_close(found, spread, N, 1, ROUNDING);
     mlip_context_free(c);
@@ -105,22 +113,28 @@ static void a_saved_committee_gives_its_mean_and_spread(void **) {
 static void every_truncation_is_refused(void **) {
   mlip_potential *p;
   mlip_error error;
-  for (size_t size = saved_bytes(), kept = 0; kept < size; kept += kept < 16 || kept + 40 > size ? 1 : 37) {
+  enum { NEAR_END = 40, STRIDE = 37, FIRST_BRACE = 8 };
+  const size_t size = saved_bytes();
+  for (size_t kept = 0; kept < size; kept++) {
+    if (kept >= NEAR_END && kept + NEAR_END < size && kept % STRIDE != 0)
+      continue;
     assert_int_equal(load_bytes(kept, &p, &error), MLIP_BAD_FILE);
     assert_contains(error.message, path);
-    assert_contains(error.message, kept < 9 ? "not an mlip potential" : "truncated");
+    assert_contains(error.message, kept <= FIRST_BRACE ? "not an mlip potential" : "truncated");
   }
 }
 
 /* A flip may fall where it means nothing, as in a tensor's shape. */
 static void a_flipped_bit_is_refused_or_harmless(void **) {
   size_t size = saved_bytes();
-  b = a = random_sample(4, "TTT", 1);
+  a = random_sample(4, "TTT", 1);
+  b = a;
   evaluate_with(random_potential(TINY), &a);
   uint64_t seed = 1;
   int refused = 0;
   for (int trial = 0; trial < 1000; trial++) {
-    size_t bit = random_bits(&seed) % (8 * (trial % 2 ? size : 1500));
+    enum { HEADER_BYTES = 1500 }; /* about; every other flip falls among them */
+    const size_t bit = random_bits(&seed) % (8 * (trial % 2 ? size : HEADER_BYTES));
     mlip_potential *p;
     mlip_error error;
     bytes[bit / 8] ^= (char)(1 << bit % 8);
@@ -147,20 +161,25 @@ static void a_newer_format_asks_for_an_upgrade(void **) {
 }
 
 static void bad_settings_are_named(void **) {
-  static const char *const cases[][3] = {{"gap", "{}", "no model \"gap\""},
-                                         {"acenet", "{\"layer\": 2}", "no setting layer"},
-                                         {"acenet", "{\"layers\": 1.5}", "whole number"},
-                                         {"nequip", "{\"irreps\": \"8x1o\"}", "0e first"},
-                                         {"acenet", "{\"r_max\": \"5\"}", "from 1 to 20"},
-                                         {"acenet", "{\"shortest\": [1, 1]}", "shortest"},
-                                         {"acenet", "{\"zbl\": 1}", "true or false"},
-                                         {"acenet", "{", "bad JSON"}};
+  static const struct {
+    const char *model, *settings, *message;
+  } cases[] = {
+      {"gap", "{}", "no model \"gap\""},
+      {"acenet", "{\"layer\": 2}", "no setting layer"},
+      {"acenet", "{\"layers\": 1.5}", "whole number"},
+      {"nequip", "{\"irreps\": \"8x1o\"}", "0e first"},
+      {"acenet", "{\"r_max\": \"5\"}", "from 1 to 20"},
+      {"acenet", "{\"shortest\": [1, 1]}", "shortest"},
+      {"acenet", "{\"zbl\": 1}", "true or false"},
+      {"mace", "{\"interaction\": \"x\"}", "one of: residual density_residual plain density"},
+      {"acenet", "{", "bad JSON"},
+  };
   for (int k = 0; k < COUNT(cases); k++) {
     mlip_potential *p;
     mlip_error error;
-    assert_int_equal(mlip_create(cases[k][0], cases[k][1], (const int[]){14}, 1, 0, &p, &error),
+    assert_int_equal(mlip_create(cases[k].model, cases[k].settings, (const int[]){14}, 1, 0, &p, &error),
                      MLIP_BAD_ARGUMENT);
-    assert_contains(error.message, cases[k][2]);
+    assert_contains(error.message, cases[k].message);
     assert_null(p);
   }
 }

@@ -1,3 +1,4 @@
+# libFuzzer on the potential loader and on the readers. Each runs for SECONDS, as many short processes.
 SECONDS := 60
 FUZZ_CC = clang -std=c11 -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Itrainer $(HDF5_CFLAGS) \
   $(filter-out -MMD -MP,$(INCLUDES)) $(filter %.c,$^) $(DEPS_LINKING) -ljansson -lm -o $@

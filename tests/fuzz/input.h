@@ -1,3 +1,4 @@
+/* What the fuzzers share. */
 #pragma once
 #include <stdint.h>
 #include <stdio.h>
@@ -9,8 +10,10 @@
 static inline const char *as_file(const uint8_t *bytes, size_t size) {
   static int file;
   static char path[64];
-  if (!file)
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file = memfd_create("input", 0));
+  if (!file) {
+    file = memfd_create("input", 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+  }
   if (ftruncate(file, 0) || pwrite(file, bytes, size, 0) != (ssize_t)size)
     abort();
   return path;

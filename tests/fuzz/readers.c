@@ -35,7 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   const command train = train_command(&settings);
   if (!setjmp(refused))
     read_config(&train, path, &(arguments){.given = json_object()});
-  for (int file = first_free; file < first_free + 8; file++)
+  enum { MOST_LEFT_OPEN = 8 }; /* by readers that were refused */
+  for (int file = first_free; file < first_free + MOST_LEFT_OPEN; file++)
     close(file);
   return 0;
 }
