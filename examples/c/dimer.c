@@ -6,7 +6,8 @@ int main(int argc, char **argv) {
   const double positions[] = {0, 0, 0, 2.3, 0, 0};
   const int elements[] = {0, 0}; /* the potential's first */
   const mlip_structure dimer = {.n_atoms = 2, .positions = positions, .elements = elements};
-  double energy = 0, forces[6] = {0};
+  double energy = 0;
+  double forces[6] = {0};
   const mlip_results results = {.energy = &energy, .forces = forces};
 
   mlip_potential *potential = NULL;

@@ -268,6 +268,6 @@ def _inputs(atoms: Atoms) -> dict[str, Any]:
 
 
 def _volume(atoms: Atoms) -> float:
-    """The determinant, written out. It is several times faster than ASE's, which shows on small structures."""
+    """The determinant, written out: several times faster than ASE's, which shows on small structures."""
     (a, b, c), (d, e, f), (g, h, i) = atoms.cell.array.tolist()
     return float(abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)))
