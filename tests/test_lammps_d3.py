@@ -109,7 +109,7 @@ def test_the_printed_lines_run_on_liquid_water(water):
 
 
 def test_every_listed_functional_is_that_of_lammps(water):
-    table = re.findall(r'\{"(\S+)", \{(.*?)\}\}', (ROOT / "trainer/lammps_pair.c").read_text())
+    table = re.findall(r'\{"(\S+)", \{(.*?)\}\}', (ROOT / "trainer/deploy/lammps_pair.c").read_text())
     assert len(table) > 40
     commands = ""
     for name, numbers in table:

@@ -193,7 +193,7 @@ def test_yaml(data, tmp_path):
     assert errors(tmp_path / "a/best.mlip", data / "test.xyz")["frames"] == 8
 
     (tmp_path / "b.yaml").write_text(settings.replace("epochs", "epocs"))
-    assert "b.yaml:4: unknown key epocs; did you mean epochs?" in message(
+    assert "b.yaml:4: there is no key epocs; did you mean epochs?" in message(
         mlip("train", "--config", "b.yaml", folder=tmp_path, check=False)
     )
 

@@ -87,6 +87,18 @@ def test_force_never_replaces_an_input(tmp_path):
     assert (tmp_path / "in.xyz").read_text() == FRAME
 
 
+@pytest.mark.parametrize("command", [["convert"], ["pack"], ["eval", COPPER]], ids=lambda words: words[0])
+def test_a_pattern_after_the_option_replaces_no_earlier_output(command):
+    """The shell makes -o part1.xyz part2.xyz of -o part*.xyz."""
+    Path("part2.xyz").write_text(FRAME * 2)
+    mlip(*command, "-o", "part1.xyz", "in.xyz")
+    earlier = Path("part1.xyz").read_text()
+    assert "a pattern such as -o *.xyz" in refusal(*command, "-o", "part1.xyz", "part2.xyz")
+    assert Path("part1.xyz").read_text() == earlier
+    mlip(*command, "part2.xyz", "-o", "part1.xyz")
+    assert len(ase.io.read("part1.xyz", ":")) == 2
+
+
 def test_the_check_comes_before_the_work():
     assert "--force" in refusal("eval", "absent.mlip", "absent.xyz", "-o", "in.xyz")
     assert "cannot write it" in refusal("pack", "absent.xyz", "-o", "absent/out.h5")

@@ -26,7 +26,8 @@ def test_the_help_shows_the_defaults_that_a_run_uses(files):
     mlip("train", "train.xyz", "--epochs", 1, folder=files)
     used = resolved(files / "train_run")
     entries = re.split(r"\n  (?:-\w, )?--", mlip("train", "--help").stdout)
-    matches = [re.match(r"(\S+) [^(]*\(default: ([\w.]+)\)", entry) for entry in entries]
+    sentences = [" ".join(entry.split()) for entry in entries]
+    matches = [re.match(r"(\S+) .*The default is (\S+)\.(?!\S)", entry) for entry in sentences]
     shown = dict(match.groups() for match in matches if match)
     compared = shown.keys() & used.keys() - {"warm-up"}  # which a short run cuts
     assert {"preset", "seed", "energy-weight", "batch-atoms", "device"} <= compared
@@ -56,6 +57,39 @@ def test_a_file_after_held_out_ones_is_not_trained_on(files, start):
     (files / "run.yaml").write_text("data: train.xyz")
     done = mlip("train", *start.split(), "a.xyz", "b.xyz", *QUICK, folder=files, check=False)
     assert "b.xyz would be trained on" in message(done)
+
+
+@pytest.mark.parametrize("program", ["train", "deploy", "eval", "pack", "convert", "import"])
+def test_each_option_is_explained_in_sentences(program):
+    shown = mlip(program, "--help").stdout
+    entries = re.findall(r"^  -.*(?:\n   .*)*", shown, re.MULTILINE)
+    assert len(entries) >= 5
+    for entry in entries:
+        explanation = " ".join(re.split(r"\s{2,}|(?<=\S) (?=[A-Z][a-z])", entry.strip())[1:])
+        assert re.fullmatch(r"[A-Z][a-z]+ .+\.", explanation), entry
+
+
+@pytest.mark.parametrize("spelling", ["-config run.yaml", "--CONFIG=run.yaml"])
+def test_the_yaml_is_read_however_its_option_is_spelled(files, spelling):
+    (files / "run.yaml").write_text("seed: 7")
+    mlip("train", "train.xyz", *spelling.split(), *QUICK, folder=files)
+    assert resolved(files / "train_run")["seed"] == 7
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train train.xyz -o one --out two",
+        "train train.xyz --energy-key E --energy-key energy",
+        "pack a.xyz -o one.h5 --output=two.h5",
+        "deploy run -o one.mlip --elements Si --elements C",
+        "convert a.xyz -o one.xyz -o two.xyz",
+        "convert a.xyz -o one.xyz --forces-key F --forces-key forces",
+        "import model.pt -o one.mlip -o two.mlip",
+    ],
+)
+def test_a_second_file_or_list_does_not_replace_the_first(files, command):
+    assert "is given twice" in message(mlip(*command.split(), folder=files, check=False))
 
 
 def test_the_training_files_may_come_last(files):

@@ -1,3 +1,4 @@
+/* Turns frames into the library's structures, evaluates them, and explains a failure by its frame. */
 #include "batch.h"
 
 evaluator evaluator_new(const mlip_potential *potential, const mlip_options *options) {
@@ -9,17 +10,19 @@ evaluator evaluator_new(const mlip_potential *potential, const mlip_options *opt
 }
 
 void batch_clear(batch *b) {
-  b->n_frames = 0, b->n_atoms = 0;
+  b->n_frames = 0;
+  b->n_atoms = 0;
 }
 
 frame *batch_next(batch *b) {
-  if (b->n_frames == b->n_kept)
-    *APPEND(b->frames, b->n_kept) = (frame){0};
+  if (b->n_frames == b->n_allocated)
+    *APPEND(b->frames, b->n_allocated) = (frame){0};
   return &b->frames[b->n_frames];
 }
 
 void batch_add(batch *b) {
-  b->n_atoms += b->frames[b->n_frames++].about.n_atoms;
+  b->n_atoms += b->frames[b->n_frames].about.n_atoms;
+  b->n_frames++;
 }
 
 static _Noreturn void die_on_element(const frame *f, int number, const int *element_of) {
@@ -36,14 +39,17 @@ static _Noreturn void die_on_element(const frame *f, int number, const int *elem
 mlip_structure structure_of(const frame *f, const int *element_of, double *positions, int *elements) {
   const frame_record *about = &f->about;
   mlip_structure s = {.n_atoms = about->n_atoms, .positions = positions, .elements = elements};
-  s.state = (mlip_state){!isnan(about->charge), about->charge,
-                         isnan(about->multiplicity) ? 0 : about->multiplicity, f->replay};
+  s.state = (mlip_state){.has_charge = !isnan(about->charge),
+                         .charge = about->charge,
+                         .multiplicity = isnan(about->multiplicity) ? 0 : about->multiplicity,
+                         .replay = f->replay};
   memcpy(s.cell, about->cell, sizeof s.cell);
   for (int k = 0; k < 3; k++)
     s.periodic[k] = about->periodic >> k & 1;
   for (size_t k = 0; k < (size_t)about->n_atoms; k++) {
     memcpy(positions + 3 * k, f->atoms[k].position, sizeof f->atoms[k].position);
-    if ((elements[k] = element_of[f->atoms[k].number]) < 0)
+    elements[k] = element_of[f->atoms[k].number];
+    if (elements[k] < 0)
       die_on_element(f, f->atoms[k].number, element_of);
   }
   return s;
@@ -53,8 +59,10 @@ void die_on_frame(const frame *frames, const mlip_error *error) {
   if (error->structure < 0)
     die("%s", error->message);
   const frame *f = &frames[error->structure];
-  const char *remedy = strchr(error->cause, ';') ? "" : "; correct or remove this frame";
-  int first = error->atoms[0], second = error->atoms[1];
+  const bool has_remedy = strchr(error->cause, ';');
+  const char *remedy = has_remedy ? "" : "; correct or remove this frame";
+  const int first = error->atoms[0];
+  const int second = error->atoms[1];
   if (second >= 0)
     frame_die(f, "atoms %d and %d %s%s", MIN(first, second) + 1, MAX(first, second) + 1, error->cause,
               remedy);
@@ -63,22 +71,30 @@ void die_on_frame(const frame *frames, const mlip_error *error) {
   frame_die(f, "it %s%s", error->cause, remedy);
 }
 
-static void make_room_for(batch *b, const evaluator *e) {
-  const size_t n = b->n_frames + b->n_lone, atoms = b->n_atoms + b->n_lone;
+static void grow_arrays(batch *b, const evaluator *e) {
+  const size_t n_structures = b->n_frames + b->n_lone;
+  const size_t n_atoms = b->n_atoms + b->n_lone;
   mlip_results *r = &b->results;
-  GROW(b->structures, n), GROW(b->positions, 3 * atoms), GROW(b->elements, atoms);
-  GROW(r->energy, n), GROW(r->atom_energies, atoms);
-  if (e->has_forces)
-    GROW(r->virial, 6 * n), GROW(r->forces, 3 * atoms);
+  GROW(b->structures, n_structures);
+  GROW(b->positions, 3 * n_atoms);
+  GROW(b->elements, n_atoms);
+  GROW(r->energy, n_structures);
+  GROW(r->atom_energies, n_atoms);
+  if (e->has_forces) {
+    GROW(r->virial, 6 * n_structures);
+    GROW(r->forces, 3 * n_atoms);
+  }
   if (mlip_has_charges(e->potential))
-    GROW(r->charges, atoms);
+    GROW(r->charges, n_atoms);
   if (mlip_member_count(e->potential) > 1 && e->has_forces)
-    GROW(r->force_spread, atoms);
+    GROW(r->force_spread, n_atoms);
 }
 
+/* A setting is no number where it varied in the data. A state that is left open is the potential's own. */
 mlip_state usual_state(const mlip_potential *p) {
-  return (mlip_state){isnan(mlip_number_setting(p, "charge", 0)), 0,
-                      isnan(mlip_number_setting(p, "multiplicity", 0)), false};
+  const bool charge_varied = isnan(mlip_number_setting(p, "charge", 0));
+  const bool spin_varied = isnan(mlip_number_setting(p, "multiplicity", 0));
+  return (mlip_state){.has_charge = charge_varied, .charge = 0, .multiplicity = spin_varied ? 1 : 0};
 }
 
 static mlip_structure lone_atom(const mlip_potential *p, const int *element) {
@@ -88,23 +104,41 @@ static mlip_structure lone_atom(const mlip_potential *p, const int *element) {
 
 /* Those of the batch's elements, or all for an empty batch. */
 static void choose_lone_atoms(batch *b, const evaluator *e) {
+  b->n_lone = 0;
+  if (!e->n_lone)
+    return;
   bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1] = {0};
-  for (const frame *f = b->frames; f < b->frames + b->n_frames && e->n_lone; f++)
+  for (const frame *f = b->frames; f < b->frames + b->n_frames; f++)
     for (int atom = 0; atom < f->about.n_atoms; atom++)
       has_number[f->atoms[atom].number] = true;
-  b->n_lone = 0;
   for (int k = 0; k < e->n_lone; k++)
     if (!b->n_frames || has_number[mlip_element_number(e->potential, e->lone[k])])
       b->lone[b->n_lone++] = e->lone[k];
 }
 
+/* What the network gives a lone atom beyond its target is taken off every atom of that element. */
+static void subtract_lone_energies(batch *b, const evaluator *e) {
+  const double *references = mlip_reference_energies(e->potential);
+  for (int k = 0; k < b->n_lone; k++) {
+    const int element = b->lone[k];
+    b->lone_energies[element] =
+        b->results.energy[b->n_frames + k] - references[element] - e->lone_targets[element];
+  }
+  for (int k = 0; k < b->n_frames; k++)
+    for (int i = 0; i < b->structures[k].n_atoms; i++)
+      b->results.energy[k] -= b->lone_energies[b->structures[k].elements[i]];
+}
+
+/* The lone atoms are structures of their own, after the frames. */
 void batch_evaluate(batch *b, const evaluator *e) {
   choose_lone_atoms(b, e);
-  make_room_for(b, e);
-  size_t atom = 0;
-  for (int k = 0; k < b->n_frames; atom += b->frames[k++].about.n_atoms)
+  grow_arrays(b, e);
+  size_t first_atom = 0;
+  for (int k = 0; k < b->n_frames; k++) {
     b->structures[k] =
-        structure_of(&b->frames[k], e->element_of, b->positions + 3 * atom, b->elements + atom);
+        structure_of(&b->frames[k], e->element_of, b->positions + 3 * first_atom, b->elements + first_atom);
+    first_atom += b->frames[k].about.n_atoms;
+  }
   for (int k = 0; k < b->n_lone; k++)
     b->structures[b->n_frames + k] = lone_atom(e->potential, &b->lone[k]);
   mlip_error error;
@@ -113,18 +147,15 @@ void batch_evaluate(batch *b, const evaluator *e) {
       die("a lone atom %s", error.cause);
     die_on_frame(b->frames, &error);
   }
-  for (int k = 0; k < b->n_lone; k++)
-    b->lone_energies[b->lone[k]] = b->results.energy[b->n_frames + k] -
-                                   mlip_reference_energies(e->potential)[b->lone[k]] -
-                                   e->lone_targets[b->lone[k]];
-  for (int k = 0; k < b->n_frames && b->n_lone; k++)
-    for (int i = 0; i < b->structures[k].n_atoms; i++)
-      b->results.energy[k] -= b->lone_energies[b->structures[k].elements[i]];
+  if (b->n_lone)
+    subtract_lone_energies(b, e);
 }
 
 void batch_complete_slopes(batch *b) {
+  if (!b->n_lone)
+    return;
   double by_element[MLIP_MAX_ATOMIC_NUMBER] = {0};
-  for (int k = 0; k < b->n_frames && b->n_lone; k++)
+  for (int k = 0; k < b->n_frames; k++)
     for (int i = 0; i < b->structures[k].n_atoms; i++)
       by_element[b->structures[k].elements[i]] -= b->results.energy[k];
   for (int k = 0; k < b->n_lone; k++) { /* its forces and virial are zero already */

@@ -6,7 +6,7 @@
 typedef struct {
   const mlip_potential *potential;
   mlip_context *context;
-  int element_of[MLIP_MAX_ATOMIC_NUMBER + 1]; /* or -1 */
+  int element_of[MLIP_MAX_ATOMIC_NUMBER + 1]; /* by atomic number: the potential's index of it, or -1 */
   bool has_forces;
   /* Elements whose lone atom must lie `lone_targets` above its reference energy. A batch gets one of each,
    * and what the network gives it beyond that is taken off every atom of that element. */
@@ -18,7 +18,8 @@ evaluator evaluator_new(const mlip_potential *potential, const mlip_options *opt
 
 /* Start it zeroed, and reuse it. */
 typedef struct {
-  int n_frames, n_kept;
+  int n_frames;
+  int n_allocated; /* frames whose memory is kept for the next batch */
   size_t n_atoms;
   frame *frames;
   mlip_results results;
@@ -32,16 +33,16 @@ typedef struct {
 enum { EVALUATION_ATOMS = 2048 }; /* enough to keep every thread busy */
 
 void batch_clear(batch *b);
-/* Room for one more frame; batch_add takes it in once it is filled. */
+/* The place for one more frame; batch_add takes it in once it is filled. */
 frame *batch_next(batch *b);
 void batch_add(batch *b);
 void batch_evaluate(batch *b, const evaluator *e);
-/* Given the slopes by the frames' results, in `results`, adds those of the lone atoms. */
+/* Given the loss's derivatives by the frames' results, in `results`, adds those by the lone atoms'. */
 void batch_complete_slopes(batch *b);
 /* The results of frame k, whose atoms start at `first_atom`. */
 mlip_results results_at(const batch *b, int k, size_t first_atom);
 
-/* That of the training data; where it varied, neutral and without spin. */
+/* The charge and multiplicity of the training data; where they varied, neutral and without spin. */
 mlip_state usual_state(const mlip_potential *p);
 /* `positions` and `elements` are filled in. Dies on an element that `element_of` lacks. */
 mlip_structure structure_of(const frame *f, const int *element_of, double *positions, int *elements);

@@ -3,6 +3,7 @@
 #include "batch.h"
 
 #define GPA 160.2176634 /* in 1 eV/Å³ */
+#define MEV 1e3         /* in 1 eV */
 
 /* Only doubles, so that ranks can sum them and checkpoints store them. */
 typedef struct {
@@ -17,7 +18,7 @@ typedef struct {
 typedef struct {
   errors all, *by_type;
   const name_table *types;
-  int n_types; /* that have room */
+  int n_types; /* the length of `by_type` */
 } error_table;
 
 /* NaN without labels. */

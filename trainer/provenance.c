@@ -1,3 +1,4 @@
+/* Reads and extends the JSON in which a potential records its training. */
 #include "provenance.h"
 
 static json_t *provenance_of(const mlip_potential *p) {
@@ -17,7 +18,8 @@ double provenance_number(const mlip_potential *p, const char *key) {
 
 bool has_same_origin(const mlip_potential *a, const mlip_potential *b) {
   static const char *const keys[] = {"date", "data", "seed"};
-  const json_t *first = provenance_of(a), *second = provenance_of(b);
+  const json_t *first = provenance_of(a);
+  const json_t *second = provenance_of(b);
   bool is_same = true;
   for (int k = 0; k < COUNT(keys); k++)
     is_same &= json_equal(json_object_get(first, keys[k]), json_object_get(second, keys[k]));

@@ -1,3 +1,4 @@
+/* Keeps a run from overwriting another run's files, or a user's. */
 #include "run_folder.h"
 
 #include "provenance.h"
@@ -16,34 +17,49 @@ static const char *const outputs[] = {RUN_MODEL,  RUN_METRICS, RUN_CHECKPOINT,  
 /* What a killed job was writing. */
 static void remove_unfinished_files(const char *folder) {
   DIR *listing = opendir(folder);
-  for (const struct dirent *item; listing && (item = readdir(listing));)
+  if (!listing)
+    return;
+  for (const struct dirent *item = readdir(listing); item; item = readdir(listing))
     for (int k = 0; k < COUNT(outputs); k++)
       if (!fnmatch(text("%s.[0-9]*.part", outputs[k]), item->d_name, 0))
         unlinkat(dirfd(listing), item->d_name, 0);
-  if (listing)
-    closedir(listing);
+  closedir(listing);
 }
 
-/* The lock ends with its process, so none goes stale. A job that was just killed gets a moment to go. Some
- * cluster file systems have no locks at all. */
+/* As mkdir -p, for the folders that lead to a file. A failure shows when the file is opened. */
+static void make_folders_for(const char *path) {
+  for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
+    mkdir(text("%.*s", (int)(slash - path), path), 0777);
+}
+
+/* A job that was just killed gets a second to go. On a file system without locks, as some clusters have, the
+ * run goes ahead. */
+static bool take_lock(int file) {
+  enum { TRIES = 20, MICROSECONDS_BETWEEN = 50000 };
+  for (int k = 0; k < TRIES; k++) {
+    if (!flock(file, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK)
+      return true;
+    usleep(MICROSECONDS_BETWEEN);
+  }
+  return false;
+}
+
+/* The lock ends with its process, so none goes stale. */
 void claim_folder(const char *folder) {
-  static json_t *claimed;
+  static json_t
+      *claimed; /* the folders that this process holds, since a second lock would wait for the first */
   if (!claimed)
     claimed = json_object();
   if (json_object_get(claimed, folder))
     return;
   json_object_set_new_nocheck(claimed, folder, json_true());
-  char *path = text("%s/" RUN_LOCK, folder);
-  for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-    *slash = 0;
-    mkdir(path, 0777);
-  }
+  const char *path = text("%s/" RUN_LOCK, folder);
+  make_folders_for(path);
   const int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (lock < 0)
     die("%s: cannot make a run folder there: %s; choose another with --out", folder, strerror(errno));
-  for (int tries = 20; flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; usleep(50000))
-    if (!tries--)
-      die("%s: another job is training in this folder; wait for it, or choose another with --out", folder);
+  if (!take_lock(lock))
+    die("%s: another job is training in this folder; wait for it, or choose another with --out", folder);
   remove_unfinished_files(folder);
 }
 

@@ -12,7 +12,7 @@
 
 /* Makes it if need be, and keeps other jobs out until this process ends. Only rank 0 may call it. */
 void claim_folder(const char *folder);
-/* Dies if a new run would overwrite something in it. */
 /* Dies if the folder's potential is not of this run, since a user has put another there. */
 void require_own_model(const char *folder, const mlip_potential *trained);
+/* Dies if a new run would overwrite something in it. */
 void require_unused(const char *folder);

@@ -1,3 +1,4 @@
+/* The options of mlip-train, and how a resumed run inherits them from its checkpoint. */
 #include "settings.h"
 
 static const char *model_names(void) {
@@ -9,108 +10,142 @@ static const char *model_names(void) {
 
 static const option *options_of(train_settings *s) {
   const char *cutoff_help =
-      text("in Å (default: %g to %g, by the density of the data)", SHORTEST_CUTOFF, LONGEST_CUTOFF);
+      text("Let atoms interact within R Å. By default, it is from %g to %g, by the density of the data.",
+           SHORTEST_CUTOFF, LONGEST_CUTOFF);
   /* clang-format off */
   const option options[] = {
-    {NULL, NULL, "Data and output:", .low = 0},
-    {"config", "FILE.yaml", "has any of these options as keys, and the files as `data`", .string = &s->config,
-     .may_change = true},
-    {"out", "FOLDER", "where the run goes (default: NAME_run, for NAME.xyz)", .string = &s->out,
-     .letter = 'o', .may_change = true},
-    {"test", "FILE", "frames that are only reported on; may be repeated", .paths = &s->test,
-     .may_change = true},
-    {"valid", "FILE", "frames that choose the best epoch, likewise (default: held out)", .paths = &s->valid,
-     .may_change = true},
-    {"valid-fraction", "X", "how much to hold out", "0.05", .number = &s->valid_fraction, .high = 0.5},
-    {"reference-energy", "ELEMENT=EV", "a lone atom's energy (default: from the data)",
+    HEADING("Data and output:"),
+    {CONFIG_OPTION, "FILE.yaml",
+     "Read options from this file. Its keys are their names, and `data` for the training files.",
+     .string = &s->config, .may_change = true},
+    {"out", "FOLDER", "Put the run in this folder. By default, NAME.xyz gives NAME_run.",
+     .string = &s->out, .letter = 'o', .is_single = true, .may_change = true},
+    {"test", "FILE", "Report the errors on these frames, without training on them. Repeat it for more files.",
+     .paths = &s->test, .may_change = true},
+    {"valid", "FILE", "Choose the best epoch by these frames. Repeat it for more files.",
+     .paths = &s->valid, .may_change = true},
+    {"valid-fraction", "X", "Without --valid, hold out this fraction of the training frames instead.",
+     .initial = "0.05", .number = &s->valid_fraction, .high = 0.5},
+    {"reference-energy", "ELEMENT=EV", "Set the energy of a lone atom. By default, it comes from the data.",
      .map = &s->reference_energies},
-    {"type-weight", "TYPE=X", "multiplies the loss of a config_type", .map = &s->type_weights},
-    {"trust-labels", NULL, "train on labels that seem wild, or to contradict each other",
+    {"type-weight", "TYPE=X", "Multiply the loss of the frames of this config_type by X.",
+     .map = &s->type_weights},
+    {"trust-labels", NULL, "Train even on labels that seem wild, or that seem to contradict each other.",
      .flag = &s->trusts_labels},
 
-    {NULL, NULL, "Model:", .low = 0},
-    {"preset", "fast|balanced|accurate", "", "balanced", .choice = &s->preset},
-    {"model", "NAME", model_names(), .string = &s->model},
-    {"cutoff", "R", cutoff_help, .number = &s->cutoff, .is_set = &s->has.cutoff, .low = 1, .high = 20},
-    {"layers", "N", "(default: by preset or model)", .integer = &s->layers, .is_set = &s->has.layers,
-     .low = 1, .high = 16},
-    {"channels", "N", "likewise", .integer = &s->channels, .is_set = &s->has.channels, .low = 1,
-     .high = 4096},
-    {"l-max", "L", "likewise; the highest angular momentum", .integer = &s->l_max, .is_set = &s->has.l_max,
-     .high = 3},
-    {"set", "KEY=VALUE", "any other setting of the model, such as zbl=false", .map = &s->model_settings},
-    {"committee", "N", "train N seeds, into FOLDER/1 to FOLDER/N", "1", .integer = &s->committee, .low = 1,
-     .high = 64},
+    HEADING("Model:"),
+    {"preset", "fast|balanced|accurate", "Choose a model, and the way to train it, for speed or for accuracy.",
+     .initial = "balanced", .choice = &s->preset},
+    {"model", "NAME", text("Train %s, in place of the preset's model.", model_names()),
+     .string = &s->model},
+    {"cutoff", "R", cutoff_help,
+     .number = &s->cutoff, .is_set = &s->has.cutoff, .low = 1, .high = 20},
+    {"layers", "N", "Use N layers. The default depends on the preset and the model.",
+     .integer = &s->layers, .is_set = &s->has.layers, .low = 1, .high = 16},
+    {"channels", "N", "Use N channels. The default depends on the preset and the model.",
+     .integer = &s->channels, .is_set = &s->has.channels, .low = 1, .high = 4096},
+    {"l-max", "L", "Use angular momenta up to L. The default depends on the model.",
+     .integer = &s->l_max, .is_set = &s->has.l_max, .high = 3},
+    {"set", "KEY=VALUE", "Change any other setting of the model, as in --set zbl=false.",
+     .map = &s->model_settings},
+    {"committee", "N", "Train N potentials with different seeds, into FOLDER/1 to FOLDER/N.",
+     .initial = "1", .integer = &s->committee, .low = 1, .high = 64},
 
-    {NULL, NULL, "Fine-tuning:", .low = 0},
-    {"init", "FILE.mlip", "start from this potential", .path = &s->init, .may_change = true},
-    {"freeze", "NAME,...", "parameters that stay, such as layer0,*.radial, or none; --replay freezes some",
-     .string = &s->freeze},
-    {"replay", "FILE", "frames on which to go on agreeing with that potential", .paths = &s->replay,
-     .may_change = true},
-    {"elements", "all|A,B,...", "to keep, besides those of the data", .string = &s->elements},
-    {"dispersion", "included|excluded", "in the new labels, if the potential is meant for use with D3",
+    HEADING("Fine-tuning:"),
+    {"init", "FILE.mlip", "Start from this potential.",
+     .path = &s->init, .is_single = true, .may_change = true},
+    {"freeze", "NAME,...",
+     "Keep these parameters as they are, as in layer0,*.radial. With --replay, the radial functions and "
+     "read-outs are frozen by default; give none to train them.",
+     .string = &s->freeze, .is_single = true},
+    {"replay", "FILE", "Keep agreeing with the starting potential on these frames. Repeat it for more files.",
+     .paths = &s->replay, .may_change = true},
+    {"elements", "all|A,B,...", "Keep these elements of the starting potential, besides those of the data.",
+     .string = &s->elements, .is_single = true},
+    {"dispersion", "included|excluded",
+     "Say whether the new labels include dispersion, if the starting potential is meant for use with D3.",
      .choice = &s->dispersion, .is_set = &s->has.dispersion},
 
-    {NULL, NULL, "Optimisation:", .low = 0},
-    {"epochs", "N", "passes over the data (default: by preset and size of data)", .integer = &s->epochs,
-     .is_set = &s->has.epochs, .low = 1, .high = 1e6, .may_change = true},
-    {"patience", "N", "stop after N epochs without a lower validation loss", .integer = &s->patience,
-     .high = 1e6, .may_change = true},
-    {"batch-atoms", "N", "over all ranks; unless given, it grows with data and ranks", "64", .integer = &s->batch_atoms,
-     .is_set = &s->has.batch_atoms, .low = 1, .high = 1e9},
-    {"optimizer", "soap|adamw", "", "soap", .choice = &s->optimiser},
-    {"learning-rate", "X", "at its peak (default: by preset; lower with --init)", .number = &s->learning_rate,
-     .is_set = &s->has.learning_rate, .low = 1e-12, .high = 1},
-    {"schedule", "linear|cosine|one-cycle|step|plateau", "", "linear", .choice = &s->schedule},
-    {"warm-up", "STEPS", "at most a tenth of the run unless given", "200", .integer = &s->warm_up,
-     .is_set = &s->has.warm_up, .high = 1e9},
-    {"period", "EPOCHS", "between cosine's restarts or step's cuts; plateau's patience",
+    HEADING("Optimisation:"),
+    {"epochs", "N", "Pass over the data N times. The default depends on the preset and the amount of data.",
+     .integer = &s->epochs, .is_set = &s->has.epochs, .low = 1, .high = 1e6, .may_change = true},
+    {"patience", "N", "Stop after N epochs without a lower validation loss. By default, all the epochs are run.",
+     .integer = &s->patience, .high = 1e6, .may_change = true},
+    {"batch-atoms", "N",
+     "Take about N atoms a step, over all ranks. If it is not given, it grows with the data and the ranks.",
+     .initial = "64", .integer = &s->batch_atoms, .is_set = &s->has.batch_atoms, .low = 1, .high = 1e9},
+    {"optimizer", "soap|adamw", "Choose the optimiser.",
+     .initial = "soap", .choice = &s->optimiser},
+    {"learning-rate", "X", "Set the peak learning rate. The default depends on the preset, and is lower with --init.",
+     .number = &s->learning_rate, .is_set = &s->has.learning_rate, .low = 1e-12, .high = 1},
+    {"schedule", "linear|cosine|one-cycle|step|plateau", "Choose how the learning rate falls.",
+     .initial = "linear", .choice = &s->schedule},
+    {"warm-up", "STEPS",
+     "Raise the learning rate from zero over this many steps. If it is not given, it takes at most a tenth of "
+     "the run.",
+     .initial = "200", .integer = &s->warm_up, .is_set = &s->has.warm_up, .high = 1e9},
+    {"period", "EPOCHS",
+     "After this many epochs, cosine restarts and step cuts the rate; plateau cuts it if they brought no lower "
+     "loss.",
      .integer = &s->period, .is_set = &s->has.period, .low = 1, .high = 1e6},
-    {"decay", "X", "the factor of each cut", "0.5", .number = &s->decay, .high = 1},
-    {"weight-decay", "X", "(default: by preset)", .number = &s->weight_decay, .is_set = &s->has.weight_decay,
-     .high = 100},
-    {"clip", "X", "the gradient's greatest norm (default: follows its usual norm)", .number = &s->clip,
-     .high = 1e30},
-    {"averaging", "X", "average the weights over this share of the steps", "0.02", .number = &s->averaging,
-     .high = 1},
-    {"loss", "norm|l2|huber", "", "norm", .choice = &s->loss},
-    {"huber-delta", "X", "in eV/Å and eV/atom", "0.01", .number = &s->huber_delta, .low = 1e-9, .high = 1e3},
-    {"energy-weight", "X", "beside forces", "6", .number = &s->energy_weight, .high = 1e6},
-    {"virial-weight", "X", "likewise", "0.15", .number = &s->virial_weight, .high = 1e6},
-    {"charge-weight", "X", "", "1", .number = &s->charge_weight, .high = 1e6},
-    {"seed", "N", "for the weights, the split and the order", "1", .integer = &s->seed, .high = 2e9},
+    {"decay", "X", "Multiply the learning rate by X at each cut of step or plateau.",
+     .initial = "0.5", .number = &s->decay, .high = 1},
+    {"weight-decay", "X", "Pull the weights towards zero. The default depends on the preset, and is 0 with --init.",
+     .number = &s->weight_decay, .is_set = &s->has.weight_decay, .high = 100},
+    {"clip", "X", "Limit the norm of the gradient to X. By default, the limit follows its usual norm.",
+     .number = &s->clip, .high = 1e30},
+    {"averaging", "X", "Average the weights over about this fraction of the steps so far.",
+     .initial = "0.02", .number = &s->averaging, .high = 1},
+    {"loss", "norm|l2|huber", "Count an error by its norm, by its square, or by Huber's function.",
+     .initial = "norm", .choice = &s->loss},
+    {"huber-delta", "X", "Make Huber's function linear above an error of X, in eV/Å and eV/atom.",
+     .initial = "0.01", .number = &s->huber_delta, .low = 1e-9, .high = 1e3},
+    {"energy-weight", "X", "Weigh the energies in the loss by X; the forces have the weight 1.",
+     .initial = "6", .number = &s->energy_weight, .high = 1e6},
+    {"virial-weight", "X", "Weigh the virials in the loss by X.",
+     .initial = "0.15", .number = &s->virial_weight, .high = 1e6},
+    {"charge-weight", "X", "Weigh the partial charges in the loss by X.",
+     .initial = "1", .number = &s->charge_weight, .high = 1e6},
+    {"seed", "N", "Seed the first weights, the held-out frames and the order of the frames.",
+     .initial = "1", .integer = &s->seed, .high = 2e9},
 
-    {NULL, NULL, "Machine:", .low = 0},
+    HEADING("Machine:"),
     DEVICE_OPTIONS(s->device),
-    {"precision", "fp32|tf32|bf16|fp16", "of matrix products", "fp32", .choice = &s->precision,
-     .may_change = true},
-    {"shard", "none|optimizer|gradients|weights", "what ranks divide", "optimizer", .choice = &s->shard,
-     .may_change = true},
-    {"pass-atoms", "N", "a rank takes a batch in passes of this size (default: by memory)",
+    {"precision", "fp32|tf32|bf16|fp16", "Multiply matrices in this precision.",
+     .initial = "fp32", .choice = &s->precision, .may_change = true},
+    {"shard", "none|optimizer|gradients|weights",
+     "Save memory by dividing this among the ranks. Each choice includes those before it.",
+     .initial = "optimizer", .choice = &s->shard, .may_change = true},
+    {"pass-atoms", "N", "Let a rank work on about N atoms of a batch at a time. The default depends on the memory.",
      .integer = &s->pass_atoms, .is_set = &s->has.pass_atoms, .low = 1, .high = 1e9, .may_change = true},
-    {"memory", "MB", "data beyond this is streamed from disk", "256", .integer = &s->memory, .high = 1e7,
-     .may_change = true},
-    {"max-time", "H:MM:SS", "or seconds; then save and exit (default: the SLURM job's end)",
+    {"memory", "MB", "Keep this much data in memory, and stream the rest from disk.",
+     .initial = "256", .integer = &s->memory, .high = 1e7, .may_change = true},
+    {"max-time", "H:MM:SS",
+     "Save and exit after this time, which may also be in seconds. By default, that happens shortly before a "
+     "SLURM job ends.",
      .string = &s->max_time, .may_change = true},
-    {"checkpoint-seconds", "X", "between checkpoints", "60", .number = &s->checkpoint_seconds, .high = 1e9,
-     .may_change = true},
+    {"checkpoint-seconds", "X", "Save a checkpoint every X seconds.",
+     .initial = "60", .number = &s->checkpoint_seconds, .high = 1e9, .may_change = true},
     READING_OPTIONS(s->how),
     {0}};
   /* clang-format on */
-  return memcpy(allocate(1, sizeof options), options, sizeof options);
+  return copy_of(options, sizeof options);
 }
 
 command train_command(train_settings *settings) {
   return (command){
-      "Usage: mlip-train FILE... [options]\n\n"
-      "Fits a potential to the energies, forces and stresses in extended XYZ or HDF5 files.\n"
-      "The same command again resumes. Exit status: 0 finished, 75 stopped and can go on, 1 failed.",
-      "  mlip-train train.xyz\n"
-      "  mpirun -np 8 mlip-train train.xyz --test test.xyz --preset accurate --batch-atoms 512 --out si\n"
-      "  mlip-train --config si.yaml\n"
-      "  mlip-train new.xyz --init universal.mlip --replay old.xyz\n",
-      options_of(settings), "data"};
+      .usage =
+          "Usage: mlip-train FILE... [options]\n\n"
+          "Fits a potential to the energies, forces and stresses in extended XYZ or HDF5 files.\n"
+          "Run the same command again to resume.\n"
+          "The exit status is 0 if the run has finished, 75 if it stopped and can go on, and 1 if it failed.",
+      .examples =
+          "  mlip-train train.xyz\n"
+          "  mpirun -np 8 mlip-train train.xyz --test test.xyz --preset accurate --batch-atoms 512 --out si\n"
+          "  mlip-train --config si.yaml\n"
+          "  mlip-train new.xyz --init universal.mlip --replay old.xyz\n",
+      .options = options_of(settings),
+      .operands = "data"};
 }
 
 const char *chosen_word(train_settings settings, const char *name) {
@@ -125,8 +160,12 @@ void write_settings(train_settings settings, const char *path) {
 
 /* What suits one machine or job is not carried over to the next. */
 static bool is_recorded(const option *o, const train_settings *s) {
-  return o->name && (!o->may_change || o->path || o->paths || o->integer == &s->epochs ||
-                     o->integer == &s->patience || o->choice == &s->precision);
+  if (!o->name)
+    return false;
+  const bool names_files = o->path || o->paths;
+  const bool affects_result =
+      o->integer == &s->epochs || o->integer == &s->patience || o->choice == &s->precision;
+  return !o->may_change || names_files || affects_result;
 }
 
 json_t *settings_json(train_settings settings) {
@@ -168,6 +207,16 @@ static json_t *with_defaults(json_t *recorded) {
   return all;
 }
 
+/* Whether a run that began with the value `before`, or without one, may go on with `now`. */
+static bool may_follow(const option *o, const train_settings *s, const json_t *before, const json_t *now) {
+  const bool is_input = o->path || (o->paths && o->paths != &s->test);
+  if (is_input)
+    return before != NULL; /* it may move, since its digest shows any change */
+  if (o->string == &s->how.stress_unit)
+    return !strcasecmp(shown(now), shown(before));
+  return o->may_change || json_equal(now, before);
+}
+
 void require_same_settings(train_settings settings, json_t *recorded, const char *folder) {
   const json_t *all = with_defaults(recorded);
   for (const option *o = options_of(&settings); o->help; o++) {
@@ -175,11 +224,7 @@ void require_same_settings(train_settings settings, json_t *recorded, const char
       continue;
     const json_t *before = json_object_get(all, o->name);
     const json_t *now = option_value(o);
-    /* An input may move, since its digest shows any change. */
-    const bool is_input = o->path || (o->paths && o->paths != &settings.test);
-    if (o->string == &settings.how.stress_unit && !strcasecmp(shown(now), shown(before)))
-      continue;
-    if (now && (is_input ? !before : !o->may_change && !json_equal(now, before)))
+    if (now && !may_follow(o, &settings, before, now))
       die("%s: --%s is %s, but was %s when this run began; leave it out to go on, or choose another --out",
           folder, o->name, shown(now), shown(before));
   }

@@ -2,6 +2,7 @@
 #pragma once
 #include "data/reader.h"
 
+/* The values of the options that are choices, each in the order of its words in settings.c. */
 enum { FAST, BALANCED, ACCURATE };
 enum { SOAP, ADAMW };
 typedef enum { LINEAR, COSINE, ONE_CYCLE, STEP, PLATEAU } schedule_kind;

@@ -2,7 +2,7 @@
 // LAMMPS's dispersion/d3 as an overlay: it must be the D3 that the potential is meant for, and whole.
 #include "pair_mlip.h"
 
-#include "lammps_pair.h"
+#include "deploy/lammps_pair.h"
 #include "unpublished.h"
 
 #include "atom.h"

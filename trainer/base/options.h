@@ -8,10 +8,14 @@ typedef struct {
   const char **at;
 } words;
 
+void add_word(words *list, const char *word);
+
 /* An option without a name is a heading in the help. */
 typedef struct {
-  const char *name, *argument, *help;
-  const char *initial; /* the default, as a user would type it; the help shows it */
+  const char *name;     /* without its dashes */
+  const char *argument; /* what stands for its value in the help, or NULL for a flag */
+  const char *help;     /* whole sentences */
+  const char *initial;  /* the default, as a user would type it; the help shows it */
 
   /* Exactly one of these targets is set. */
   const char **string;
@@ -23,12 +27,18 @@ typedef struct {
   bool *flag;
   json_t **map; /* KEY=VALUE, as often as wanted */
 
-  bool
-      *is_set; /* for a choice or number that may be left open: any value but the initial one makes it true */
-  double low, high;
-  char letter;
-  bool may_change; /* when a run is resumed */
+  bool *is_set;     /* for a choice or number that may be left open: it becomes true if a value is given */
+  double low, high; /* the range of a number */
+  char letter;      /* its short form, as in -o */
+  /* It names one file or one list, so a second value on the command line is a slip. Of other options with one
+   * target the last value counts. */
+  bool is_single;
+  const char **next_operand; /* if set, it gets the operand that directly follows `--name VALUE` */
+  bool may_change;           /* when a run is resumed */
 } option;
+
+#define HEADING(title) {.help = (title)}
+#define CONFIG_OPTION "config" /* the name of the option that reads others from a YAML file */
 
 typedef struct {
   const char *usage, *examples;
@@ -58,7 +68,8 @@ void write_config(const command *c, words operands, const char *path);
 
 /* clang-format off */
 #define DEVICE_OPTIONS(o) \
-  {"device", "NAME", "auto, cpu or cuda", "auto", .string = &(o).device, .may_change = true}, \
-  {"threads", "N", "CPU threads (default: all cores that it may use)", .integer = &(o).threads, .high = 4096, \
-   .may_change = true}
+  {"device", "NAME", "Run on cpu or cuda; auto takes a GPU if there is one.", .initial = "auto", \
+   .string = &(o).device, .may_change = true}, \
+  {"threads", "N", "Use N CPU threads. By default, it uses all the cores that it may.", \
+   .integer = &(o).threads, .high = 4096, .may_change = true}
 /* clang-format on */

@@ -1,3 +1,4 @@
+/* Checks that an output may be written, and writes it with the seal that output.h describes. */
 #include "base/output.h"
 
 #include <ctype.h>
@@ -19,6 +20,8 @@ static uLong add_to_crc(uLong crc, const void *bytes, size_t size) {
   return crc32_z(crc, bytes, size);
 }
 
+/* Every CRC starts with the command's name, so that one command does not take another's output for its own.
+ */
 static uLong first_crc(void) {
   return add_to_crc(0, program_invocation_short_name, strlen(program_invocation_short_name));
 }
@@ -31,9 +34,12 @@ static void spell_seal(uLong crc, char seal[SEAL_SIZE]) {
 
 /* Reads to the end. The last `n_held` bytes go to `held` instead of into the CRC. */
 static uLong crc_of_rest(gzFile in, uLong crc, char *held, int n_held) {
-  char buffer[1 << 16] = "";
+  unsigned char buffer[1 << 16] = "";
   gzread(in, buffer, n_held);
-  for (int count; (count = gzread(in, buffer + n_held, sizeof buffer - n_held)) > 0;) {
+  for (;;) {
+    const int count = gzread(in, buffer + n_held, sizeof buffer - n_held);
+    if (count <= 0)
+      break;
     crc = add_to_crc(crc, buffer, count);
     memmove(buffer, buffer + count, n_held);
   }
@@ -45,7 +51,7 @@ static bool is_own_output(const output_file *o) {
   gzFile in = gzopen(o->path, "rb");
   if (!in)
     return false;
-  char found[SEAL_SIZE] = "", expected[SEAL_SIZE];
+  char found[SEAL_SIZE] = "";
   uLong crc = first_crc();
   if (o->format == POTENTIAL_FILE) {
     char start[POTENTIAL_START] = "";
@@ -56,13 +62,15 @@ static bool is_own_output(const output_file *o) {
     crc = crc_of_rest(in, crc, found, SEAL_SIZE);
   }
   gzclose(in);
+  char expected[SEAL_SIZE];
   spell_seal(crc, expected);
   return !memcmp(found, expected, SEAL_SIZE);
 }
 
 /* ---- Names ---- */
 
-/* Endings that say nothing are none at all, a number, the random letters of mktemp, and a few words. */
+/* Whether the name says what kind of file it is. It does not if it has no ending, or ends in a number, a
+ * version such as .v2, the random letters of mktemp, or a general word. */
 static bool names_a_format(const char *name) {
   enum { MKTEMP_LETTERS = 10 };
   const char *dot = strrchr(name, '.');
@@ -78,9 +86,13 @@ static bool names_a_format(const char *name) {
   return !is_listed(ending, "txt dat out tmp new");
 }
 
+static char *name_in_folder(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return text("%s", slash ? slash + 1 : path);
+}
+
 static file_format format_by_name(const output_file *o) {
-  const char *slash = strrchr(o->path, '/');
-  char *name = text("%s", slash ? slash + 1 : o->path);
+  char *name = name_in_folder(o->path);
   if (o->format == POTENTIAL_FILE) {
     if (!has_ending(name, ".mlip") && !has_ending(name, ".safetensors") && names_a_format(name))
       die("%s: this is the name of another format; end a potential's name with .mlip", o->path);
@@ -94,7 +106,9 @@ static file_format format_by_name(const output_file *o) {
   const bool is_xyz = has_ending(name, ".xyz") || has_ending(name, ".extxyz");
   if (!is_xyz && names_a_format(name))
     die("%s: this is the name of another format; end it with .xyz, .extxyz, .xyz.gz or .h5", o->path);
-  return is_gzipped ? GZIPPED_XYZ_FILE : is_xyz ? XYZ_FILE : o->format;
+  if (is_gzipped)
+    return GZIPPED_XYZ_FILE;
+  return is_xyz ? XYZ_FILE : o->format;
 }
 
 /* ---- What may be replaced ---- */
@@ -126,6 +140,37 @@ static void leave_nothing_when_stopped(void) {
       signal(numbers[k], SIG_IGN);
 }
 
+static const char *ending_of(const char *path) {
+  const char *dot = strrchr(name_in_folder(path), '.');
+  return dot ? dot : "";
+}
+
+/* A shell turns `-o part*.xyz` into `-o part1.xyz part2.xyz ...`, whose first file was meant as an input. */
+static bool may_come_from_pattern(const output_file *o) {
+  return o->next_operand && !strcmp(ending_of(o->path), ending_of(o->next_operand));
+}
+
+/* `status` is that of the output, which exists and is a plain file. */
+static void require_replaceable(const output_file *o, const struct stat *status, words inputs) {
+  const bool is_own = is_own_output(o);
+  for (int k = 0; k < inputs.count; k++) {
+    const bool may_hold_it = is_own && is_folder(inputs.at[k]); /* from an earlier run of this command */
+    if (!may_hold_it && holds(inputs.at[k], status))
+      die("%s: this is also an input, which would be lost; give -o another name", o->path);
+  }
+  if (o->force || !status->st_size)
+    return;
+  if (may_come_from_pattern(o))
+    die("%s: it exists, and %s follows it as if a pattern such as -o *%s had named both; put -o and the "
+        "output's name last",
+        o->path, o->next_operand, ending_of(o->path));
+  if (!is_own)
+    die("%s: it exists, and is not as %s wrote it; give -o another name, or add --force to replace it",
+        o->path, program_invocation_short_name);
+  if (!(status->st_mode & S_IWUSR))
+    die("%s: it is write-protected; give -o another name, or add --force to replace it", o->path);
+}
+
 void check_output(output_file *o, words inputs) {
   leave_nothing_when_stopped();
   struct stat status;
@@ -135,7 +180,7 @@ void check_output(output_file *o, words inputs) {
   if (!exists && !lstat(o->path, &status) && !o->force)
     die("%s: it is a link to nothing; give -o another name, or add --force to replace it", o->path);
   if (!strcmp(o->path, "-"))
-    die("-o - is no file; for the standard output, write -o /dev/stdout");
+    die("-o - does not name a file; for the standard output, write -o /dev/stdout");
   o->format = format_by_name(o);
   if (exists && !S_ISREG(status.st_mode)) {
     if (o->format == DATA_SET_FILE)
@@ -145,20 +190,8 @@ void check_output(output_file *o, words inputs) {
   char *target = exists ? realpath(o->path, NULL) : text("%s", o->path);
   if (!target || access(text("%s/.", dirname(target)), W_OK))
     cannot_write(o->path);
-  if (!exists)
-    return;
-
-  const bool is_own = is_own_output(o);
-  for (int k = 0; k < inputs.count; k++)
-    if (!(is_own && is_folder(inputs.at[k])) && holds(inputs.at[k], &status))
-      die("%s: this is also an input, which would be lost; give -o another name", o->path);
-  if (o->force || !status.st_size)
-    return;
-  if (!is_own)
-    die("%s: it exists, and is not as %s wrote it; give -o another name, or add --force to replace it",
-        o->path, program_invocation_short_name);
-  if (!(status.st_mode & S_IWUSR))
-    die("%s: it is write-protected; give -o another name, or add --force to replace it", o->path);
+  if (exists)
+    require_replaceable(o, &status, inputs);
 }
 
 /* ---- Writing ---- */
@@ -176,10 +209,11 @@ static bool put_text(sealed_text *t, const char *bytes, size_t size) {
 
 static ssize_t write_text(void *cookie, const char *bytes, size_t size) {
   sealed_text *t = cookie;
-  if (!put_text(t, "\n", t->owes_newline))
+  if (t->owes_newline && !put_text(t, "\n", 1))
     return 0;
   t->owes_newline = size && bytes[size - 1] == '\n';
-  return put_text(t, bytes, size - t->owes_newline) ? (ssize_t)size : 0;
+  const size_t size_now = t->owes_newline ? size - 1 : size;
+  return put_text(t, bytes, size_now) ? (ssize_t)size : 0;
 }
 
 static int close_text(void *cookie) {
@@ -193,7 +227,9 @@ static int close_text(void *cookie) {
 FILE *open_text(const output_file *o) {
   sealed_text *t = NEW(sealed_text, 1);
   t->crc = first_crc();
-  t->file = gzdopen(dup(fileno(open_output(o->path))), o->format == GZIPPED_XYZ_FILE ? "wb" : "wbT");
+  FILE *unfinished = open_output(o->path);
+  const char *mode = o->format == GZIPPED_XYZ_FILE ? "wb" : "wbT"; /* with T, zlib does not compress */
+  t->file = gzdopen(dup(fileno(unfinished)), mode);
   FILE *stream = fopencookie(t, "w", (cookie_io_functions_t){.write = write_text, .close = close_text});
   if (!t->file || !stream)
     cannot_write(o->path);
@@ -225,7 +261,8 @@ void save_potential(const output_file *o, const mlip_potential *p) {
   struct stat status;
   if (stat(o->path, &status) || !S_ISREG(status.st_mode))
     return;
-  const size_t added = SEAL_SIZE + POTENTIAL_PADDING, size = status.st_size + added;
+  const size_t added = SEAL_SIZE + POTENTIAL_PADDING;
+  const size_t size = status.st_size + added;
   char *content = NEW(char, size);
   char *seal = content + POTENTIAL_START;
   FILE *in = fopen(o->path, "rb");

@@ -12,15 +12,17 @@ typedef enum { XYZ_FILE, GZIPPED_XYZ_FILE, DATA_SET_FILE, POTENTIAL_FILE } file_
 
 typedef struct {
   const char *path;
+  const char *next_operand; /* the file that directly follows it on the command line, or NULL */
   bool force;
   file_format format; /* the command's usual one, until check_output has seen the name */
 } output_file;
 
 /* clang-format off */
 #define OUTPUT_OPTIONS(o, argument, help) \
-  {"output", argument, help, .string = &(o).path, .letter = 'o'}, \
-  {"force", NULL, "replace that file even if it is not this command's own output", .flag = &(o).force}
-#define DRY_RUN_OPTION(target) {"dry-run", NULL, "only check that the output may be written", .flag = &(target)}
+  {"output", argument, help, .string = &(o).path, .letter = 'o', .is_single = true, \
+   .next_operand = &(o).next_operand}, \
+  {"force", NULL, "Replace that file even if it is not this command's own output.", .flag = &(o).force}
+#define DRY_RUN_OPTION(target) {"dry-run", NULL, "Only check that the output may be written.", .flag = &(target)}
 /* clang-format on */
 
 /* To be called before the work. Sets the format by the name, and dies if the name is that of another format,

@@ -1,5 +1,7 @@
+/* Fatal errors, memory, text, and the output that is being written. */
 #include "base/program.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <malloc.h>
 #include <stdarg.h>
@@ -15,6 +17,10 @@ void remove_unfinished_output(void) {
     unlink(output.temporary);
 }
 
+static bool is_control(char c) {
+  return (unsigned char)c < ' ' || c == '\x7f';
+}
+
 void die(const char *format, ...) {
   char message[2048];
   va_list args;
@@ -22,7 +28,7 @@ void die(const char *format, ...) {
   vsnprintf(message, sizeof message, format, args);
   va_end(args);
   for (char *c = message; *c; c++) /* it may quote a file's bytes */
-    if ((unsigned char)*c < ' ' || *c == 0x7f)
+    if (is_control(*c))
       *c = '?';
   remove_unfinished_output();
   fflush(stdout);
@@ -39,20 +45,24 @@ void check(mlip_status status, const mlip_error *error) {
     die("%s", error->message);
 }
 
-static void *present(void *memory) {
+void *require_memory(void *memory) {
   if (!memory)
-    die("out of memory");
+    die("it has run out of memory; give the job more, or use smaller frames or batches");
   return memory;
 }
 
 void *allocate(size_t count, size_t size) {
-  return present(calloc(MAX(count, 1), size));
+  return require_memory(calloc(MAX(count, 1), size));
 }
 
-void *make_room(void *array, size_t count, size_t size) {
-  return array && count <= malloc_usable_size(array) / size
-             ? array
-             : present(reallocarray(array, count + count / 2 + 1, size));
+void *copy_of(const void *bytes, size_t size) {
+  return memcpy(allocate(1, size), bytes, size);
+}
+
+void *with_capacity(void *array, size_t count, size_t size) {
+  if (array && count <= malloc_usable_size(array) / size)
+    return array;
+  return require_memory(reallocarray(array, count + count / 2 + 1, size));
 }
 
 char *text(const char *format, ...) {
@@ -61,14 +71,14 @@ char *text(const char *format, ...) {
   va_start(args, format);
   int length = vasprintf(&result, format, args);
   va_end(args);
-  return present(length < 0 ? NULL : result);
+  return require_memory(length < 0 ? NULL : result);
 }
 
 char *printable(const char *name) {
   char *copy = text("%s", name);
-  json_t *valid = json_string(name);
+  json_t *valid = json_string(name); /* NULL unless it is UTF-8 */
   for (char *c = copy; *c; c++)
-    if ((unsigned char)*c < ' ' || *c == 0x7f || (!valid && *c & 0x80))
+    if (is_control(*c) || (!valid && !isascii(*c)))
       *c = '?';
   json_decref(valid);
   return copy;
@@ -86,7 +96,8 @@ bool is_listed(const char *name, const char *list) {
 }
 
 bool has_ending(const char *name, const char *ending) {
-  const size_t length = strlen(name), size = strlen(ending);
+  const size_t length = strlen(name);
+  const size_t size = strlen(ending);
   return length >= size && !strcasecmp(name + length - size, ending);
 }
 
@@ -97,13 +108,15 @@ bool is_folder(const char *path) {
 
 int atomic_numbers_of(const char *symbols, int numbers[MLIP_MAX_ATOMIC_NUMBER]) {
   int count = 0;
-  for (char *rest = text("%s", symbols); rest && count < MLIP_MAX_ATOMIC_NUMBER;) {
+  char *rest = text("%s", symbols);
+  while (rest && count < MLIP_MAX_ATOMIC_NUMBER) {
     const char *symbol = strsep(&rest, ", ");
     if (!*symbol)
       continue;
     numbers[count] = mlip_atomic_number(symbol);
-    if (!numbers[count++])
+    if (!numbers[count])
       die("--elements has \"%s\", which is no element; write it like Sr,Ti,O", symbol);
+    count++;
   }
   return count;
 }

@@ -16,29 +16,34 @@ enum { EXIT_CONTINUE = 75 }; /* stopped early, and the same command goes on; sys
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 extern void (*last_words)(const char *line);
 void check(mlip_status status, const mlip_error *error);
-/* A call whose last argument is left out. */
+/* Calls a function of the library, with its last argument, the mlip_error, left out. Dies if it fails. */
 #define CHECKED(function, ...)                                                                               \
   do {                                                                                                       \
     mlip_error failure;                                                                                      \
     check(function(__VA_ARGS__, &failure), &failure);                                                        \
   } while (0)
 
+void *require_memory(void *memory);        /* dies if it is NULL */
 void *allocate(size_t count, size_t size); /* zeroed */
 #define NEW(type, count) ((type *)allocate(count, sizeof(type)))
-/* For an array that only grows, and starts as NULL. New room is not zeroed. */
-void *make_room(void *array, size_t count, size_t size);
-#define GROW(array, count) ((array) = make_room(array, count, sizeof *(array)))
+void *copy_of(const void *bytes, size_t size);
+/* Gives an array, which starts as NULL, capacity for `count` items. What is added is not zeroed. */
+void *with_capacity(void *array, size_t count, size_t size);
+#define GROW(array, count) ((array) = with_capacity(array, count, sizeof *(array)))
+/* Adds an item to the array and one to the count, and gives a pointer to that item. */
 #define APPEND(array, count) (GROW(array, (size_t)(count) + 1), &(array)[(count)++])
+/* As sprintf, into new memory. */
 char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* A copy that can be shown and stored: valid UTF-8 without control characters. */
 char *printable(const char *name);
-/* Whether it is one of the list's words, in any letter case. */
+/* Whether it is one of the list's words, which spaces separate, in any letter case. */
 bool is_listed(const char *name, const char *list);
 bool has_ending(const char *name, const char *ending); /* in any letter case */
 /* Reads the value of --elements, and returns how many it has. */
 int atomic_numbers_of(const char *symbols, int numbers[MLIP_MAX_ATOMIC_NUMBER]);
 
-/* An output that is unfinished at exit is removed. */
+/* One output at a time is written under a temporary name, and gets its own when it is committed. If the
+ * program dies before that, it is removed. */
 FILE *open_output(const char *path);
 const char *unfinished_output(void); /* its name meanwhile */
 void commit_output(void);

@@ -1,3 +1,4 @@
+/* All of the trainer's calls to MPI. */
 #include "base/ranks.h"
 
 #include <mpi.h>
@@ -8,13 +9,17 @@
 
 struct ranks ranks = {.count = 1};
 static bool has_mpi;
-static MPI_Request vote = MPI_REQUEST_NULL, sum = MPI_REQUEST_NULL;
+static MPI_Request pending_vote = MPI_REQUEST_NULL;
+static MPI_Request pending_sum = MPI_REQUEST_NULL;
+
+enum { UNKNOWN_COUNT = -1 };
 
 /* Most errors strike all ranks alike. The others wait, so that only rank 0's message is seen. */
 static void abort_all(const char *line) {
+  enum { WAIT_SECONDS = 3 };
   signal(SIGTERM, SIG_DFL);
   if (ranks.rank)
-    sleep(3);
+    sleep(WAIT_SECONDS);
   fputs(line, stderr);
   MPI_Abort(MPI_COMM_WORLD, 1);
 }
@@ -25,19 +30,22 @@ static int launched_tasks(void) {
   for (int k = 0; k < COUNT(sizes); k++)
     if (getenv(sizes[k]))
       return atoi(getenv(sizes[k]));
-  return getenv("PMIX_RANK") ? -1 : 1;
+  return getenv("PMIX_RANK") ? UNKNOWN_COUNT : 1;
 }
 
+/* Ranks of one node that may run on the same cores divide those among them. */
 static void share_cores(void) {
   MPI_Comm node;
-  int n, sharing = 0;
+  int n_local;
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   MPI_Comm_rank(node, &ranks.local_rank);
-  MPI_Comm_size(node, &n);
-  cpu_set_t own, *all = NEW(cpu_set_t, n);
+  MPI_Comm_size(node, &n_local);
+  cpu_set_t own;
+  cpu_set_t *all = NEW(cpu_set_t, n_local);
   sched_getaffinity(0, sizeof own, &own);
   MPI_Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, node);
-  for (int k = 0; k < n; k++) {
+  int sharing = 0;
+  for (int k = 0; k < n_local; k++) {
     CPU_AND(&all[k], &all[k], &own);
     sharing += CPU_COUNT(&all[k]) > 0;
   }
@@ -72,26 +80,31 @@ void ranks_start(void) {
 void ranks_finish(void) {
   if (!has_mpi)
     return;
-  MPI_Wait(&vote, MPI_STATUS_IGNORE);
+  MPI_Wait(&pending_vote, MPI_STATUS_IGNORE);
   last_words = NULL;
   MPI_Finalize();
 }
 
 static void reduce(double *values, size_t count, MPI_Op how) {
-  enum { MOST = 1 << 24 };
-  for (size_t at = 0; at < count && has_mpi; at += MOST)
+  enum { MOST = 1 << 24 }; /* in one call, since MPI's counts are ints */
+  if (!has_mpi)
+    return;
+  for (size_t at = 0; at < count; at += MOST)
     MPI_Allreduce(MPI_IN_PLACE, values + at, (int)MIN(MOST, count - at), MPI_DOUBLE, how, MPI_COMM_WORLD);
 }
 
 void ranks_sum(double *values, size_t count) {
   reduce(values, count, MPI_SUM);
 }
+
 void ranks_min(double *values, size_t count) {
   reduce(values, count, MPI_MIN);
 }
+
 void ranks_max(double *values, size_t count) {
   reduce(values, count, MPI_MAX);
 }
+
 void ranks_wait(void) {
   ranks_sum(&(double){0}, 1);
 }
@@ -125,11 +138,11 @@ void ranks_gather_slices(void *items, long count, size_t size) {
 int ranks_vote(int bits) {
   static int tally;
   if (has_mpi)
-    MPI_Wait(&vote, MPI_STATUS_IGNORE);
+    MPI_Wait(&pending_vote, MPI_STATUS_IGNORE);
   const int result = tally;
   tally = bits;
   if (has_mpi)
-    MPI_Iallreduce(MPI_IN_PLACE, &tally, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD, &vote);
+    MPI_Iallreduce(MPI_IN_PLACE, &tally, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD, &pending_vote);
   return result;
 }
 
@@ -138,21 +151,27 @@ static void gather_values(void *user, float *values, const int *counts) {
   gather(values, counts, MPI_FLOAT);
 }
 
-/* MPI reads the counts until the sum is done. */
+/* With `counts`, each rank gets only its own part of the sums. MPI reads the counts until it is done, so they
+ * are copied. */
 static void start_sum(void *kept_counts, const float *values, const int *counts, int total, float *sums) {
-  if (counts)
-    MPI_Ireduce_scatter(values, sums, memcpy(kept_counts, counts, ranks.count * sizeof *counts), MPI_FLOAT,
-                        MPI_SUM, MPI_COMM_WORLD, &sum);
-  else
-    MPI_Iallreduce(values, sums, total, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &sum);
+  if (!counts) {
+    MPI_Iallreduce(values, sums, total, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &pending_sum);
+    return;
+  }
+  memcpy(kept_counts, counts, ranks.count * sizeof *counts);
+  MPI_Ireduce_scatter(values, sums, kept_counts, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &pending_sum);
 }
 
 static void finish_sum(void *user) {
   (void)user;
-  MPI_Wait(&sum, MPI_STATUS_IGNORE);
+  MPI_Wait(&pending_sum, MPI_STATUS_IGNORE);
 }
 
 void ranks_connect(mlip_optimiser *o) {
-  o->rank = ranks.rank, o->n_ranks = ranks.count, o->user = NEW(int, ranks.count);
-  o->gather = gather_values, o->start_sum = start_sum, o->finish_sum = finish_sum;
+  o->rank = ranks.rank;
+  o->n_ranks = ranks.count;
+  o->user = NEW(int, ranks.count);
+  o->gather = gather_values;
+  o->start_sum = start_sum;
+  o->finish_sum = finish_sum;
 }

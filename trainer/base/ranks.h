@@ -6,7 +6,7 @@ extern struct ranks {
   int rank, count;
   int local_rank;   /* on this node */
   bool is_launched; /* by mpirun or the like */
-  int threads;      /* its share of the cores that it may use */
+  int threads;      /* its part of the cores, if other ranks may use the same ones; otherwise 0 */
 } ranks;
 
 /* From here on only rank 0 prints, and a rank that dies takes the others with it. */
@@ -26,4 +26,5 @@ void ranks_gather_slices(void *items, long count, size_t size);
 /* Casts a vote, and returns the bitwise or of the votes of the call before, so that no rank waits. */
 int ranks_vote(int bits);
 
+/* Gives the optimiser the callbacks through which it exchanges gradients and weights. */
 void ranks_connect(mlip_optimiser *optimiser);

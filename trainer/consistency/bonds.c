@@ -1,6 +1,7 @@
+/* Finds which atoms of a frame are bonded, and whether its forces push close atoms apart. */
 #include "consistency/bonds.h"
 
-#include "consistency/scout.h"
+#include "consistency/sample.h"
 
 #define LONGEST_BOND 1.3  /* times the sum of two covalent radii; crystals of the elements reach 1.2 */
 #define LEAST_RADIUS 0.45 /* Å; atoms of dense hydrogen are farther apart than their radius says */
@@ -18,7 +19,7 @@ static double reach_of(const atom_record *atom) {
 /* NULL for a faulty structure, which the screening names. */
 static mlip_contact *contacts_of(const frame *f, double scale) {
   const size_t n = f->about.n_atoms;
-  int as_they_are[MLIP_MAX_ATOMIC_NUMBER + 1];
+  int as_they_are[MLIP_MAX_ATOMIC_NUMBER + 1]; /* mlip_contacts takes atomic numbers for elements */
   for (int z = 0; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
     as_they_are[z] = z;
   double *positions = NEW(double, 3 * n);
@@ -45,7 +46,7 @@ static mlip_contact *contacts_of(const frame *f, double scale) {
 bonds bonds_of(const frame *f, double scale) {
   mlip_contact *contacts = contacts_of(f, scale);
   if (!contacts)
-    return (bonds){NAN, NAN};
+    return (bonds){.fraction = NAN, .push = NAN};
   double n_able = 0;
   double n_bonded = 0;
   products push = {0};
@@ -62,5 +63,5 @@ bonds bonds_of(const frame *f, double scale) {
   }
   free(contacts);
   const bool has_forces = push.ll > LEAST_FORCE * LEAST_FORCE * 3 * f->about.n_atoms;
-  return (bonds){n_bonded / n_able, has_forces ? correlation(push) : NAN};
+  return (bonds){.fraction = n_bonded / n_able, .push = has_forces ? correlation(push) : NAN};
 }

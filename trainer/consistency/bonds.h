@@ -3,7 +3,8 @@
 #include "data/reader.h"
 
 typedef struct {
-  double share; /* of the atoms that can bond, those that have a neighbour within a bond's length; or NaN */
+  double
+      fraction; /* of the atoms that can bond, those that have a neighbour within a bond's length; or NaN */
   double push;  /* the correlation of the forces with the nuclear repulsion; NaN without forces */
 } bonds;
 

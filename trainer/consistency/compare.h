@@ -1,6 +1,6 @@
 /* By what factor a sample's labels differ from a scout's predictions. */
 #pragma once
-#include "consistency/scout.h"
+#include "consistency/sample.h"
 
 #define LEAST_CORRELATION 0.7 /* of a frame's labels with their predictions, if those are to count */
 
@@ -10,9 +10,10 @@ typedef struct {
 } ratio;
 
 typedef struct {
-  ratio teacher, energy, virial;
+  ratio target, energy, virial;
 } ratios;
 
-/* Also marks the specimens that are understood, since the others do not count. A factor is only given if
- * unrelated numbers agree as well with less than `most_chance`. */
-ratios compare(sample s, label teacher, double most_chance);
+/* `target` is the label that the scout was fitted to. This also marks the frames that it has learned, since
+ * the others do not count. A factor is only given if unrelated numbers agree as well with less than
+ * `most_chance`. */
+ratios compare(sample s, label target, double most_chance);

@@ -2,13 +2,13 @@
 #include "consistency/bonds.h"
 #include "consistency/consistency.h"
 #include "consistency/remedy.h"
-#include "consistency/scout.h"
+#include "consistency/sample.h"
 
-#define BOHR 0.529177
-#define HARDLY_ANY 0.1
-#define MOST 0.75
-#define PULL (-0.3)   /* a correlation of the forces with the repulsion */
-#define DIMER_BOX 500 /* Å³ */
+#define BOHR 0.529177  /* Å */
+#define HARDLY_ANY 0.1 /* a fraction of the atoms or the frames */
+#define MOST 0.75      /* likewise */
+#define PULL (-0.3)    /* a correlation of the forces with the repulsion */
+#define DIMER_BOX 500  /* Å³; two atoms in a larger cell are a dimer, and no crystal */
 enum { MOST_FRAMES = 32 };
 
 static bool has_one_element(const frame *f) {
@@ -28,26 +28,34 @@ static bool may_be_expanded(const frame *f, double push) {
   return !(f->about.virial[0] + f->about.virial[1] + f->about.virial[2] > 0);
 }
 
-/* Dimers may be at any distance. */
+/* A dimer may be at any distance, and so says nothing. */
+static bool is_dimer_or_atom(const frame *f) {
+  const bool is_crystal = f->about.periodic && volume_of(&f->about) < DIMER_BOX;
+  return f->about.n_atoms <= 2 && !is_crystal;
+}
+
+/* Each frame adds the fraction of its atoms that are bonded. */
 static bool is_in_bohr(const dataset *data, frame_set file) {
   const long n_drawn = MIN(file.count, MOST_FRAMES);
   double n_frames = 0;
   double n_bonded = 0;
   double n_bonded_if_bohr = 0;
   double n_expanded = 0;
-  for (long k = 0; k < n_drawn && n_bonded < HARDLY_ANY * n_drawn; k++) {
+  for (long k = 0; k < n_drawn; k++) {
     const frame *f = dataset_peek(data, &file.at[k * file.count / n_drawn]);
-    if (f->about.n_atoms <= 2 && !(f->about.periodic && volume_of(&f->about) < DIMER_BOX))
+    if (is_dimer_or_atom(f))
       continue;
     const bonds as_read = bonds_of(f, 1);
-    if (isnan(as_read.share))
+    if (isnan(as_read.fraction))
       continue;
     n_frames++;
-    n_bonded += as_read.share;
-    if (as_read.share > MOST)
+    n_bonded += as_read.fraction;
+    if (n_bonded >= HARDLY_ANY * n_drawn)
+      return false;
+    if (as_read.fraction > MOST)
       continue;
     const bonds converted = bonds_of(f, BOHR);
-    n_bonded_if_bohr += converted.share;
+    n_bonded_if_bohr += converted.fraction;
     n_expanded += may_be_expanded(f, converted.push);
   }
   return n_bonded < HARDLY_ANY * n_frames && n_bonded_if_bohr > MOST * n_frames &&
@@ -62,8 +70,9 @@ static _Noreturn void refuse(const dataset *data, const char *path) {
 }
 
 void require_angstroms(const dataset *data, frame_set unscreened, const reading *how) {
-  const bool declares_angstrom = how->declares_length_unit && units_of(how).length == 1;
-  while (unscreened.count && !declares_angstrom) {
+  if (how->declares_length_unit && units_of(how).length == 1)
+    return; /* the user has confirmed Å */
+  while (unscreened.count) {
     const frame_set file = next_file(&unscreened);
     const char *path = data->sources[file.at->source].store.path;
     if (is_in_bohr(data, file) && !reading_of(path, how)->declares_length_unit)

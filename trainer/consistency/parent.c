@@ -16,11 +16,12 @@ static products forces_against(const dataset *data, const entry *e, const evalua
   return sums;
 }
 
-/* All the witnesses must agree, so sound data costs one prediction a file. */
+/* A witness is a frame with many forces, large enough to trust their sign. All the witnesses must agree, so
+ * sound data costs one prediction a file. */
 static bool is_reversed(const dataset *data, frame_set file, const evaluator *parent) {
   const long n_drawn = MIN(file.count, MOST_FRAMES);
   int n_witnesses = 0;
-  for (long k = 0; k < n_drawn && n_witnesses < ENOUGH_WITNESSES; k++) {
+  for (long k = 0; k < n_drawn; k++) {
     const entry *e = &file.at[k * file.count / n_drawn];
     if (!has_many_forces(dataset_peek(data, e)))
       continue;
@@ -30,25 +31,27 @@ static bool is_reversed(const dataset *data, frame_set file, const evaluator *pa
     if (!are_opposite && (is_lively || correlation(sums) > LEAST_CORRELATION))
       return false;
     n_witnesses += is_lively;
+    if (n_witnesses == ENOUGH_WITNESSES)
+      break;
   }
   return n_witnesses > 1;
 }
 
 void require_forces_like_parent(const dataset *data, const train_settings *settings,
                                 const mlip_potential *parent) {
-  const evaluator witness = evaluator_new(parent, &(mlip_options){.device = "cpu", .threads = 1});
+  const evaluator predictor = evaluator_new(parent, &(mlip_options){.device = "cpu", .threads = 1});
   const frame_set all = joined_sets(data->sets[TRAIN], data->sets[VALID]);
-  for (frame_set rest = all; rest.count;) {
+  frame_set rest = all;
+  while (rest.count) {
     const frame_set file = next_file(&rest);
-    if (!is_reversed(data, file, &witness))
+    if (!is_reversed(data, file, &predictor))
       continue;
     const char *path = data->sources[file.at->source].store.path;
     die("%s: its forces are the reverse of those of %s: the likely cause is gradients in place of forces; "
-        "give "
-        "%s%s, and check the sign of any stresses; or train regardless with --trust-labels",
+        "give %s%s, and check the sign of any stresses; or train regardless with --trust-labels",
         path, settings->init, gradients_flag(reading_of(path, &settings->how)),
         where_to_give(path, data->n_sources));
   }
   free(all.at);
-  mlip_context_free(witness.context);
+  mlip_context_free(predictor.context);
 }

@@ -1,10 +1,18 @@
+/* Tries every combination of units on the factors that were found, and puts the likeliest into words. */
 #include "consistency/remedy.h"
 
 #include "data/reader.h"
 
-#define USUAL_FORCE 0.7 /* eV/Å; training data is mostly within a factor of 2.5 of it */
-#define RIVAL_COST 6    /* a guess that costs less than this more than the best is named too */
+#define USUAL_FORCE 0.7 /* eV/Å, root mean square */
+#define FORCE_RANGE 2.5 /* training data is mostly within this factor of it */
 #define MOST_MISFIT 9   /* three standard deviations, squared */
+
+/* What makes a guess less likely, on the scale of χ². */
+#define LABEL_COST 3 /* for each label that it changes */
+#define OPTION_COST 0.1
+#define MIXED_COST 6   /* for two labels in different systems of units */
+#define RYDBERG_COST 1 /* more programs write Hartree */
+#define RIVAL_COST 6   /* a guess that costs less than this more than the best is named too */
 
 /* By label: the option, then its values. The first of those stands for leaving it as it is. */
 static const char *const unit_options[N_COMPARED] = {"energy-unit", "forces-unit", "stress-unit"};
@@ -23,6 +31,7 @@ typedef struct {
 static bool is_known(const finding *found, label which) {
   return !isnan(found->factors[which]);
 }
+
 static bool is_changed(const guess *g, label which) {
   return fabs(log(g->changes[which])) > 1e-6;
 }
@@ -42,14 +51,17 @@ static void work_out_changes(guess *g, const finding *found, const reading *how)
 
 /* χ² of the logarithms of the mended factors, which should all be equal. */
 static double misfit_of(const guess *g, const finding *found) {
-  static const double least_error[N_COMPARED] = {0.05, 0.02, 0.12};
-  double weights = found->standard ? 1 / pow(0.08, 2) : 0;
+  /* The standard deviation of each logarithm. Another file, as the standard, adds a logarithm of zero. */
+  static const double least_error[N_COMPARED] = {[ENERGY] = 0.05, [FORCES] = 0.02, [VIRIAL] = 0.12};
+  const double error_of_standard = 0.08;
+  const double scatter_per_error = 5;
+  double weights = found->standard ? 1 / pow(error_of_standard, 2) : 0;
   double sum = 0;
   double squares = 0;
   for (label which = 0; which < N_COMPARED; which++) {
     if (!is_known(found, which))
       continue;
-    const double weight = 1 / pow(least_error[which] + found->scatters[which] / 5, 2);
+    const double weight = 1 / pow(least_error[which] + found->scatters[which] / scatter_per_error, 2);
     const double value = log(fabs(found->factors[which]) * g->changes[which]);
     weights += weight;
     sum += weight * value;
@@ -68,35 +80,36 @@ static bool is_mixed(const guess *g, label a, label b) {
 }
 
 /* Among guesses that fit, the likeliest changes few labels, with few options and one system of units, and
- * leaves forces of a usual size. More programs write Hartree than Ry. */
+ * leaves forces of a usual size. */
 static double cost_of(const guess *g, const finding *found) {
   double cost = g->misfit;
   if (!isnan(found->force_size))
-    cost += pow(log(found->force_size * g->changes[FORCES] / USUAL_FORCE) / log(2.5), 2);
+    cost += pow(log(found->force_size * g->changes[FORCES] / USUAL_FORCE) / log(FORCE_RANGE), 2);
   for (label which = 0; which < N_COMPARED; which++) {
     if (found->has_label[which] && is_changed(g, which) && !found->standard)
-      cost += 3;
+      cost += LABEL_COST;
     if (*g->names[which])
-      cost += 0.1;
+      cost += OPTION_COST;
     for (label other = which + 1; other < N_COMPARED; other++)
-      cost += 6 * is_mixed(g, which, other);
+      cost += MIXED_COST * is_mixed(g, which, other);
   }
   if (!strcmp(g->names[ENERGY], "Ry"))
-    cost += 1;
+    cost += RYDBERG_COST;
   return cost;
 }
 
 static guess best_guess(const finding *found, const reading *how, const char *energy) {
   guess best = {.cost = INFINITY};
-  for (const char *const *forces = unit_names[FORCES]; *forces; forces++)
+  for (const char *const *forces = unit_names[FORCES]; *forces; forces++) {
     for (const char *const *stress = unit_names[VIRIAL]; *stress; stress++) {
-      guess g = {.names = {energy, *forces, *stress}};
+      guess g = {.names = {[ENERGY] = energy, [FORCES] = *forces, [VIRIAL] = *stress}};
       work_out_changes(&g, found, how);
       g.misfit = misfit_of(&g, found);
       g.cost = cost_of(&g, found);
       if (g.cost < best.cost)
         best = g;
     }
+  }
   return best;
 }
 
@@ -144,21 +157,23 @@ static const char *sign_flag(const finding *found, const reading *how, label whi
 }
 
 static const char *plural(const finding *found, label which) {
-  return which == ENERGY       ? "energies"
-         : which == FORCES     ? "forces"
-         : found->reads_stress ? "stresses"
-                               : "virials";
+  static const char *const names[N_COMPARED] = {
+      [ENERGY] = "energies", [FORCES] = "forces", [VIRIAL] = "virials"};
+  return which == VIRIAL && found->reads_stress ? "stresses" : names[which];
 }
 
+/* Such as 1.9, 27.2, -1600 or 1/27.2. */
 static const char *factor_text(double factor) {
   const bool is_small = fabs(factor) < 0.6;
   const double size = is_small ? 1 / fabs(factor) : fabs(factor);
-  return text(size < 10    ? "%s%s%.2g"
-              : size < 100 ? "%s%s%.3g"
-                           : "%s%s%.0f",
-              factor < 0 ? "-" : "", is_small ? "1/" : "", size);
+  const char *before = text("%s%s", factor < 0 ? "-" : "", is_small ? "1/" : "");
+  if (size >= 100)
+    return text("%s%.0f", before, size);
+  return text("%s%.*g", before, size < 10 ? 2 : 3, size);
 }
 
+/* How far two labels' factors differ, where an opposite sign counts as a factor of e. NaN if one is unknown.
+ */
 static double distance(const finding *found, label a, label b) {
   const double ratio = found->factors[a] / found->factors[b];
   return fabs(log(fabs(ratio))) + (ratio < 0);
@@ -183,9 +198,11 @@ static label odd_one_out(const finding *found) {
 static const char *conflict_of(const finding *found, label culprit) {
   if (culprit == FORCES && found->is_unstable && !found->standard)
     return "its forces drive displaced atoms on, instead of back";
-  label witness = culprit;
+  const double clearly_farther = 0.3;
+  label witness = culprit; /* the label that differs most from it */
   for (label which = 0; which < N_COMPARED; which++)
-    if (is_known(found, which) && distance(found, which, culprit) > distance(found, witness, culprit) + 0.3)
+    if (is_known(found, which) &&
+        distance(found, which, culprit) > distance(found, witness, culprit) + clearly_farther)
       witness = which;
   if (found->standard)
     return text("its %s are %s times what %s implies", plural(found, culprit),
@@ -209,31 +226,38 @@ static const char *flags_of(const guess *g, const finding *found, const reading 
   return flags;
 }
 
+/* Says what the guess would mend, and blames the first label that it changes. */
+static void name_causes(diagnosis *d, const guess *g, const finding *found) {
+  for (label which = 0; which < N_COMPARED; which++) {
+    const bool has_wrong_unit = is_known(found, which) && is_changed(g, which);
+    const bool has_wrong_sign = is_flipped(found, which);
+    if (!d->cause && (has_wrong_unit || has_wrong_sign))
+      d->culprit = which;
+    if (has_wrong_unit) {
+      const char *factor = factor_text(fmax(g->changes[which], 1 / g->changes[which]));
+      d->cause = joined(d->cause, " and ",
+                        text("%s in another unit, by a factor of %s", plural(found, which), factor));
+    }
+    if (has_wrong_sign && which == FORCES)
+      d->cause = joined(d->cause, " and ", "gradients, which have the opposite sign, in place of forces");
+    else if (has_wrong_sign)
+      d->cause = joined(d->cause, " and ", text("%s of the opposite sign", plural(found, which)));
+  }
+}
+
 diagnosis diagnose(const finding *found, const reading *how) {
   guess guesses[COUNT(unit_names[ENERGY])] = {0};
   const int n_guesses = rank_guesses(found, how, guesses);
-  const guess g = guesses[0];
+  const guess *best = &guesses[0];
   diagnosis d = {.culprit = odd_one_out(found)};
-  const bool is_explained = g.misfit < MOST_MISFIT && !is_flipped(found, ENERGY);
-  for (label which = 0; which < N_COMPARED && is_explained; which++) {
-    const bool has_wrong_unit = is_known(found, which) && is_changed(&g, which);
-    if (!d.cause && (has_wrong_unit || is_flipped(found, which)))
-      d.culprit = which;
-    if (has_wrong_unit)
-      d.cause = joined(d.cause, " and ",
-                       text("%s in another unit, by a factor of %s", plural(found, which),
-                            factor_text(fmax(g.changes[which], 1 / g.changes[which]))));
-    if (!is_flipped(found, which))
-      continue;
-    d.cause = joined(d.cause, " and ",
-                     which == FORCES ? "gradients, which have the opposite sign, in place of forces"
-                                     : text("%s of the opposite sign", plural(found, which)));
+  if (best->misfit < MOST_MISFIT && !is_flipped(found, ENERGY))
+    name_causes(&d, best, found);
+  if (d.cause) {
+    d.flags = flags_of(best, found, how);
+    for (int k = 1; k < n_guesses; k++)
+      if (is_rival(&guesses[k], best))
+        d.other_flags = joined(d.other_flags, ", or ", flags_of(&guesses[k], found, how));
   }
-  if (d.cause)
-    d.flags = flags_of(&g, found, how);
-  for (int k = 1; k < n_guesses && d.cause; k++)
-    if (is_rival(&guesses[k], &g))
-      d.other_flags = joined(d.other_flags, ", or ", flags_of(&guesses[k], found, how));
   d.conflict = conflict_of(found, d.culprit);
   return d;
 }

@@ -1,10 +1,28 @@
-#include "consistency/scout.h"
+/* Draws a sample in short runs of frames that are alike, so that their differences can be compared. */
+#include "consistency/sample.h"
 
-enum { RUN = 6, MOST_RUNS = 32, SMALL_FILE = 8, MOST_FILES = 256 };
+enum { RUN = 6 };        /* frames */
+enum { MOST_RUNS = 32 }; /* from one file */
+enum { SMALL_FILE = 8 }; /* frames */
+enum { MOST_FILES = 256 };
+#define ALIKE_VOLUMES 1.2 /* the greatest ratio */
 
 #define ORDER(a, b) ((a) < (b) ? -1 : 1)
 
-/* Small files go together, so that their frames can be compared. */
+void add_product(products *sums, double label, double predicted) {
+  if (isnan(label) || isnan(predicted))
+    return;
+  sums->ll += label * label;
+  sums->lp += label * predicted;
+  sums->pp += predicted * predicted;
+}
+
+double correlation(products sums) {
+  return sums.lp / sqrt(sums.ll * sums.pp);
+}
+
+/* Each file is a part of the data to draw from. But the small files make one part, so that their frames can
+ * be compared. */
 static int part_of(const dataset *data, const entry *e) {
   return data->sources[e->source].store.n_frames < SMALL_FILE ? data->n_sources : e->source;
 }
@@ -25,26 +43,27 @@ static int by_likeness(const void *a, const void *b, void *data) {
 }
 
 static bool are_alike(const entry *a, const entry *b) {
-  return a->formula == b->formula && a->type == b->type && b->volume <= 1.2 * a->volume;
+  return a->formula == b->formula && a->type == b->type && b->volume <= ALIKE_VOLUMES * a->volume;
 }
 
 /* All of it, or runs of frames at even intervals. */
 static void draw_from(sample *s, frame_set part, double atoms) {
   const double mean_size = (double)count_atoms(part) / part.count;
-  const long room = (long)fmin(MOST_RUNS, fmax(1, atoms / mean_size / RUN));
-  const bool takes_all = part.count <= room * RUN;
-  const long n_runs = takes_all ? 1 : room;
+  const long affordable_runs = (long)fmin(MOST_RUNS, fmax(1, atoms / mean_size / RUN));
+  const bool takes_all = part.count <= affordable_runs * RUN;
+  const long n_runs = takes_all ? 1 : affordable_runs;
   const long length = takes_all ? part.count : RUN;
   for (long run = 0; run < n_runs; run++) {
     const entry *first = part.at + (2 * run + 1) * (part.count - length) / (2 * n_runs);
-    for (const entry *e = first; e < first + length; e++)
+    const entry *last = first + length - 1;
+    for (const entry *e = first; e <= last; e++)
       *APPEND(s->at, s->count) =
-          (specimen){*e, .is_like_next = e + 1 < first + length && are_alike(e, e + 1)};
+          (sampled_frame){.entry = *e, .is_like_next = e < last && are_alike(e, e + 1)};
   }
 }
 
 sample draw_sample(const dataset *data, frame_set frames, double atoms) {
-  const frame_set all = joined_sets(frames, (frame_set){frames.at, 0});
+  const frame_set all = {.at = copy_of(frames.at, frames.count * sizeof *frames.at), .count = frames.count};
   long count = 0;
   for (long k = 0; k < all.count; k++)
     if (!all.at[k].is_extreme && all.at[k].n_atoms < atoms)
@@ -68,7 +87,7 @@ sample draw_sample(const dataset *data, frame_set frames, double atoms) {
 }
 
 void note_labels(const dataset *data, sample s, bool uses_energies, bool uses_virials) {
-  for (specimen *x = s.at; x < s.at + s.count; x++) {
+  for (sampled_frame *x = s.at; x < s.at + s.count; x++) {
     const frame_record *about = &dataset_peek(data, &x->entry)->about;
     const bool has_virial = uses_virials && !isnan(about->virial[0]);
     x->label.energy = uses_energies ? about->energy / about->n_atoms : NAN;
@@ -77,37 +96,35 @@ void note_labels(const dataset *data, sample s, bool uses_energies, bool uses_vi
   }
 }
 
-sample subsample(sample s, bool (*is_wanted)(const specimen *x, int source), int source) {
+sample subsample(sample s, bool (*is_wanted)(const sampled_frame *x, int source), int source) {
   sample part = {0};
-  for (const specimen *x = s.at; x < s.at + s.count; x++) {
+  for (const sampled_frame *x = s.at; x < s.at + s.count; x++) {
     if (!is_wanted(x, source))
       continue;
-    specimen *copy = APPEND(part.at, part.count);
+    sampled_frame *copy = APPEND(part.at, part.count);
     *copy = *x;
     copy->is_like_next = x->is_like_next && is_wanted(x + 1, source);
   }
   return part;
 }
 
+/* Counts the different sizes among the components, in per cent of the largest. */
 bool has_many_forces(const frame *f) {
-  enum { MANY = 16 };
-  long seen[MANY];
-  int n = 0;
+  enum { MANY = 16, PER_CENT = 100 };
   double largest = 0;
   for (int k = 0; k < 3 * f->about.n_atoms; k++)
     largest = fmax(largest, fabs(f->atoms[k / 3].force[k % 3]));
-  for (int k = 0; k < 3 * f->about.n_atoms && n < MANY; k++) {
-    const double share = fabs(f->atoms[k / 3].force[k % 3]) / largest;
-    if (isnan(share))
+  bool is_seen[PER_CENT + 1] = {0};
+  int n_sizes = 0;
+  for (int k = 0; k < 3 * f->about.n_atoms; k++) {
+    const double fraction = fabs(f->atoms[k / 3].force[k % 3]) / largest;
+    if (isnan(fraction))
       continue;
-    const long size = lround(100 * share);
-    int at = 0;
-    while (at < n && seen[at] != size)
-      at++;
-    if (at == n)
-      seen[n++] = size;
+    const long size = lround(PER_CENT * fraction);
+    n_sizes += !is_seen[size];
+    is_seen[size] = true;
   }
-  return n == MANY;
+  return n_sizes >= MANY;
 }
 
 frame_set next_file(frame_set *rest) {

@@ -1,3 +1,4 @@
+/* Copies the entries and columns of a frame that are to be written again, as text. */
 #include "data/extras.h"
 
 void extras_free(extras *e) {
@@ -8,15 +9,12 @@ void extras_free(extras *e) {
 }
 
 static FILE *open_memory(char **to, size_t *size) {
-  FILE *stream = open_memstream(to, size);
-  if (!stream)
-    die("out of memory");
-  return stream;
+  return require_memory(open_memstream(to, size));
 }
 
 static void close_memory(FILE *stream) {
   if (fclose(stream))
-    die("out of memory");
+    require_memory(NULL);
 }
 
 /* OLD_ as often as it takes to make the name new in this frame. */
@@ -33,7 +31,8 @@ static void keep_entry(FILE *out, const xyz_file *x, const xyz_entry *entry, fat
   if (its_fate == DROPPED)
     return;
   fputc(' ', out);
-  const char *from = entry->source, *end = from + entry->source_length;
+  const char *from = entry->source;
+  const char *end = from + entry->source_length;
   if (its_fate == RENAMED) {
     write_old_name(out, x, entry->key, false);
     from = memchr(from, '=', entry->source_length);

@@ -12,8 +12,9 @@ typedef struct {
 
 void extras_free(extras *e);
 
-/* What becomes of an entry or column. The last gets the prefix OLD_, since its name is needed. */
+/* What becomes of an entry or column. One that is renamed gets the prefix OLD_, since its name is needed. */
 typedef enum { DROPPED, KEPT, RENAMED } fate;
+/* `item` is the xyz_entry or the xyz_column. */
 typedef fate (*fate_of)(const void *context, const void *item, const char *name, bool is_column);
 
 typedef struct {

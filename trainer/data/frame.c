@@ -1,11 +1,16 @@
+/* What can be asked of a frame, and the checks that every frame must pass. */
 #include "data/frame.h"
 
 #include <stdarg.h>
 
+#define GREATEST_WEIGHT 1e12
+
 double volume_of(const frame_record *about) {
+  if (!about->periodic)
+    return 0;
   const double (*cell)[3] = about->cell;
   double volume = 0;
-  for (int k = 0; k < 3 && about->periodic; k++)
+  for (int k = 0; k < 3; k++)
     volume += cell[0][k] *
               (cell[1][(k + 1) % 3] * cell[2][(k + 2) % 3] - cell[1][(k + 2) % 3] * cell[2][(k + 1) % 3]);
   return fabs(volume);
@@ -16,10 +21,19 @@ bool is_isolated_atom(const frame *f) {
          (!strcasecmp(f->type, "IsolatedAtom") || !strcasecmp(f->type, "isolated_atom"));
 }
 
+int count_known_forces(const frame *f) {
+  int count = 0;
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
+    count += !isnan(f->atoms[atom].force[0]);
+  return count;
+}
+
 const char *place_of(const frame *f) {
   static char place[PATH_MAX + 64];
-  snprintf(place, sizeof place, "%s%s%.0ld (frame %ld)", f->path, f->about.line ? ":" : "",
-           (long)f->about.line, f->index);
+  if (f->about.line)
+    snprintf(place, sizeof place, "%s:%ld (frame %ld)", f->path, (long)f->about.line, f->index);
+  else
+    snprintf(place, sizeof place, "%s (frame %ld)", f->path, f->index);
   return place;
 }
 
@@ -32,28 +46,34 @@ void frame_die(const frame *f, const char *format, ...) {
   die("%s: %s", place_of(f), message);
 }
 
+/* Of a force or a virial, which may be unknown as a whole. */
+static bool is_finite_or_unknown(const double *components, int count) {
+  double sum = 0;
+  for (int k = 0; k < count; k++)
+    sum += components[k];
+  return isfinite(sum) || isnan(components[0]);
+}
+
+static void require_weight(const frame *f, const char *what, double weight) {
+  if (!(weight >= 0 && weight <= GREATEST_WEIGHT))
+    frame_die(f, "%s is %g; give one from 0 to %g", what, weight, GREATEST_WEIGHT);
+}
+
 void require_sane(const frame *f) {
   const frame_record *about = &f->about;
-  double labels = 0, virial = 0;
-  for (int k = 0; k < 6; k++)
-    virial += isnan(about->virial[0]) ? 0 : about->virial[k];
-  if (isinf(about->energy) || !isfinite(virial) || isinf(about->charge))
+  if (isinf(about->energy) || !is_finite_or_unknown(about->virial, 6) || isinf(about->charge))
     frame_die(f, "a label is not finite; correct it, or remove this frame");
-  if (!(about->weight >= 0 && about->weight <= 1e12))
-    frame_die(f, "its config_weight is %g; give one from 0 to 1e12", about->weight);
+  require_weight(f, "its config_weight", about->weight);
   for (int k = 0; k < N_WEIGHTS; k++)
-    if (!(about->label_weights[k] >= 0 && about->label_weights[k] <= 1e12))
-      frame_die(f, "the weight of a label is %g; give one from 0 to 1e12", about->label_weights[k]);
+    require_weight(f, "the weight of a label", about->label_weights[k]);
   if (about->multiplicity < 1 || isinf(about->multiplicity))
     frame_die(f, "its multiplicity is %g; give 2S + 1", about->multiplicity);
-  for (const atom_record *atom = f->atoms; atom < f->atoms + about->n_atoms; atom++) {
+  for (int k = 0; k < about->n_atoms; k++) {
+    const atom_record *atom = &f->atoms[k];
     if (atom->number < 1 || atom->number > MLIP_MAX_ATOMIC_NUMBER)
       frame_die(f, "%d is no atomic number; correct it, or remove this frame", atom->number);
-    if (!isnan(atom->force[0]))
-      labels += atom->force[0] + atom->force[1] + atom->force[2];
-    if (!isfinite(labels) || isinf(atom->charge))
-      frame_die(f, "atom %d has a label that is not finite; correct it, or remove this frame",
-                (int)(atom - f->atoms) + 1);
+    if (!is_finite_or_unknown(atom->force, 3) || isinf(atom->charge))
+      frame_die(f, "atom %d has a label that is not finite; correct it, or remove this frame", k + 1);
   }
 }
 
@@ -62,10 +82,12 @@ void forget_label(frame *f, int which) {
     f->about.energy = NAN;
   if (which == VIRIAL_WEIGHT)
     f->about.virial[0] = NAN;
-  for (int k = 0; k < f->about.n_atoms && which == FORCES_WEIGHT; k++)
-    f->atoms[k].force[0] = NAN;
-  for (int k = 0; k < f->about.n_atoms && which == CHARGES_WEIGHT; k++)
-    f->atoms[k].charge = NAN;
+  if (which == FORCES_WEIGHT)
+    for (int k = 0; k < f->about.n_atoms; k++)
+      f->atoms[k].force[0] = NAN;
+  if (which == CHARGES_WEIGHT)
+    for (int k = 0; k < f->about.n_atoms; k++)
+      f->atoms[k].charge = NAN;
 }
 
 void forget_state(frame_record *about) {
@@ -82,7 +104,7 @@ void forget_unweighted_labels(frame *f) {
 
 frame unlabelled_copy(const frame *f) {
   frame copy = *f;
-  copy.atoms = memcpy(NEW(atom_record, f->about.n_atoms), f->atoms, f->about.n_atoms * sizeof *f->atoms);
+  copy.atoms = copy_of(f->atoms, f->about.n_atoms * sizeof *f->atoms);
   copy.about.has_placeholder = false;
   for (int which = 0; which < N_WEIGHTS; which++) {
     forget_label(&copy, which);

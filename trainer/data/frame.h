@@ -1,5 +1,5 @@
-/* A structure and its labels, in eV and Å. NaN is a label that is not given. The two records are also the
- * rows of the native HDF5 file. */
+/* A structure and its labels, in eV and Å. NaN is a label that is not given; of a force or a virial, the
+ * first component says so. The two records are also the rows of the native HDF5 file. */
 #pragma once
 #include "base/program.h"
 
@@ -38,6 +38,7 @@ enum { MAX_ATOMS = 100000000 };
 
 double volume_of(const frame_record *about); /* 0 unless it is periodic, with three vectors */
 bool is_isolated_atom(const frame *f);
+int count_known_forces(const frame *f); /* the atoms that have one */
 /* "file:line (frame N)". The text holds until the next call. */
 const char *place_of(const frame *f);
 _Noreturn void frame_die(const frame *f, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -1,25 +1,27 @@
+/* Finds the labels of an XYZ frame, under the user's keys or the usual ones. A file may hold several
+ * calculations, and the labels must all come from one. */
 #include "data/labels.h"
 
 #include <fnmatch.h>
 
 /* Forces differentiate the free energy, so that comes first. */
-static const label_family usual[] = {{{{"free_energy", "energy"},
-                                       {"forces", "force"},
-                                       {"virial", "virials"},
-                                       {"stress"},
-                                       {"charges", "charge"}}},
-                                     {{{"REF_free_energy", "REF_energy"},
-                                       {"REF_forces", "REF_force"},
-                                       {"REF_virial", "REF_virials"},
-                                       {"REF_stress"},
-                                       {"REF_charges"}}},
-                                     {{{"dft_free_energy", "dft_energy"},
-                                       {"dft_forces", "dft_force"},
-                                       {"dft_virial", "dft_virials"},
-                                       {"dft_stress"}}},
-                                     {{{"total_energy"}}},
-                                     {{{"TotEnergy"}}},
-                                     {{{"U0", "energy_U0"}}}};
+static const label_family usual[] = {{.names = {[ENERGY] = {"free_energy", "energy"},
+                                                [FORCES] = {"forces", "force"},
+                                                [VIRIAL] = {"virial", "virials"},
+                                                [STRESS] = {"stress"},
+                                                [CHARGES] = {"charges", "charge"}}},
+                                     {.names = {[ENERGY] = {"REF_free_energy", "REF_energy"},
+                                                [FORCES] = {"REF_forces", "REF_force"},
+                                                [VIRIAL] = {"REF_virial", "REF_virials"},
+                                                [STRESS] = {"REF_stress"},
+                                                [CHARGES] = {"REF_charges"}}},
+                                     {.names = {[ENERGY] = {"dft_free_energy", "dft_energy"},
+                                                [FORCES] = {"dft_forces", "dft_force"},
+                                                [VIRIAL] = {"dft_virial", "dft_virials"},
+                                                [STRESS] = {"dft_stress"}}},
+                                     {.names[ENERGY] = {"total_energy"}},
+                                     {.names[ENERGY] = {"TotEnergy"}},
+                                     {.names[ENERGY] = {"U0", "energy_U0"}}};
 
 static bool is_by_atom(label which) {
   return which == FORCES || which == CHARGES;
@@ -31,8 +33,15 @@ static const void *find_name(const xyz_file *x, label which, const char *name) {
   return xyz_find_entry(x, name);
 }
 
+static int count_spellings(const label_family *family, label which) {
+  int count = 0;
+  for (int k = 0; k < N_SPELLINGS; k++)
+    count += family->names[which][k] != NULL;
+  return count;
+}
+
 static bool is_in_family(const label_family *family, label which, const char *name) {
-  for (int k = 0; k < N_SPELLINGS && family->names[which][k]; k++)
+  for (int k = 0; k < count_spellings(family, which); k++)
     if (!strcasecmp(name, family->names[which][k]))
       return true;
   return false;
@@ -40,8 +49,8 @@ static bool is_in_family(const label_family *family, label which, const char *na
 
 label usual_label(const char *name, bool is_column) {
   for (label which = 0; which < N_LABELS; which++)
-    for (int k = 0; k < COUNT(usual) && is_by_atom(which) == is_column; k++)
-      if (is_in_family(&usual[k], which, name))
+    for (int k = 0; k < COUNT(usual); k++)
+      if (is_by_atom(which) == is_column && is_in_family(&usual[k], which, name))
         return which;
   return N_LABELS;
 }
@@ -52,9 +61,11 @@ static bool has_key(const reader *r, label which, const char *key) {
   xyz_file x;
   xyz_open(&x, r->path);
   bool is_found = false;
-  while (!is_found && xyz_next_frame(&x)) {
+  while (xyz_next_frame(&x)) {
     is_found = find_name(&x, which, key);
-    for (int atom = 0; atom < x.n_atoms && !is_found; atom++)
+    if (is_found)
+      break;
+    for (int atom = 0; atom < x.n_atoms; atom++)
       xyz_next_atom(&x, atom);
   }
   xyz_close(&x);
@@ -70,7 +81,7 @@ static label_family family_around(label which, const char *key) {
     if (!at)
       continue;
     for (label other = 0; other < N_LABELS; other++)
-      for (int k = 0; k < N_SPELLINGS && usual->names[other][k]; k++)
+      for (int k = 0; k < count_spellings(usual, other); k++)
         family.names[other][k] =
             text("%.*s%s%s", (int)(at - key), key, usual->names[other][k], at + strlen(word));
     break;
@@ -78,6 +89,7 @@ static label_family family_around(label which, const char *key) {
   return family;
 }
 
+/* The label whose key says which calculation the user means. */
 static label anchor_of(const reader *r) {
   return r->given[ENERGY] ? ENERGY : FORCES;
 }
@@ -95,7 +107,8 @@ void begin_search(reader *r, label_search *search) {
   if (search->own)
     return;
   search->families[search->n_families] = family_around(anchor, r->given[anchor]);
-  search->own = &search->families[search->n_families++];
+  search->own = &search->families[search->n_families];
+  search->n_families++;
 }
 
 /* ---- One frame ---- */
@@ -106,7 +119,7 @@ typedef struct {
 } match;
 
 static match find_in_family(const xyz_file *x, const label_family *family, label which) {
-  for (int k = 0; k < N_SPELLINGS && family->names[which][k]; k++) {
+  for (int k = 0; k < count_spellings(family, which); k++) {
     const void *item = find_name(x, which, family->names[which][k]);
     if (item)
       return (match){family->names[which][k], item};
@@ -114,6 +127,7 @@ static match find_in_family(const xyz_file *x, const label_family *family, label
   return (match){0};
 }
 
+/* Whether the frame has this label of the family, although another was chosen. */
 static bool has_unused(const xyz_file *x, const label_family *family, label which,
                        const frame_labels *chosen) {
   const void *item = find_in_family(x, family, which).item;
@@ -129,6 +143,8 @@ static bool is_rival(const reader *r, const xyz_file *x, const label_family *fam
   return has_unused(x, family, ENERGY, chosen) && has_unused(x, family, FORCES, chosen);
 }
 
+/* Looks for a label for which the user gave no key. The user's own family goes first. Otherwise only one
+ * family in the whole file may have it. */
 static const void *find_usual(reader *r, label_search *search, const xyz_file *x, label which,
                               const frame_labels *chosen) {
   const bool has_own = search->own && find_in_family(x, search->own, which).item;
@@ -196,12 +212,19 @@ const char *first_names_in(const char *path, label which) {
   return names;
 }
 
+static char *name_of_likely_forces(const xyz_file *x) {
+  for (int k = 0; k < x->n_columns; k++)
+    if (may_be_forces(&x->columns[k]))
+      return text("%.40s", x->columns[k].name);
+  return NULL;
+}
+
+/* Keeps what a message will need if a label is never found. */
 static void note_names(const reader *r, label_search *search, const xyz_file *x) {
   search->has_neighbours |= x->n_atoms > 1;
   const bool has_more_columns = x->n_columns > 2; /* than the species and the positions */
-  for (int k = 0; k < x->n_columns && has_more_columns && !r->found[FORCES] && !search->likely_forces; k++)
-    if (may_be_forces(&x->columns[k]))
-      search->likely_forces = text("%.40s", x->columns[k].name);
+  if (has_more_columns && !r->found[FORCES] && !search->likely_forces)
+    search->likely_forces = name_of_likely_forces(x);
   if (x->index > 1)
     return;
   search->first_line = x->header_line;
@@ -235,33 +258,35 @@ frame_labels find_labels(reader *r, label_search *search, const xyz_file *x) {
 static bool may_lack_labels(const reader *r, const label_search *search) {
   if (r->how.may_lack_labels)
     return true;
-  for (label which = ENERGY; which <= STRESS; which++)
-    if (r->found[which])
-      return false;
+  if (r->found[ENERGY] || r->found[FORCES] || r->found[VIRIAL] || r->found[STRESS])
+    return false;
   return r->how.may_be_unlabelled && (r->keeps || !(search->has_decimals || search->likely_forces));
 }
 
 static void require_label(const reader *r, const label_search *search, label which) {
   const frame first = {.about.line = search->first_line, .path = r->path, .index = 1};
-  const char *name = LABEL_NAMES[which], *passed_over = search->passed_over[which];
+  const char *name = LABEL_NAMES[which];
+  const char *passed_over = search->passed_over[which];
   if (r->given[which])
     frame_die(&first, "no frame has %s (this one has: %s); correct --%s-key", r->given[which],
               is_by_atom(which) ? search->columns : search->entries, name);
-  if (which > FORCES || may_lack_labels(r, search))
+  const bool is_optional = which != ENERGY && which != FORCES;
+  if (is_optional || may_lack_labels(r, search))
     return;
   if (passed_over)
     frame_die(&first,
               "%s may be of another calculation than %s; confirm with --%s-key %s, or use --%s-key none",
               passed_over, r->given[anchor_of(r)], name, passed_over, name);
   if (which == ENERGY)
+    frame_die(&first,
+              "it has no energy under a usual name (its keys: %s); name it with --energy-key, or use "
+              "--energy-key none",
+              search->entries);
+  if (search->likely_forces)
     frame_die(
         &first,
-        "no energy under a usual name (its keys: %s); name it with --energy-key, or use --energy-key none",
-        search->entries);
-  if (search->likely_forces)
-    frame_die(&first,
-              "no forces under a usual name (its columns: %s); use --forces-key %s, or --forces-key none",
-              search->columns, search->likely_forces);
+        "it has no forces under a usual name (its columns: %s); use --forces-key %s, or --forces-key none",
+        search->columns, search->likely_forces);
 }
 
 void end_search(const reader *r, label_search *search) {

@@ -5,8 +5,8 @@
 
 enum { N_SPELLINGS = 2, MAX_FAMILIES = 8 };
 
-/* The names that one calculation gives its labels, such as dft_energy and dft_forces. Of two, the first wins.
- */
+/* The names that one calculation gives its labels, such as dft_energy and dft_forces. A label has up to two
+ * spellings, and the first wins. Those that it lacks are NULL. */
 typedef struct {
   const char *names[N_LABELS][N_SPELLINGS];
 } label_family;

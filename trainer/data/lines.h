@@ -5,14 +5,17 @@
 #include <zlib.h>
 
 enum { MAX_LINE = 16 << 20 };
+enum { LINE_BLOCK = 16 }; /* a line may be read in blocks of this many bytes, even beyond its end */
 
 typedef struct {
   const char *path;
   gzFile stream;
-  char *buffer, *next, *end;
-  size_t room;
-  long number; /* of the last line taken */
-  bool is_exhausted, follows_cr;
+  char *buffer;
+  char *next, *end; /* the part of it that has been read but not taken */
+  size_t capacity;
+  long number;        /* of the last line taken */
+  bool is_exhausted;  /* the file has no more bytes */
+  bool follows_cr;    /* the last line ended in CR, so an LF that comes next belongs to it */
   bool lacks_newline; /* the last line taken does, and so is the file's last */
 } lines;
 

@@ -5,45 +5,55 @@
 enum { COORD, NUMBERS, ENERGIES, FORCE, PARTIAL, TOTAL, MULT, N_ARRAYS };
 enum { BLOCK_ATOMS = 1 << 16 }; /* read at a time */
 
+/* The coordinates come first, since the other arrays must have their shape. */
+static const struct {
+  const char *name;
+  label label; /* N_LABELS if it is none */
+  int rank;    /* its dimensions are the first so many of frames × atoms × 3 */
+} layout[N_ARRAYS] = {[COORD] = {"coord", N_LABELS, 3},    [NUMBERS] = {"numbers", N_LABELS, 2},
+                      [ENERGIES] = {"energy", ENERGY, 1},  [FORCE] = {"forces", FORCES, 3},
+                      [PARTIAL] = {"charges", CHARGES, 2}, [TOTAL] = {"charge", N_LABELS, 1},
+                      [MULT] = {"mult", N_LABELS, 1}};
+
 typedef struct {
   hdf5_file file;
   hsize_t next_group, n_groups;
-  hid_t arrays[N_ARRAYS]; /* 0 if absent */
-  double *values[N_ARRAYS];
+  /* Of the present group. */
+  hid_t arrays[N_ARRAYS];   /* 0 if absent */
+  double *values[N_ARRAYS]; /* of a block of frames */
   hsize_t n_atoms, n_frames, next_frame, block_frames;
 } state;
 
-/* N_LABELS for an array that is no label. */
-static label label_of(int array) {
-  return array == ENERGIES ? ENERGY : array == FORCE ? FORCES : array == PARTIAL ? CHARGES : N_LABELS;
-}
-
 static const char *given_name(const reader *r, int array) {
-  return label_of(array) < N_LABELS ? r->given[label_of(array)] : NULL;
+  return layout[array].label == N_LABELS ? NULL : r->given[layout[array].label];
 }
 
 static const char *name_of(const reader *r, int array) {
-  static const char *const names[] = {"coord", "numbers", "energy", "forces", "charges", "charge", "mult"};
-  return given_name(r, array) ? given_name(r, array) : names[array];
+  return given_name(r, array) ? given_name(r, array) : layout[array].name;
+}
+
+static hid_t group_at(const state *s, hsize_t index) {
+  return H5Oopen_by_idx(s->file.id, ".", H5_INDEX_NAME, H5_ITER_INC, index, H5P_DEFAULT);
 }
 
 static bool has_array(const reader *r, label which, const char *name) {
   const state *s = r->state;
-  bool is_found = false;
-  for (hsize_t k = 0; k < s->n_groups && !is_found && which != VIRIAL && which != STRESS; k++) {
-    const hid_t group = H5Oopen_by_idx(s->file.id, ".", H5_INDEX_NAME, H5_ITER_INC, k, H5P_DEFAULT);
-    is_found = H5Lexists(group, name, H5P_DEFAULT) > 0;
+  if (which == VIRIAL || which == STRESS)
+    return false;
+  for (hsize_t k = 0; k < s->n_groups; k++) {
+    const hid_t group = group_at(s, k);
+    const bool is_found = H5Lexists(group, name, H5P_DEFAULT) > 0;
     H5Oclose(group);
+    if (is_found)
+      return true;
   }
-  return is_found;
+  return false;
 }
 
-/* The dimensions of one frame's values: none, atoms, or atoms × 3. */
-static int depth_of(int array) {
-  return array == COORD || array == FORCE ? 2 : array == NUMBERS || array == PARTIAL;
-}
+/* The number of its values in one frame. */
 static size_t width_of(const state *s, int array) {
-  return depth_of(array) ? s->n_atoms * (depth_of(array) == 2 ? 3 : 1) : 1;
+  const size_t by_rank[] = {[1] = 1, [2] = s->n_atoms, [3] = 3 * s->n_atoms};
+  return by_rank[layout[array].rank];
 }
 
 static void close_group(state *s) {
@@ -54,44 +64,75 @@ static void close_group(state *s) {
   }
 }
 
-/* Returns false if it has no coordinates. */
-static bool open_group(reader *r, state *s) {
-  close_group(s);
-  hid_t group = H5Oopen_by_idx(s->file.id, ".", H5_INDEX_NAME, H5_ITER_INC, s->next_group++, H5P_DEFAULT);
-  s->n_frames = s->next_frame = 0;
-  for (int array = 0; array < N_ARRAYS && group >= 0 && H5Iget_type(group) == H5I_GROUP; array++) {
-    const char *name = name_of(r, array);
-    const label which = label_of(array);
-    if (which < N_LABELS && ignores(&r->how, which))
-      continue;
-    if (H5Lexists(group, name, H5P_DEFAULT) <= 0) {
-      if (array == COORD)
-        break;
-      if (array == NUMBERS || given_name(r, array) || (array == ENERGIES && !r->how.may_lack_labels))
-        die("%s: group %d has no array %s; name the right one with --energy-key, --forces-key or "
-            "--charges-key",
-            r->path, (int)s->next_group, name);
-      continue;
-    }
-    hsize_t shape[3];
-    s->arrays[array] = hdf5_check(&s->file, H5Dopen2(group, name, H5P_DEFAULT), name);
-    const int rank = hdf5_shape(&s->file, s->arrays[array], shape);
-    if (array == COORD) {
-      s->n_frames = shape[0];
-      s->n_atoms = shape[1];
-    }
-    if (rank != 1 + depth_of(array) || shape[0] != s->n_frames || (rank > 1 && shape[1] != s->n_atoms) ||
-        (rank > 2 && shape[2] != 3) || !s->n_atoms || s->n_atoms > MAX_ATOMS)
-      die("%s: the array %s of group %d does not have the shape of its coordinates; correct the file",
-          r->path, name, (int)s->next_group);
-    s->block_frames = 1 + BLOCK_ATOMS / s->n_atoms;
-    GROW(s->values[array], s->block_frames * width_of(s, array));
-    if (which < N_LABELS)
-      r->found[which] = name;
+static void check_missing_array(const reader *r, const state *s, int array) {
+  if (array == NUMBERS)
+    die("%s: group %d has no array numbers; add the atomic numbers under that name", r->path,
+        (int)s->next_group);
+  if (given_name(r, array) || (array == ENERGIES && !r->how.may_lack_labels))
+    die("%s: group %d has no array %s; name the right one with --%s-key", r->path, (int)s->next_group,
+        name_of(r, array), LABEL_NAMES[layout[array].label]);
+}
+
+static void open_array(reader *r, state *s, hid_t group, int array) {
+  const char *name = name_of(r, array);
+  const label which = layout[array].label;
+  if (which != N_LABELS && ignores(&r->how, which))
+    return;
+  if (H5Lexists(group, name, H5P_DEFAULT) <= 0) {
+    check_missing_array(r, s, array);
+    return;
   }
-  if (group >= 0)
-    H5Oclose(group);
-  return s->arrays[COORD];
+  s->arrays[array] = hdf5_check(&s->file, H5Dopen2(group, name, H5P_DEFAULT), name);
+  hsize_t shape[3];
+  const int rank = hdf5_shape(&s->file, s->arrays[array], shape);
+  if (array == COORD) {
+    s->n_frames = shape[0];
+    s->n_atoms = shape[1];
+  }
+  const hsize_t expected[3] = {s->n_frames, s->n_atoms, 3};
+  if (rank != layout[array].rank || memcmp(shape, expected, rank * sizeof *shape) || !s->n_atoms ||
+      s->n_atoms > MAX_ATOMS)
+    die("%s: the array %s of group %d does not have the shape of its coordinates; correct the file", r->path,
+        name, (int)s->next_group);
+  s->block_frames = 1 + BLOCK_ATOMS / s->n_atoms;
+  GROW(s->values[array], s->block_frames * width_of(s, array));
+  if (which != N_LABELS)
+    r->found[which] = name;
+}
+
+/* Returns false if the file's next object is no group with coordinates. */
+static bool open_next_group(reader *r, state *s) {
+  close_group(s);
+  const hid_t group = group_at(s, s->next_group);
+  s->next_group++;
+  s->n_frames = 0;
+  s->next_frame = 0;
+  if (group < 0)
+    return false;
+  const bool has_frames =
+      H5Iget_type(group) == H5I_GROUP && H5Lexists(group, layout[COORD].name, H5P_DEFAULT) > 0;
+  if (has_frames)
+    for (int array = 0; array < N_ARRAYS; array++)
+      open_array(r, s, group, array);
+  H5Oclose(group);
+  return has_frames;
+}
+
+/* The next frame's values of an array, or NULL if the group lacks that. */
+static const double *next_values(const reader *r, state *s, int array) {
+  if (!s->arrays[array])
+    return NULL;
+  const size_t in_block = s->next_frame % s->block_frames;
+  if (in_block == 0)
+    hdf5_read_rows(&s->file, s->arrays[array], H5T_NATIVE_DOUBLE, s->next_frame,
+                   MIN(s->block_frames, s->n_frames - s->next_frame), s->values[array]);
+  const size_t width = width_of(s, array);
+  const double *values = s->values[array] + in_block * width;
+  const double limit = array == NUMBERS ? INT32_MAX : INFINITY;
+  for (size_t k = 0; k < width; k++)
+    if (!(fabs(values[k]) < limit))
+      frame_die(&r->frame, "%s has %g; correct it, or remove this frame", name_of(r, array), values[k]);
+  return values;
 }
 
 static bool next(reader *r) {
@@ -99,22 +140,12 @@ static bool next(reader *r) {
   while (s->next_frame == s->n_frames) {
     if (s->next_group == s->n_groups)
       return false;
-    open_group(r, s);
+    open_next_group(r, s);
   }
-  const size_t in_block = s->next_frame % s->block_frames;
-  const double *own[N_ARRAYS] = {0};
   r->frame.about.n_atoms = (int)s->n_atoms;
-  for (int array = 0; array < N_ARRAYS; array++) {
-    if (!s->arrays[array])
-      continue;
-    if (!in_block)
-      hdf5_rows(&s->file, s->arrays[array], H5T_NATIVE_DOUBLE, s->next_frame,
-                MIN(s->block_frames, s->n_frames - s->next_frame), s->values[array], false);
-    own[array] = s->values[array] + in_block * width_of(s, array);
-    for (size_t k = 0; k < width_of(s, array); k++)
-      if (!(fabs(own[array][k]) < (array == NUMBERS ? 1e3 : INFINITY)))
-        frame_die(&r->frame, "%s has %g; correct it, or remove this frame", name_of(r, array), own[array][k]);
-  }
+  const double *own[N_ARRAYS];
+  for (int array = 0; array < N_ARRAYS; array++)
+    own[array] = next_values(r, s, array);
   s->next_frame++;
 
   const units unit = units_of(&r->how);
@@ -159,7 +190,7 @@ bool open_aimnet(reader *r) {
   s->n_groups = root.nlinks;
   choose_given_keys(r, has_array);
   while (s->next_group < s->n_groups)
-    if (open_group(r, s))
+    if (open_next_group(r, s))
       return true;
   return false;
 }

@@ -1,4 +1,5 @@
-/* The meaning of extended XYZ. */
+/* Turns extended XYZ into frames: units, cell, charge and spin, weights and atoms. xyz.c has its syntax, and
+ * labels.c finds the keys of the labels. */
 #include "data/labels.h"
 #include "data/stress.h"
 
@@ -7,9 +8,9 @@
 typedef struct {
   xyz_file x;
   label_search search;
-  units declared;
-  int spins_seen; /* bit 0 for spin=0, and bit 1 for more */
-  int n_types, types[MLIP_MAX_ATOMIC_NUMBER];
+  units declared; /* by the options */
+  bool has_seen_zero_spin, has_seen_other_spin;
+  int n_types, types[MLIP_MAX_ATOMIC_NUMBER]; /* the atomic numbers of atom types 1, 2, ... */
 
   /* Of the present frame. */
   frame_labels labels;
@@ -42,7 +43,8 @@ static bool is_unit_of(const char *key, const char *name) {
 }
 
 static void read_units(reader *r, state *s) {
-  const xyz_entry *energy = s->labels.of[ENERGY], *stress = s->labels.of[STRESS];
+  const xyz_entry *energy = s->labels.of[ENERGY];
+  const xyz_entry *stress = s->labels.of[STRESS];
   const xyz_column *forces = s->labels.of[FORCES];
   stated_units stated = {0};
   for (const xyz_entry *e = s->x.entries; e < s->x.entries + s->x.n_entries; e++) {
@@ -84,23 +86,28 @@ static void refuse_other_cells(const xyz_file *x) {
 
 static void read_cell(const state *s, frame_record *about) {
   const xyz_file *x = &s->x;
-  const xyz_entry *lattice = xyz_find_entry(x, "Lattice"), *pbc = xyz_find_entry(x, "pbc");
+  const xyz_entry *lattice = xyz_find_entry(x, "Lattice");
+  const xyz_entry *pbc = xyz_find_entry(x, "pbc");
   xyz_field items[9];
   if (!lattice && !pbc)
     refuse_other_cells(x);
-  if (lattice && xyz_items(lattice, items, 9) != 9)
-    xyz_die(x, "Lattice needs nine numbers, in quotation marks");
-  for (int k = 0; k < 9 && lattice; k++)
-    about->cell[k / 3][k % 3] = s->unit.length * xyz_number(x, "Lattice", items[k]);
+  if (lattice) {
+    if (xyz_items(lattice, items, 9) != 9)
+      xyz_die(x, "Lattice needs nine numbers, in quotation marks");
+    for (int k = 0; k < 9; k++)
+      about->cell[k / 3][k % 3] = s->unit.length * xyz_number(x, "Lattice", items[k]);
+  }
   if (pbc && xyz_items(pbc, items, 3) != 3)
     xyz_die(x, "pbc needs three values; write it like pbc=\"T T F\"");
-  for (int k = 0; k < 3; k++)
-    about->periodic |= (pbc ? xyz_logical(x, "pbc", items[k]) : lattice != NULL) << k;
+  for (int k = 0; k < 3; k++) {
+    const bool is_periodic = pbc ? xyz_logical(x, "pbc", items[k]) : lattice != NULL;
+    about->periodic |= is_periodic << k;
+  }
   if (about->periodic && !lattice)
     xyz_die(x, "pbc is true but there is no Lattice; add one, or set pbc=\"F F F\"");
 }
 
-#define SAME_STATE 0.01 /* as in the core */
+#define SAME_STATE 0.01 /* two charges or multiplicities this close are the same, as in the core */
 
 /* Under any of these keys, which must agree; NaN if the frame has none. */
 static double agreed_number(const xyz_file *x, const char *const *keys) {
@@ -131,8 +138,9 @@ static void read_state(state *s, frame_record *about) {
       xyz_die(x, "spin and the multiplicity disagree; correct or remove one");
     return;
   }
-  s->spins_seen |= spin == 0 ? 1 : 2;
-  if (s->spins_seen == 3)
+  s->has_seen_zero_spin |= spin == 0;
+  s->has_seen_other_spin |= spin != 0;
+  if (s->has_seen_zero_spin && s->has_seen_other_spin)
     xyz_die(x, "spin is 0 in some frames and not in others, so it is not the multiplicity; add 2S + 1 as the "
                "key multiplicity");
   about->multiplicity = spin == 0 ? 1 : spin;
@@ -151,15 +159,17 @@ static void take_initial_charges(frame *f, double sum) {
 
 /* MACE's names, and GPUMD's. Returns N_LABELS for any other key. */
 static label weighted_label(const char *key) {
-  static const char *const names[] = {
-      "config_energy_weight energy_weight", "config_forces_weight config_force_weight",
-      "config_virials_weight config_virial_weight", "config_stress_weight", "config_charges_weight"};
+  static const char *const names[N_LABELS] = {[ENERGY] = "config_energy_weight energy_weight",
+                                              [FORCES] = "config_forces_weight config_force_weight",
+                                              [VIRIAL] = "config_virials_weight config_virial_weight",
+                                              [STRESS] = "config_stress_weight",
+                                              [CHARGES] = "config_charges_weight"};
   if (!has_ending(key, "_weight"))
     return N_LABELS;
-  label which = 0;
-  while (which < N_LABELS && !is_listed(key, names[which]))
-    which++;
-  return which;
+  for (label which = 0; which < N_LABELS; which++)
+    if (is_listed(key, names[which]))
+      return which;
+  return N_LABELS;
 }
 
 /* Stress and virial are one label, so each takes the other's weight if that is all there is. */
@@ -183,7 +193,9 @@ static void read_weights(const state *s, double weights[N_LABELS]) {
 
 /* From six numbers in Voigt's order, or from nine. */
 static given_tensor read_tensor(const state *s, label which, double factor, double weight) {
-  static const int upper[] = {0, 4, 8, 5, 2, 1}, lower[] = {0, 4, 8, 7, 6, 3};
+  /* Where xx yy zz yz xz xy lie among the nine, above the diagonal and below it. */
+  static const int upper[] = {0, 4, 8, 5, 2, 1};
+  static const int lower[] = {0, 4, 8, 7, 6, 3};
   const xyz_entry *entry = s->labels.of[which];
   if (!entry)
     return (given_tensor){0};
@@ -204,7 +216,8 @@ static given_tensor read_tensor(const state *s, label which, double factor, doub
 
 /* A symbol, which may go on as the name of a kind does, such as Fe1 or O_w; or an atomic number. */
 static int element_named(const xyz_file *x, xyz_field field) {
-  char name[16], *end;
+  char name[16];
+  char *end;
   snprintf(name, sizeof name, "%.*s", field.length, field.text);
   long number = strtol(name, &end, 10);
   if (*end) {
@@ -218,21 +231,24 @@ static int element_named(const xyz_file *x, xyz_field field) {
   return (int)number;
 }
 
+/* Names of one or two bytes are looked up only once. */
 static int read_element(const xyz_file *x, xyz_field field) {
-  static uint8_t known[1 << 16]; /* by its one or two bytes */
+  static uint8_t known[256][256];
   if (field.length > 2)
     return element_named(x, field);
-  uint8_t *cached = &known[(uint8_t)field.text[0] << 8 | (field.length > 1 ? (uint8_t)field.text[1] : 0)];
-  if (!*cached)
-    *cached = (uint8_t)element_named(x, field);
-  return *cached;
+  const uint8_t first = field.text[0];
+  const uint8_t second = field.length > 1 ? field.text[1] : 0;
+  if (!known[first][second])
+    known[first][second] = (uint8_t)element_named(x, field);
+  return known[first][second];
 }
 
 /* Numbers in place of symbols are types if the user has named them. Otherwise they are atomic numbers, unless
  * the file begins with just 1, or 1 and 2, and so on, as LAMMPS writes types. */
 static void resolve_types(const state *s, frame *f) {
   bool is_present[MLIP_MAX_ATOMIC_NUMBER + 1] = {0};
-  int highest = 0, n_present = 0;
+  int highest = 0;
+  int n_present = 0;
   for (atom_record *atom = f->atoms; atom < f->atoms + f->about.n_atoms; atom++) {
     highest = MAX(highest, atom->number);
     n_present += !is_present[atom->number];
@@ -240,10 +256,13 @@ static void resolve_types(const state *s, frame *f) {
     if (atom->number <= s->n_types)
       atom->number = s->types[atom->number - 1];
   }
-  if (s->n_types ? highest > s->n_types : f->index == 1 && highest == n_present)
+  const bool lacks_names = s->n_types && highest > s->n_types;
+  const bool looks_like_types = !s->n_types && f->index == 1 && highest == n_present;
+  if (lacks_names || looks_like_types)
     frame_die(f, "it numbers its atom types; name types 1 to %d with mlip-convert --elements", highest);
 }
 
+/* Returns the column, which may be NULL. Dies unless it has `count` fields. */
 static const xyz_column *with_width(const xyz_file *x, const xyz_column *column, int count) {
   if (column && column->count != count)
     xyz_die(x, "the column %s has %d fields, not %d; correct Properties", column->name, column->count, count);
@@ -273,6 +292,7 @@ static bool is_recorded(const state *s, const void *item, const char *name, bool
          weighted_label(name) < N_LABELS;
 }
 
+/* Whether the key is such as energy_unit, which no longer holds once the labels are in eV and Å. */
 static bool states_a_unit(const reader *r, const char *key) {
   if (!has_ending(key, "_unit"))
     return false;
@@ -296,7 +316,9 @@ static fate fate_of_extra(const void *context, const void *item, const char *nam
     return DROPPED;
   const label which = usual_label(name, is_column);
   const xyz_entry *energy = s->labels.of[ENERGY];
-  if (which == ENERGY && energy && !strcmp(energy->value, ((const xyz_entry *)item)->value))
+  const bool repeats_energy =
+      which == ENERGY && energy && !strcmp(energy->value, ((const xyz_entry *)item)->value);
+  if (repeats_energy)
     return DROPPED;
   if (which < N_LABELS)
     return ignores(&r->how, which) ? DROPPED : RENAMED;
@@ -304,63 +326,78 @@ static fate fate_of_extra(const void *context, const void *item, const char *nam
   return is_predicted && r->keeps == EXTRAS_BESIDE_PREDICTIONS ? RENAMED : KEPT;
 }
 
-/* A program may zero the force on an atom that is held in place. */
-static bool is_zeroed(const xyz_file *x, const xyz_column *moves, const double force[3]) {
-  for (int c = 0; c < 3; c++)
-    if (force[c] == 0 && !xyz_logical(x, moves->name, x->fields[moves->first + (moves->count == 3 ? c : 0)]))
-      return true;
-  return false;
+/* A program may zero the force on an atom that is held in place, and then that force is unknown. `moves` is
+ * ASE's move_mask, for the atom or for each direction. */
+static void forget_zeroed_force(const xyz_file *x, const xyz_column *moves, double force[3]) {
+  for (int c = 0; c < 3; c++) {
+    const xyz_field may_move = x->fields[moves->first + (moves->count == 3 ? c : 0)];
+    if (force[c] == 0 && !xyz_logical(x, moves->name, may_move)) {
+      memcpy(force, (double[]){NAN, NAN, NAN}, 3 * sizeof *force);
+      return;
+    }
+  }
+}
+
+/* The number in a column of the present atom's line, or NaN if there is no such column. */
+static double number_in(const xyz_file *x, const xyz_column *column, int component) {
+  return column ? xyz_number(x, column->name, x->fields[column->first + component]) : NAN;
+}
+
+static void read_atom(const state *s, atom_record *atom) {
+  const xyz_file *x = &s->x;
+  atom->number = read_element(x, x->fields[s->species->first]);
+  atom->charge = (float)number_in(x, s->labels.of[CHARGES], 0);
+  const xyz_column *forces = s->labels.of[FORCES];
+  for (int c = 0; c < 3; c++) {
+    atom->position[c] = s->unit.length * xyz_number(x, "the position", x->fields[s->positions->first + c]);
+    atom->force[c] = forces ? s->unit.forces * number_in(x, forces, c) : NAN;
+  }
 }
 
 static void read_atoms(reader *r, state *s) {
+  enum { ATOMS_AT_A_TIME = 1024 }; /* so that a false count in a short file takes no memory */
   xyz_file *x = &s->x;
   const xyz_column *forces = with_width(x, s->labels.of[FORCES], 3);
-  const xyz_column *charges = with_width(x, s->labels.of[CHARGES], 1);
+  with_width(x, s->labels.of[CHARGES], 1);
   const xyz_column *moves = forces ? xyz_find_column(x, "move_mask") : NULL;
   const xyz_column *initial =
       r->how.ignores_state ? NULL : with_width(x, xyz_find_column(x, "initial_charges"), 1);
   double initial_sum = 0;
   bool has_initial_charges = false; /* zeros are ASE's default, and say nothing */
-  const int species = s->species->first, position = s->positions->first;
-  const units unit = s->unit;
   extras_keeper keeper = {0};
   if (r->keeps)
     begin_extras(&keeper, &r->extras, x, fate_of_extra, r);
 
   for (int k = 0; k < x->n_atoms; k++) {
     xyz_next_atom(x, k);
-    if (k % 1024 == 0)
-      GROW(r->frame.atoms, MIN(k + 1024, x->n_atoms));
+    if (k % ATOMS_AT_A_TIME == 0)
+      GROW(r->frame.atoms, MIN(k + ATOMS_AT_A_TIME, x->n_atoms));
     atom_record *atom = &r->frame.atoms[k];
-    atom->number = read_element(x, x->fields[species]);
-    atom->charge = charges ? (float)xyz_number(x, charges->name, x->fields[charges->first]) : NAN;
+    read_atom(s, atom);
     if (initial) {
-      const double charge = xyz_number(x, initial->name, x->fields[initial->first]);
+      const double charge = number_in(x, initial, 0);
       initial_sum += charge;
       has_initial_charges |= charge != 0;
     }
-    for (int c = 0; c < 3; c++) {
-      atom->position[c] = unit.length * xyz_number(x, "the position", x->fields[position + c]);
-      atom->force[c] = forces ? unit.forces * xyz_number(x, forces->name, x->fields[forces->first + c]) : NAN;
-    }
     if (r->keeps)
       add_extra_fields(&keeper, x);
-    if (!moves)
-      continue;
-    if (r->keeps)
-      memcpy(GROW(r->extras.forces, 3 * (k + 1L)) + 3L * k, atom->force, sizeof atom->force);
-    if (!is_zeroed(x, moves, atom->force))
-      continue;
-    for (int c = 0; c < 3; c++)
-      atom->force[c] = NAN;
+    if (r->keeps && moves) {
+      GROW(r->extras.forces, 3 * (k + 1L));
+      memcpy(r->extras.forces + 3L * k, atom->force, sizeof atom->force);
+    }
+    if (moves)
+      forget_zeroed_force(x, moves, atom->force);
   }
   if (r->keeps)
     end_extras(&keeper);
   if (has_initial_charges)
     take_initial_charges(&r->frame, initial_sum);
-  if (isdigit((unsigned char)*x->fields[species].text) && strcasecmp(s->species->name, "Z"))
+  const bool has_numbers_for_symbols = isdigit((unsigned char)*x->fields[s->species->first].text);
+  if (has_numbers_for_symbols && strcasecmp(s->species->name, "Z"))
     resolve_types(s, &r->frame);
 }
+
+/* ---- A frame ---- */
 
 static bool next(reader *r) {
   state *s = r->state;

@@ -1,3 +1,4 @@
+/* Chooses a file's format, and makes the checks that all formats share. */
 #include "data/reader.h"
 
 #include "data/labels.h"
@@ -63,23 +64,29 @@ static void require_key(const reading *how, label which, words paths) {
     if (!lacking)
       lacking = paths.at[k];
   }
-  if (lacking)
-    die("%s: no frame has %.80s%s%s; correct --%s-key", lacking, how->keys[which],
-        paths.count > 1 ? ", here or in the other files" : "",
-        is_hdf5(lacking) ? "" : text(" (the first has: %s)", first_names_in(lacking, which)),
-        LABEL_NAMES[which]);
+  if (!lacking)
+    return;
+  const char *where = paths.count > 1 ? ", here or in the other files" : "";
+  const char *instead = is_hdf5(lacking) ? "" : text(" (the first has: %s)", first_names_in(lacking, which));
+  die("%s: no frame has %.80s%s%s; correct --%s-key", lacking, how->keys[which], where, instead,
+      LABEL_NAMES[which]);
+}
+
+static bool are_all_packed(words paths) {
+  for (int k = 0; k < paths.count; k++)
+    if (!is_packed(paths.at[k]))
+      return false;
+  return true;
 }
 
 void check_reading(const reading *how, words paths) {
-  units_of(how);
+  units_of(how); /* which dies on a unit that it does not know */
   for (label which = 0; which < N_LABELS; which++)
     if (how->keys[which] && !ignores(how, which))
       require_key(how, which, paths);
-  bool is_of_no_effect =
+  const bool changes_labels =
       how->forces_unit || how->forces_are_gradients || how->stress_sign || how->virial_sign;
-  for (int k = 0; k < paths.count && is_of_no_effect; k++)
-    is_of_no_effect = is_packed(paths.at[k]);
-  if (is_of_no_effect)
+  if (changes_labels && are_all_packed(paths))
     die("%s: the units and signs of packed data are fixed; give these options when you pack its source",
         paths.at[0]);
 }
@@ -87,16 +94,23 @@ void check_reading(const reading *how, words paths) {
 /* A molecule's all-electron energy is close to -0.51 Σ Z^2.4 Hartree, which gives its unit away. */
 static const char *likely_unit(const frame *f) {
   static const char *const names[] = {"kcal/mol", "kJ/mol", "Hartree"};
+  const double least_size = 1000; /* eV; the estimate is too rough for the lightest molecules */
+  const double tolerance = 0.04;
+  if (f->about.periodic)
+    return NULL;
   const double hartree = energy_unit_named("Hartree");
   double estimate = 0;
-  for (int atom = 0; atom < f->about.n_atoms && !f->about.periodic; atom++)
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
     estimate -= 0.51 * pow(f->atoms[atom].number, 2.4) * hartree;
-  for (int k = 0; k < COUNT(names) && estimate < -1000; k++)
-    if (fabs(f->about.energy * energy_unit_named(names[k]) / estimate - 1) < 0.04)
+  if (estimate >= -least_size)
+    return NULL;
+  for (int k = 0; k < COUNT(names); k++)
+    if (fabs(f->about.energy * energy_unit_named(names[k]) / estimate - 1) < tolerance)
       return names[k];
   return NULL;
 }
 
+/* One frame that looks like no other unit, or like another than the frames before it, ends the doubt. */
 static void guess_unit(reader *r) {
   const char *guess = likely_unit(&r->frame);
   r->knows_energy_unit = !guess || (r->likely_unit && r->likely_unit != guess);
@@ -121,7 +135,7 @@ bool reader_next(reader *r) {
     return true;
   }
   if (f->index == 1)
-    die("%s: it has no frames; give a file that has", r->path);
+    die("%s: it has no frames; give a file with at least one", r->path);
   if (!r->knows_energy_unit)
     die("%s: its energies look like totals in another unit than eV; confirm with --energy-unit %s, or "
         "--energy-unit eV",

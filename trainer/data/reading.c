@@ -1,3 +1,4 @@
+/* The units that data may come in, and the factors that turn them into eV and Å. */
 #include "data/reading.h"
 
 bool ignores(const reading *how, label which) {
@@ -14,11 +15,11 @@ const char *reading_text(const reading *how) {
 }
 
 typedef struct {
-  const char *names;
-  double size; /* in eV and Å, by CODATA 2018 */
+  const char *names; /* with spaces between them */
+  double size;       /* in eV and Å, by CODATA 2018 */
 } unit;
 
-/* The first two are in the order of the options' choices. */
+/* The energies and the lengths are in the order of ENERGY_CHOICES and LENGTH_CHOICES. */
 static const unit energies[] = {{"eV", 1},
                                 {"kcal/mol", 4184 / 96485.33212},
                                 {"kJ/mol", 1000 / 96485.33212},
@@ -47,29 +48,34 @@ typedef struct {
   double energy, length;
 } quotient;
 
+/* Returns whether the name ended in a third power. */
+static bool remove_cube(char *name) {
+  static const char *const cubes[] = {"^3", "**3", "³", "3"};
+  for (int k = 0; k < COUNT(cubes); k++) {
+    if (has_ending(name, cubes[k])) {
+      name[strlen(name) - strlen(cubes[k])] = 0;
+      return true;
+    }
+  }
+  return false;
+}
+
 /* Splits ENERGY/LENGTH, or ENERGY/LENGTH^3. A part that is not known is 0. */
 static quotient quotient_named(const char *name, bool is_cubed) {
-  static const char *const cubes[] = {"^3", "**3", "³", "3"};
   char energy[64];
   snprintf(energy, sizeof energy, "%s", name);
   char *length = strrchr(energy, '/');
   if (!length)
     return (quotient){0};
-  *length++ = 0;
-  char *power = NULL;
-  for (int k = 0; k < COUNT(cubes) && !power; k++) {
-    char *found = strstr(length, cubes[k]);
-    if (found && !strcmp(found, cubes[k]))
-      power = found;
-  }
-  if (is_cubed != (power != NULL))
+  *length = 0;
+  length++;
+  if (remove_cube(length) != is_cubed)
     return (quotient){0};
-  if (power)
-    *power = 0;
   return (quotient){size_of(energies, energy), size_of(lengths, length)};
 }
 
-/* `path` is that of the file which states the unit, or NULL if an option does. */
+/* Returns the size of a unit, or dies if it has none. `path` is that of the file which states the unit, or
+ * NULL if an option does. */
 static double known(double size, const char *kind, const char *name, const char *choices, const char *path) {
   if (size > 0 && isfinite(size))
     return size;

@@ -24,21 +24,32 @@ typedef struct {
 #define LENGTH_CHOICES "angstrom|bohr|nm"
 
 /* clang-format off */
+#define KEY_OPTION(name, what, target) \
+  {name, "KEY,...", "Read " what " from the first of these keys that a file has, or else from a usual one. " \
+   "Give none to ignore this label.", .string = &(target), .is_single = true}
 #define READING_OPTIONS(r) \
-  {NULL, NULL, "Labels (each file is searched for these keys, then the usual ones; \"none\" ignores a label):", .low = 0}, \
-  {"energy-key", "KEY,...", "the total energy", .string = &(r).keys[ENERGY]}, \
-  {"forces-key", "KEY,...", "the forces", .string = &(r).keys[FORCES]}, \
-  {"virial-key", "KEY,...", "the virial", .string = &(r).keys[VIRIAL]}, \
-  {"stress-key", "KEY,...", "the stress", .string = &(r).keys[STRESS]}, \
-  {"charges-key", "KEY,...", "the partial charges", .string = &(r).keys[CHARGES]}, \
-  {"energy-unit", ENERGY_CHOICES, "", "eV", .choice = &(r).energy_unit, .is_set = &(r).declares_energy_unit}, \
-  {"length-unit", LENGTH_CHOICES, "", "angstrom", .choice = &(r).length_unit, .is_set = &(r).declares_length_unit}, \
-  {"forces-unit", "UNIT", "such as eV/A, Hartree/bohr or Ry/bohr (default: energy / length)", .string = &(r).forces_unit}, \
-  {"stress-unit", "UNIT", "such as eV/A^3, GPa, kbar, bar or Ry/bohr^3 (default: energy / length³)", .string = &(r).stress_unit}, \
-  {"stress-sign", "ase|vasp", "VASP's is positive under compression", "ase", .choice = &(r).stress_sign}, \
-  {"virial-sign", "minus|plus", "the virial is this sign × ASE's stress × volume", "minus", .choice = &(r).virial_sign}, \
-  {"forces-are-gradients", NULL, "what is called the forces is +dE/dx", .flag = &(r).forces_are_gradients}, \
-  {"ignore-charge-and-spin", NULL, "as if no frame had a total charge or a multiplicity", .flag = &(r).ignores_state}
+  HEADING("Labels:"), \
+  KEY_OPTION("energy-key", "the total energy", (r).keys[ENERGY]), \
+  KEY_OPTION("forces-key", "the forces", (r).keys[FORCES]), \
+  KEY_OPTION("virial-key", "the virial", (r).keys[VIRIAL]), \
+  KEY_OPTION("stress-key", "the stress", (r).keys[STRESS]), \
+  KEY_OPTION("charges-key", "the partial charges", (r).keys[CHARGES]), \
+  {"energy-unit", ENERGY_CHOICES, "Read energies and virials in this unit.", \
+   .initial = "eV", .choice = &(r).energy_unit, .is_set = &(r).declares_energy_unit}, \
+  {"length-unit", LENGTH_CHOICES, "Read positions and cells in this unit.", \
+   .initial = "angstrom", .choice = &(r).length_unit, .is_set = &(r).declares_length_unit}, \
+  {"forces-unit", "UNIT", "Read forces in this unit, such as eV/A, Hartree/bohr or Ry/bohr. By default, it is " \
+   "the unit of energy over that of length.", .string = &(r).forces_unit}, \
+  {"stress-unit", "UNIT", "Read stresses in this unit, such as eV/A^3, GPa, kbar, bar or Ry/bohr^3. By default, " \
+   "it is the unit of energy over that of volume.", .string = &(r).stress_unit}, \
+  {"stress-sign", "ase|vasp", "Read stresses as positive under tension (ase), or under compression (vasp).", \
+   .initial = "ase", .choice = &(r).stress_sign}, \
+  {"virial-sign", "minus|plus", "Read a virial as ASE's stress times the volume, with this sign.", \
+   .initial = "minus", .choice = &(r).virial_sign}, \
+  {"forces-are-gradients", NULL, "Reverse the forces, because the files hold gradients of the energy.", \
+   .flag = &(r).forces_are_gradients}, \
+  {"ignore-charge-and-spin", NULL, "Read the frames as if none had a total charge or a multiplicity.", \
+   .flag = &(r).ignores_state}
 /* clang-format on */
 
 bool ignores(const reading *how, label which);

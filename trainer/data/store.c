@@ -1,9 +1,14 @@
+/* mlip's own data sets: a table of frames, a table of atoms, and a description with their digest. */
 #include "data/store.h"
 
 #define FORMAT "mlip_dataset"
-enum { VERSION = 2, FRAMES = 0, ATOMS = 1 };
-enum { CHUNK_ROWS = 4096, CHUNK_FRAMES = 256, BLOCK_ATOMS = 8 * CHUNK_ROWS };
-static const char *const table_names[] = {"frames", "atoms"};
+enum { VERSION = 2 };
+enum { FRAMES, ATOMS, N_TABLES };
+static const char *const table_names[N_TABLES] = {[FRAMES] = "frames", [ATOMS] = "atoms"};
+
+enum { CHUNK_ATOMS = 4096, CHUNK_FRAMES = 256 }; /* HDF5's chunks of each table */
+enum { BLOCK_ATOMS = 8 * CHUNK_ATOMS };          /* read or written at a time */
+#define MOST_ROWS (1L << 50)                     /* a longer table means that the file is corrupt */
 
 static void add_member(hid_t type, const char *name, size_t offset, hid_t base, int count) {
   hid_t member = count > 1 ? H5Tarray_create2(base, 1, (hsize_t[]){count}) : H5Tcopy(base);
@@ -11,8 +16,9 @@ static void add_member(hid_t type, const char *name, size_t offset, hid_t base, 
   H5Tclose(member);
 }
 
+/* The HDF5 type of a frame_record or an atom_record. */
 static hid_t row_type(int table) {
-  static hid_t types[2];
+  static hid_t types[N_TABLES];
   if (types[table])
     return types[table];
   types[FRAMES] = H5Tcreate(H5T_COMPOUND, sizeof(frame_record));
@@ -42,16 +48,18 @@ static hid_t row_type(int table) {
 }
 
 uint64_t digest_of(uint64_t digest, const void *bytes, size_t size) {
-  for (size_t at = 0; at < size; at += 8) {
+  const uint64_t golden_ratio = 0x9e3779b97f4a7c15; /* 2^64 / φ, which spreads each bit upwards */
+  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
     uint64_t word = 0;
-    memcpy(&word, (const char *)bytes + at, MIN(8, size - at));
-    digest = (digest ^ word) * 0x9e3779b97f4a7c15 + 1;
+    memcpy(&word, (const char *)bytes + at, MIN(sizeof word, size - at));
+    digest = (digest ^ word) * golden_ratio + 1;
     digest ^= digest >> 32;
   }
   return digest;
 }
 
-/* Records have no padding. Version 1 had no weights by label, so they only count where they differ from 1. */
+/* Adds a frame to the digest. Records have no padding. Version 1 had no weights by label, so they only count
+ * where they differ from 1. */
 static uint64_t with_frame(uint64_t digest, const frame_record *about, const char *type,
                            const atom_record *atoms) {
   static const double equal[] = EQUAL_WEIGHTS;
@@ -89,17 +97,19 @@ void store_read(store *s, const char *path, const reading *how) {
 /* ---- Writing the native file ---- */
 
 static void flush_tables(store *s) {
-  for (int table = FRAMES; table <= ATOMS; table++) {
+  for (int table = 0; table < N_TABLES; table++) {
     const hsize_t total = table == ATOMS ? s->n_atoms : s->n_frames;
     hdf5_check(&s->file, H5Dset_extent(s->tables[table], &total), table_names[table]);
-    hdf5_rows(&s->file, s->tables[table], row_type(table), total - s->n_held[table], s->n_held[table],
-              table == ATOMS ? (void *)s->atoms : s->frames, true);
+    const void *rows = table == ATOMS ? (void *)s->atoms : s->frames;
+    hdf5_write_rows(&s->file, s->tables[table], row_type(table), total - s->n_held[table], s->n_held[table],
+                    rows);
     s->n_held[table] = 0;
   }
 }
 
 static void write_description(const store *s) {
-  json_t *types = json_array(), *keys = json_object();
+  json_t *types = json_array();
+  json_t *keys = json_object();
   for (int k = 0; k < s->types.count; k++)
     json_array_append_new(types, json_string(s->types.at[k]));
   for (label which = 0; which < N_LABELS; which++)
@@ -114,10 +124,10 @@ void store_create(store *s, const char *path, const char *origin) {
   open_output(path);
   *s = (store){
       .path = path, .origin = origin, .file = hdf5_create(path, unfinished_output(), FORMAT, VERSION)};
-  for (int table = FRAMES; table <= ATOMS; table++) {
+  for (int table = 0; table < N_TABLES; table++) {
     const hid_t space = H5Screate_simple(1, (hsize_t[]){0}, (hsize_t[]){H5S_UNLIMITED});
     const hid_t list = H5Pcreate(H5P_DATASET_CREATE);
-    H5Pset_chunk(list, 1, (hsize_t[]){table == ATOMS ? CHUNK_ROWS : CHUNK_FRAMES});
+    H5Pset_chunk(list, 1, (hsize_t[]){table == ATOMS ? CHUNK_ATOMS : CHUNK_FRAMES});
     s->tables[table] = hdf5_check(
         &s->file,
         H5Dcreate2(s->file.id, table_names[table], row_type(table), space, H5P_DEFAULT, list, H5P_DEFAULT),
@@ -127,7 +137,8 @@ void store_create(store *s, const char *path, const char *origin) {
   }
 }
 
-/* The copy of a file keeps its lines, and its digest. Any other data set has the digest of what it stores. */
+/* A data set with an origin is a run's copy of that one file, and keeps its line numbers and its digest. Any
+ * other has no lines, and the digest of the config_types as it stores them. */
 void store_add(store *s, const frame *f) {
   frame stored = *f;
   char *type = printable(f->type);
@@ -161,6 +172,35 @@ void store_pack(const char *input, const reading *how, const char *output, const
 
 /* ---- Reading it ---- */
 
+/* Returns its number of rows. */
+static long open_table(store *s, int table) {
+  const char *name = table_names[table];
+  const hid_t list = H5Pcreate(H5P_DATASET_ACCESS);
+  H5Pset_chunk_cache(list, 0, 0, 0); /* so that a frame is read by itself */
+  s->tables[table] = hdf5_check(&s->file, H5Dopen2(s->file.id, name, list), name);
+  H5Pclose(list);
+  hsize_t shape[3];
+  const int rank = hdf5_shape(&s->file, s->tables[table], shape);
+  hdf5_require(&s->file, rank == 1 && shape[0] < MOST_ROWS, name);
+  return (long)shape[0];
+}
+
+static void read_description(store *s) {
+  json_t *description = hdf5_read_json(&s->file, "description");
+  json_t *types, *keys;
+  const char *digest;
+  const int status = json_unpack(description, "{s:o, s:o, s:s, s:s}", "config_types", &types, "keys", &keys,
+                                 "digest", &digest, "origin", &s->origin);
+  hdf5_require(&s->file, status == 0, "description");
+  s->digest = strtoull(digest, NULL, 16);
+  for (size_t k = 0; k < json_array_size(types); k++) {
+    const char *type = json_string_value(json_array_get(types, k));
+    *APPEND(s->types.at, s->types.count) = printable(type ? type : "");
+  }
+  for (label which = 0; which < N_LABELS; which++)
+    s->found[which] = json_string_value(json_object_get(keys, LABEL_NAMES[which]));
+}
+
 bool store_open(store *s, const char *path) {
   if (!is_hdf5(path))
     return false;
@@ -170,35 +210,14 @@ bool store_open(store *s, const char *path) {
     H5Fclose(s->file.id);
     return false;
   }
-  hid_t list = H5Pcreate(H5P_DATASET_ACCESS);
-  H5Pset_chunk_cache(list, 0, 0, 0); /* so that a frame is read by itself */
-  for (int table = FRAMES; table <= ATOMS; table++) {
-    hsize_t shape[3];
-    s->tables[table] =
-        hdf5_check(&s->file, H5Dopen2(s->file.id, table_names[table], list), table_names[table]);
-    hdf5_check(&s->file, hdf5_shape(&s->file, s->tables[table], shape) == 1 && shape[0] < 1L << 50 ? 0 : -1,
-               table_names[table]);
-    *(table == ATOMS ? &s->n_atoms : &s->n_frames) = (long)shape[0];
-  }
-  H5Pclose(list);
-
-  json_t *types, *keys;
-  const char *digest;
-  hdf5_check(&s->file,
-             json_unpack(hdf5_read_json(&s->file, "description"), "{s:o, s:o, s:s, s:s}", "config_types",
-                         &types, "keys", &keys, "digest", &digest, "origin", &s->origin),
-             "description");
-  s->digest = strtoull(digest, NULL, 16);
-  for (size_t k = 0; k < json_array_size(types); k++)
-    *APPEND(s->types.at, s->types.count) = printable(
-        json_is_string(json_array_get(types, k)) ? json_string_value(json_array_get(types, k)) : "");
-  for (label which = 0; which < N_LABELS; which++)
-    s->found[which] = json_string_value(json_object_get(keys, LABEL_NAMES[which]));
+  s->n_frames = open_table(s, FRAMES);
+  s->n_atoms = open_table(s, ATOMS);
+  read_description(s);
   return true;
 }
 
 void store_close(store *s) {
-  for (int table = FRAMES; table <= ATOMS; table++)
+  for (int table = 0; table < N_TABLES; table++)
     hdf5_check(&s->file, H5Dclose(s->tables[table]), table_names[table]);
   hdf5_check(&s->file, H5Fclose(s->file.id), "it");
   free(s->frames);
@@ -206,47 +225,61 @@ void store_close(store *s) {
 }
 
 static void read_records(const store *s, long first, long count, frame_record *records) {
-  hdf5_rows(&s->file, s->tables[FRAMES], row_type(FRAMES), first, count, records, false);
+  hdf5_read_rows(&s->file, s->tables[FRAMES], row_type(FRAMES), first, count, records);
   for (frame_record *about = records; about < records + count; about++) {
-    if (about->n_atoms < 1 || about->n_atoms > MIN(s->n_atoms, MAX_ATOMS) || about->type < 0 ||
-        about->type >= s->types.count)
-      hdf5_check(&s->file, -1, "frames");
-    for (int k = 0; k < N_WEIGHTS && s->version == 1; k++)
-      about->label_weights[k] = 1;
+    hdf5_require(&s->file, about->n_atoms >= 1 && about->n_atoms <= MIN(s->n_atoms, MAX_ATOMS), "frames");
+    hdf5_require(&s->file, about->type >= 0 && about->type < s->types.count, "frames");
+    if (s->version == 1)
+      for (int k = 0; k < N_WEIGHTS; k++)
+        about->label_weights[k] = 1;
   }
 }
 
-/* In a copy, and in version 1, the digest is of the config_types before they were made printable. */
+static void read_atoms(const store *s, long first, long count, atom_record *atoms) {
+  hdf5_read_rows(&s->file, s->tables[ATOMS], row_type(ATOMS), first, count, atoms);
+}
+
+/* In a run's copy, and in version 1, the digest is of the config_types before they were made printable. Where
+ * that changed one, the digest cannot be checked. */
 static bool has_lost_bytes(const store *s) {
-  for (int k = 0; k < s->types.count && (s->version == 1 || *s->origin); k++)
+  if (s->version != 1 && !*s->origin)
+    return false;
+  for (int k = 0; k < s->types.count; k++)
     if (strchr(s->types.at[k], '?'))
       return true;
   return false;
 }
 
+static _Noreturn void die_of_corruption(const store *s) {
+  die("%s: its frames do not match its digest, so it is corrupt or was edited; copy or pack it again",
+      s->file.path);
+}
+
 void store_verify(const store *s) {
   frame_record records[CHUNK_FRAMES];
-  atom_record *atoms = NULL;
-  long next_atom = 0, first_held = 0, n_held = 0;
+  atom_record *held = NULL; /* a block of atoms */
+  long first_held = 0;
+  long n_held = 0;
+  long next_atom = 0;
   uint64_t digest = 0;
-  bool is_whole = true;
-  for (long k = 0; k < s->n_frames && is_whole; k++) {
+  for (long k = 0; k < s->n_frames; k++) {
     if (k % CHUNK_FRAMES == 0)
       read_records(s, k, MIN(CHUNK_FRAMES, s->n_frames - k), records);
     const frame_record *about = &records[k % CHUNK_FRAMES];
+    if (about->first_atom != next_atom)
+      die_of_corruption(s);
     if (next_atom + about->n_atoms > first_held + n_held) {
       first_held = next_atom;
       n_held = MAX(about->n_atoms, MIN(BLOCK_ATOMS, s->n_atoms - next_atom));
-      hdf5_rows(&s->file, s->tables[ATOMS], row_type(ATOMS), first_held, n_held, GROW(atoms, n_held), false);
+      GROW(held, n_held);
+      read_atoms(s, first_held, n_held, held);
     }
-    digest = with_frame(digest, about, s->types.at[about->type], atoms + (next_atom - first_held));
-    is_whole = about->first_atom == next_atom;
+    digest = with_frame(digest, about, s->types.at[about->type], held + (next_atom - first_held));
     next_atom += about->n_atoms;
   }
-  free(atoms);
-  if (!is_whole || (digest != s->digest && !has_lost_bytes(s)))
-    die("%s: its frames do not match its digest, so it is corrupt or was edited; copy or pack it again",
-        s->file.path);
+  free(held);
+  if (digest != s->digest && !has_lost_bytes(s))
+    die_of_corruption(s);
 }
 
 void store_ignore(store *s, const reading *how) {
@@ -271,8 +304,7 @@ static void fetch(const store *s, long index, frame *f) {
   if (s->frames) {
     memcpy(f->atoms, s->atoms + about->first_atom, about->n_atoms * sizeof(atom_record));
   } else {
-    hdf5_rows(&s->file, s->tables[ATOMS], row_type(ATOMS), about->first_atom, about->n_atoms, f->atoms,
-              false);
+    read_atoms(s, about->first_atom, about->n_atoms, f->atoms);
     require_sane(f);
   }
   for (int which = 0; which < N_WEIGHTS; which++)
@@ -323,7 +355,7 @@ bool open_native(reader *r) {
     return false;
   store_verify(&opened);
   store_ignore(&opened, &r->how);
-  r->state = memcpy(NEW(store, 1), &opened, sizeof opened);
+  r->state = copy_of(&opened, sizeof opened);
   r->next = next;
   r->close = close_file;
   r->knows_energy_unit = true;

@@ -15,7 +15,7 @@ typedef struct {
   atom_record *atoms;
   hdf5_file file;
   int version;
-  hid_t tables[2];
+  hid_t tables[2];            /* of the frames and of the atoms */
   size_t n_held[2];           /* the rows of each table that are in memory */
   bool is_ignored[N_WEIGHTS]; /* the labels that store_get leaves out */
   bool ignores_state;

@@ -1,4 +1,9 @@
+/* Chooses between a frame's virial and its stress, and refuses a stress that can only be in another unit. */
 #include "data/stress.h"
+
+/* By how much a virial and a stress may differ. */
+#define RELATIVE_TOLERANCE 0.05
+#define STRESS_ROUNDING 1e-5 /* eV/Å³ */
 
 static double distance(const double a[6], const double b[6]) {
   double square = 0;
@@ -24,7 +29,8 @@ static double thomas_fermi_pressure(const frame *f, double volume) {
   return 0.4 * density * kinetic * pow(3 * M_PI * M_PI * density, 2.0 / 3);
 }
 
-/* Up to 800 GPa passes. Beyond that it takes dense matter, or close contacts, whose forces act over 1 Å. */
+/* Up to 800 GPa passes. Beyond that it takes dense matter, or close contacts, whose forces act over 1 Å. A
+ * pressure p gives a virial of size √3 p V. */
 static bool is_possible(const frame *f, double virial_size) {
   const double ordinary = 5; /* eV/Å³ */
   const double volume = volume_of(&f->about);
@@ -39,15 +45,17 @@ static bool is_possible(const frame *f, double virial_size) {
 
 void set_virial(frame *f, const given_tensor *virial, const given_tensor *stress, bool knows_unit) {
   frame_record *about = &f->about;
-  const double volume = volume_of(about), virial_size = size_of(virial), stress_size = size_of(stress);
+  const double volume = volume_of(about);
+  const double virial_size = size_of(virial);
+  const double stress_size = size_of(stress);
   if (virial_size == 0 && stress_size == 0) {
     about->has_placeholder = virial->key || stress->key;
     return;
   }
   const bool virial_counts = virial_size > 0 && virial->weight != 0;
   const bool stress_counts = stress_size > 0 && stress->weight != 0;
-  if (virial_counts && stress_counts &&
-      distance(virial->virial, stress->virial) > 0.05 * virial_size + 1e-5 * volume)
+  const double tolerance = RELATIVE_TOLERANCE * virial_size + STRESS_ROUNDING * volume;
+  if (virial_counts && stress_counts && distance(virial->virial, stress->virial) > tolerance)
     frame_die(f,
               "%s is not -volume × %s: they differ in sign or unit; drop one with --stress-key none or "
               "--virial-key none",

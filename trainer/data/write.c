@@ -1,9 +1,12 @@
+/* Writes frames as extended XYZ, with their labels, extras and predictions, or passes them to a data set. */
 #include "data/write.h"
+
+#include <float.h>
 
 /* With as many digits as it takes to read the same number back, and never like an integer. */
 static void write_exactly(FILE *out, const char *before, double value) {
   char digits[32];
-  for (int count = 15; count <= 17; count++) {
+  for (int count = DBL_DIG; count <= DBL_DECIMAL_DIG; count++) {
     snprintf(digits, sizeof digits, "%.*g", count, value);
     if (strtod(digits, NULL) == value)
       break;
@@ -19,7 +22,7 @@ static void write_matrix(FILE *out, const char *key, const double values[9]) {
 }
 
 static void write_tensor(FILE *out, const char *key, const double voigt[6], double factor) {
-  static const int order[] = {0, 5, 4, 5, 1, 3, 4, 3, 2};
+  static const int order[] = {0, 5, 4, 5, 1, 3, 4, 3, 2}; /* of the nine, among xx yy zz yz xz xy */
   double values[9];
   for (int k = 0; k < 9; k++)
     values[k] = factor * voigt[order[k]];
@@ -69,8 +72,10 @@ static void write_labels(FILE *out, const frame_record *about, bool has_predicti
 }
 
 static void write_state(FILE *out, const frame_record *about) {
-  static const char *const weight_keys[] = {" config_energy_weight=", " config_forces_weight=",
-                                            " config_virials_weight=", " config_charges_weight="};
+  static const char *const weight_keys[N_WEIGHTS] = {[ENERGY_WEIGHT] = " config_energy_weight=",
+                                                     [FORCES_WEIGHT] = " config_forces_weight=",
+                                                     [VIRIAL_WEIGHT] = " config_virials_weight=",
+                                                     [CHARGES_WEIGHT] = " config_charges_weight="};
   if (!isnan(about->charge))
     fprintf(out, " charge=%.17g", about->charge);
   if (!isnan(about->multiplicity))
@@ -86,8 +91,11 @@ static void write_type(FILE *out, const char *type) {
   if (!strcmp(type, DEFAULT_TYPE))
     return;
   fputs(" config_type=\"", out);
-  for (const char *c = type; *c; c++)
-    fprintf(out, *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
+  for (const char *c = type; *c; c++) {
+    if (*c == '"' || *c == '\\')
+      fputc('\\', out);
+    fputc(*c, out);
+  }
   fputc('"', out);
 }
 
@@ -97,9 +105,7 @@ typedef struct {
 } label_columns;
 
 static label_columns columns_of(const frame *f, const extras *kept) {
-  int n_known = 0;
-  for (int atom = 0; atom < f->about.n_atoms; atom++)
-    n_known += !isnan(f->atoms[atom].force[0]);
+  const int n_known = count_known_forces(f);
   return (label_columns){.forces = n_known || kept->forces,
                          .charges = !isnan(f->atoms[0].charge),
                          .mask = n_known && n_known < f->about.n_atoms && !kept->forces};
@@ -127,23 +133,25 @@ static void write_properties(FILE *out, label_columns has, const extras *kept,
 
 static void write_atoms(FILE *out, const frame *f, label_columns has, const extras *kept,
                         const mlip_results *predicted) {
-  const char *more = kept->fields ? kept->fields : "";
+  const char *more = kept->fields ? kept->fields : ""; /* the extra fields of this atom and the later ones */
   for (size_t k = 0; k < (size_t)f->about.n_atoms; k++) {
     const atom_record *atom = &f->atoms[k];
     const double *force = kept->forces ? kept->forces + 3 * k : atom->force;
     fputs(mlip_symbol(atom->number), out);
     for (int c = 0; c < 3; c++)
       write_exactly(out, " ", atom->position[c]);
-    for (int c = 0; c < 3 && predicted->energy; c++)
-      fprintf(out, " %.8f", predicted->forces[3 * k + c]);
-    if (predicted->energy)
+    if (predicted->energy) {
+      for (int c = 0; c < 3; c++)
+        fprintf(out, " %.8f", predicted->forces[3 * k + c]);
       fprintf(out, " %.8f", predicted->atom_energies[k]);
+    }
     if (predicted->charges)
       fprintf(out, " %.8f", predicted->charges[k]);
     if (predicted->force_spread)
       fprintf(out, " %.8f", predicted->force_spread[k]);
-    for (int c = 0; c < 3 && has.forces; c++)
-      write_exactly(out, " ", isnan(force[0]) ? 0 : force[c]);
+    if (has.forces)
+      for (int c = 0; c < 3; c++)
+        write_exactly(out, " ", isnan(force[0]) ? 0 : force[c]);
     if (has.charges)
       fprintf(out, " %.9g", atom->charge);
     if (has.mask)

@@ -27,8 +27,11 @@ typedef struct {
   int n_atoms, n_entries, n_columns, n_fields;
   xyz_entry *entries;
   xyz_column *columns;
-  xyz_field *fields; /* of the last atom */
-  char *header, *words, *properties, *held_line;
+  xyz_field *fields;     /* of the last atom */
+  char *header;          /* a copy of that line, which the entries' sources point into */
+  char *words;           /* the keys and values, each ending in a zero */
+  char *properties;      /* the names of the columns, likewise */
+  char *held_line;       /* one that was read too early */
   uint32_t initials;     /* a bit for the first letter of each key, so that most searches end at once */
   int decimals, n_alike; /* of the last column, near the file's end; the count is -1 once they differ */
 } xyz_file;
@@ -42,8 +45,8 @@ void xyz_next_atom(xyz_file *f, int atom);
 /* Names match in any letter case; an exact match wins. NULL if absent. */
 const xyz_entry *xyz_find_entry(const xyz_file *f, const char *key);
 const xyz_column *xyz_find_column(const xyz_file *f, const char *name);
-/* Splits a header's value into at most `room` items, and returns how many it has. */
-int xyz_items(const xyz_entry *entry, xyz_field *items, int room);
+/* Splits a header's value into at most `capacity` items, and returns how many it has. */
+int xyz_items(const xyz_entry *entry, xyz_field *items, int capacity);
 double xyz_number(const xyz_file *f, const char *what, xyz_field field);
 bool xyz_logical(const xyz_file *f, const char *what, xyz_field field);
 

@@ -1,6 +1,6 @@
 /* mlip-eval: a potential's predictions for structures, and its errors where they have labels. */
 #include "errors.h"
-#include "selection.h"
+#include "eval/selection.h"
 
 typedef struct {
   words paths;
@@ -14,22 +14,26 @@ typedef struct {
 static eval_settings read_settings(int argc, char **argv) {
   eval_settings settings = {.output.format = XYZ_FILE};
   const option options[] = {
-      {NULL, NULL, "Options:", .low = 0},
-      OUTPUT_OPTIONS(settings.output, "FILE", "write the frames with their predictions; labels become REF_*"),
-      {"json", NULL, "print the errors as JSON, in eV and Å", .flag = &settings.json},
-      {"select", "K", "write K frames that a committee is unsure of, and that differ, without labels",
+      HEADING("Options:"),
+      OUTPUT_OPTIONS(
+          settings.output, "FILE",
+          "Write the frames with their predictions. In XYZ, the labels stay as REF_energy and so on."),
+      {"json", NULL, "Print the errors as JSON, in eV and Å.", .flag = &settings.json},
+      {"select", "K",
+       "Write only up to K frames, without labels: those that a committee is least sure of, and that differ "
+       "from each other.",
        .integer = &settings.n_selected, .low = 1, .high = 20000},
       DEVICE_OPTIONS(settings.device),
       READING_OPTIONS(settings.how),
       {0}};
 
   const command eval_command = {
-      "Usage: mlip-eval POTENTIAL.mlip FILE... [options]\n\n"
-      "Reports a potential's errors on labelled frames, and writes its predictions.",
-      "  mlip-eval Si.mlip test.xyz\n  mlip-eval Si.mlip test.xyz --json\n"
-      "  mlip-eval Si.mlip unlabelled.xyz -o predicted.xyz\n"
-      "  mlip-eval committee.mlip trajectory.xyz --select 50 -o to_label.xyz\n",
-      options, NULL};
+      .usage = "Usage: mlip-eval POTENTIAL.mlip FILE... [options]\n\n"
+               "Reports a potential's errors on labelled frames, and writes its predictions.",
+      .examples = "  mlip-eval Si.mlip test.xyz\n  mlip-eval Si.mlip test.xyz --json\n"
+                  "  mlip-eval Si.mlip unlabelled.xyz -o predicted.xyz\n"
+                  "  mlip-eval committee.mlip trajectory.xyz --select 50 -o to_label.xyz\n",
+      .options = options};
   settings.paths = parse_options(&eval_command, argc, argv).operands;
   settings.how.may_lack_labels = settings.output.path != NULL;
   return settings;
@@ -40,9 +44,10 @@ typedef struct {
   selection selection;
   mlip_watch watch;
   long n_warnings, n_close_frames;
-  mlip_potential *whole, *trimmed;
+  mlip_potential *whole;
+  mlip_potential *trimmed; /* to the elements met so far */
   evaluator evaluator;
-  bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1];
+  bool has_number[MLIP_MAX_ATOMIC_NUMBER + 1]; /* whether that element has been met */
   batch batch;
   extras *extras; /* by frame of the batch */
   name_table types;
@@ -50,23 +55,39 @@ typedef struct {
   frame_writer *out; /* or NULL */
 } job;
 
-/* The potential is cut down to the elements met so far, and gives forces only once they are of use. */
-static void fit_evaluator(job *j) {
-  bool is_stale = !j->trimmed, needs_forces = j->out || j->evaluator.has_forces;
+/* Returns whether the batch has an element that no earlier one had. */
+static bool note_elements(job *j) {
+  bool has_new = false;
   for (const frame *f = j->batch.frames; f < j->batch.frames + j->batch.n_frames; f++) {
-    needs_forces |= !isnan(f->about.virial[0]);
     for (const atom_record *atom = f->atoms; atom < f->atoms + f->about.n_atoms; atom++) {
-      if (!j->has_number[atom->number] && mlip_element_index(j->whole, atom->number) < 0)
+      if (j->has_number[atom->number])
+        continue;
+      if (mlip_element_index(j->whole, atom->number) < 0)
         frame_die(f, "%s is not among the potential's elements (%s); use a potential that was trained on it",
                   mlip_symbol(atom->number), mlip_element_list(j->whole));
-      is_stale |= !j->has_number[atom->number];
-      needs_forces |= !isnan(atom->force[0]);
       j->has_number[atom->number] = true;
+      has_new = true;
     }
   }
-  if (!is_stale && needs_forces == j->evaluator.has_forces)
+  return has_new;
+}
+
+static bool has_forces_or_virials(const batch *b) {
+  for (const frame *f = b->frames; f < b->frames + b->n_frames; f++)
+    if (!isnan(f->about.virial[0]) || count_known_forces(f))
+      return true;
+  return false;
+}
+
+/* To save time, the potential is cut down to the elements met so far, and gives forces only once they are of
+ * use. */
+static void update_evaluator(job *j) {
+  const bool has_new_element = note_elements(j);
+  const bool needs_forces = j->out || j->evaluator.has_forces || has_forces_or_virials(&j->batch);
+  if (!has_new_element && needs_forces == j->evaluator.has_forces)
     return;
-  int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER] = {0}, n = 0;
+  int atomic_numbers[MLIP_MAX_ATOMIC_NUMBER] = {0};
+  int n = 0;
   for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
     if (j->has_number[z])
       atomic_numbers[n++] = z;
@@ -84,7 +105,8 @@ static void warn_of_close_pairs(job *j) {
   const mlip_close_pair *pairs;
   const int count = mlip_close_pairs(j->evaluator.context, &pairs);
   for (const mlip_close_pair *pair = pairs; pair < pairs + count; pair++) {
-    j->n_close_frames += pair == pairs || pair->structure != pair[-1].structure;
+    if (pair == pairs || pair->structure != pair[-1].structure)
+      j->n_close_frames++;
     const char *warning = j->n_warnings < MOST_WARNINGS ? mlip_warning(&j->watch, pair) : NULL;
     if (!warning)
       continue;
@@ -98,12 +120,13 @@ static void run_batch(job *j) {
   batch *b = &j->batch;
   if (!b->n_frames)
     return;
-  fit_evaluator(j);
+  update_evaluator(j);
   batch_evaluate(b, &j->evaluator);
   warn_of_close_pairs(j);
-  size_t atom = 0;
-  for (int k = 0; k < b->n_frames; atom += b->frames[k++].about.n_atoms) {
-    const mlip_results predicted = results_at(b, k, atom);
+  size_t first_atom = 0;
+  for (int k = 0; k < b->n_frames; k++) {
+    const mlip_results predicted = results_at(b, k, first_atom);
+    first_atom += b->frames[k].about.n_atoms;
     if (j->selection.wanted)
       consider_frame(&j->selection, &b->frames[k], &j->extras[k], &predicted);
     else if (j->out)
@@ -116,22 +139,44 @@ static void run_batch(job *j) {
 }
 
 static void run_file(job *j, const char *path) {
+  enum { BATCH_ATOMS = 8 * EVALUATION_ATOMS };
   reader r;
   reader_open(&r, path, &j->settings->how);
   if (j->out && j->out->text)
     r.keeps = EXTRAS_BESIDE_PREDICTIONS;
   while (reader_next(&r)) {
     frame *f = batch_next(&j->batch);
-    atom_record *spare = f->atoms;
+    atom_record *spare = f->atoms; /* the batch and the reader swap their arrays, which saves a copy */
     *f = r.frame;
     r.frame.atoms = spare;
     f->about.type = intern_name(&j->types, f->type);
     f->type = j->types.at[f->about.type];
-    GROW(j->extras, j->batch.n_frames + 1)[j->batch.n_frames] = r.extras;
+    GROW(j->extras, j->batch.n_frames + 1);
+    j->extras[j->batch.n_frames] = r.extras;
     batch_add(&j->batch);
-    if (j->batch.n_atoms >= 8 * EVALUATION_ATOMS)
+    if (j->batch.n_atoms >= BATCH_ATOMS)
       run_batch(j);
   }
+}
+
+static void print_results(const job *j) {
+  const errors *all = &j->table.all;
+  const char *output = j->settings->output.path;
+  if (j->n_close_frames > 1)
+    fprintf(stderr, "mlip-eval: warning: %ld of %ld frames have such pairs\n", j->n_close_frames,
+            (long)all->n_frames);
+  const bool has_labels = all->energy.count || all->force.count || all->stress.count;
+  if (has_labels && j->out && !j->out->text && !j->selection.wanted)
+    fprintf(stderr, "mlip-eval: warning: %s has the predictions in place of the labels; .xyz keeps both\n",
+            output);
+  if (j->settings->json) {
+    puts(json_dumps(error_table_json(&j->table), JSON_INDENT(2) | JSON_REAL_PRECISION(10)));
+    return;
+  }
+  if (j->out)
+    printf("Wrote %ld frames to %s.\n", j->out->n_frames, output);
+  if (has_labels)
+    error_table_print(&j->table, "Errors");
 }
 
 int main(int argc, char **argv) {
@@ -151,7 +196,7 @@ int main(int argc, char **argv) {
   if (mlip_text_setting(j.whole, "dispersion"))
     fputs("mlip-eval: warning: this potential is meant to be used with D3, which is not added here\n",
           stderr);
-  check_reading(&settings.how, (words){paths.count - 1, paths.at + 1});
+  check_reading(&settings.how, (words){.count = paths.count - 1, .at = paths.at + 1});
   if (output) {
     j.out = NEW(frame_writer, 1);
     writer_open(j.out, &settings.output);
@@ -164,21 +209,6 @@ int main(int argc, char **argv) {
   if (j.out)
     writer_commit(j.out);
 
-  const errors *all = &j.table.all;
-  if (j.n_close_frames > 1)
-    fprintf(stderr, "mlip-eval: warning: %ld of %ld frames have such pairs\n", j.n_close_frames,
-            (long)all->n_frames);
-  const bool has_labels = all->energy.count || all->force.count || all->stress.count;
-  if (has_labels && j.out && !j.out->text && !j.selection.wanted)
-    fprintf(stderr, "mlip-eval: warning: %s has the predictions in place of the labels; .xyz keeps both\n",
-            output);
-  if (settings.json) {
-    puts(json_dumps(error_table_json(&j.table), JSON_INDENT(2) | JSON_REAL_PRECISION(10)));
-  } else {
-    if (j.out)
-      printf("Wrote %ld frames to %s.\n", j.out->n_frames, output);
-    if (has_labels)
-      error_table_print(&j.table, "Errors");
-  }
+  print_results(&j);
   return finish();
 }

@@ -1,7 +1,7 @@
 /* mlip-pack: data files into one, with its labels under the usual names and in eV and Å. */
 #include "data/write.h"
 
-#include <errno.h>
+#include <errno.h> /* for the program's name */
 
 typedef struct {
   words inputs;
@@ -16,19 +16,22 @@ static pack_settings read_settings(int argc, char **argv) {
   pack_settings settings = {.output.format = converts ? XYZ_FILE : DATA_SET_FILE,
                             .how.may_be_unlabelled = true};
   const option options[] = {
-      {NULL, NULL, "Options:", .low = 0},
-      OUTPUT_OPTIONS(settings.output, "FILE", "the data set to write: .h5, or .xyz or .xyz.gz"),
+      HEADING("Options:"),
+      OUTPUT_OPTIONS(settings.output, "FILE",
+                     "Write the data set to this file, whose name ends in .h5, .xyz or .xyz.gz."),
       DRY_RUN_OPTION(settings.is_dry_run),
-      {"elements", "A,B,...", "of the atom types 1, 2, ..., where XYZ has those",
-       .string = &settings.how.types},
+      {"elements", "A,B,...",
+       "Take these for the elements of the atom types 1, 2, ..., where XYZ has numbers in place of symbols.",
+       .string = &settings.how.types, .is_single = true},
       READING_OPTIONS(settings.how),
       {0}};
 
   const command pack_command = {
-      "Usage: mlip-pack FILE... -o DATA.h5\n\n"
-      "Packs extended XYZ and HDF5 files into one data set, which mlip-train streams.",
-      "  mlip-pack part1.xyz part2.xyz.gz -o train.h5\n  mlip-pack qm9.xyz --energy-unit Hartree -o qm9.h5\n",
-      options, NULL};
+      .usage = "Usage: mlip-pack FILE... -o DATA.h5\n\n"
+               "Packs extended XYZ and HDF5 files into one data set, which mlip-train streams.",
+      .examples = "  mlip-pack part1.xyz part2.xyz.gz -o train.h5\n  mlip-pack qm9.xyz --energy-unit Hartree "
+                  "-o qm9.h5\n",
+      .options = options};
   settings.inputs = parse_options(&pack_command, argc, argv).operands;
   return settings;
 }
@@ -38,11 +41,9 @@ typedef struct {
 } label_counts;
 
 static void count_labels(label_counts *counts, const frame *f) {
-  bool has_forces = false;
-  for (int atom = 0; atom < f->about.n_atoms; atom++)
-    has_forces |= !isnan(f->atoms[atom].force[0]);
+
   counts->energies += !isnan(f->about.energy);
-  counts->forces += has_forces;
+  counts->forces += count_known_forces(f) > 0;
   counts->virials += !isnan(f->about.virial[0]);
 }
 

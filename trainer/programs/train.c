@@ -9,16 +9,22 @@
 
 #include <unistd.h>
 
-static const char *default_folder(const char *first_file) {
-  char *name = text("%s", basename(first_file)), *dot = strrchr(name, '.');
-  if (dot && dot > name && !strcasecmp(dot, ".gz"))
-    *dot = 0, dot = strrchr(name, '.');
+static void remove_ending(char *name) {
+  char *dot = strrchr(name, '.');
   if (dot && dot > name)
     *dot = 0;
+}
+
+static const char *default_folder(const char *first_file) {
+  char *name = text("%s", basename(first_file));
+  if (has_ending(name, ".gz"))
+    remove_ending(name);
+  remove_ending(name);
   return text("%s_run", name);
 }
 
-/* Before the data is read, so that a refusal comes at once. */
+/* Takes over the settings of a run that is resumed. This comes before the data is read, so that a refusal
+ * comes at once. A committee's first member stands for all. */
 static void inspect_folder(train_settings *settings, const json_t *given) {
   checkpoint earlier;
   const bool is_resumed = !access(text("%s/" RUN_CHECKPOINT, settings->out), F_OK) ||
@@ -44,7 +50,8 @@ static void require_same_inputs(const checkpoint *c, const preparation *p, const
     const json_t *recorded = json_object_get(c->digests, name);
     if (json_equal(digest, recorded))
       continue;
-    const bool is_first_release = !json_object_get(c->settings, "stress-sign"); /* which later ones record */
+    /* Release 0.1.0 made its digests differently. Only later ones record --stress-sign. */
+    const bool is_first_release = !json_object_get(c->settings, "stress-sign");
     if (!is_first_release || !json_equal(json_object_get(dataset_digests(&p->data, true), name), recorded))
       die("%s: the %s has changed since this run began; restore it, or choose another --out and add --init "
           "%s/" RUN_MODEL,
@@ -60,14 +67,19 @@ static void record_origin(mlip_potential *p, const preparation *prepared, int se
     json_array_append_new(names, json_string(printable(basename(settings->data.at[k]))));
   char date[32];
   strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", gmtime(&(time_t){time(NULL)}));
-  json_t *origin = json_pack("{s:s, s:s, s:o, s:i, s:f, s:i}", "program", "mlip-train " MLIP_VERSION, "date",
-                             date, "data", names, "batch_atoms", settings->batch_atoms, "learning_rate",
-                             settings->learning_rate, "seed", seed);
-  json_object_set_new(origin, settings->init ? "parent" : "preset",
-                      settings->init ? json_string(printable(basename(settings->init)))
-                                     : json_string(chosen_word(*settings, "preset")));
-  if (!settings->init)
+  json_t *origin = json_object();
+  json_object_set_new(origin, "program", json_string("mlip-train " MLIP_VERSION));
+  json_object_set_new(origin, "date", json_string(date));
+  json_object_set_new(origin, "data", names);
+  json_object_set_new(origin, "batch_atoms", json_integer(settings->batch_atoms));
+  json_object_set_new(origin, "learning_rate", json_real(settings->learning_rate));
+  json_object_set_new(origin, "seed", json_integer(seed));
+  if (settings->init) {
+    json_object_set_new(origin, "parent", json_string(printable(basename(settings->init))));
+  } else {
+    json_object_set_new(origin, "preset", json_string(chosen_word(*settings, "preset")));
     json_object_set_new(origin, "assumed_cohesion", json_real(assumed_cohesion(prepared)));
+  }
   if (prepared->stats.lacks_pressure)
     json_object_set_new(origin, "knows_pressure", json_false());
   CHECKED(mlip_set_provenance, p, "{}");
@@ -75,6 +87,7 @@ static void record_origin(mlip_potential *p, const preparation *prepared, int se
 }
 
 static void print_choices(const trainer *t) {
+  enum { LEAST_FRAMES_A_RANK = 2, ADVISED_FRAMES_A_RANK = 4 };
   const train_settings *settings = t->settings;
   const mlip_potential *p = t->potential;
   printf("Model      %s, %s: %zu weights, %s ZBL\n", mlip_model(p),
@@ -90,10 +103,10 @@ static void print_choices(const trainer *t) {
   printf("Device     %s, %s", mlip_device(t->trained.context), chosen_word(*settings, "precision"));
   if (ranks.count > 1)
     printf(", on each of %d ranks; sharded: %s", ranks.count, chosen_word(*settings, "shard"));
-  if (ranks.count > 1 && t->loss.frames < 2 * ranks.count)
+  if (ranks.count > 1 && t->loss.frames < LEAST_FRAMES_A_RANK * ranks.count)
     printf("\nWarning    a batch has about %.0f frames, too few to feed %d ranks; for a new run, give "
            "--batch-atoms %.0f or more",
-           t->loss.frames, ranks.count, 4 * ranks.count * t->loss.atoms / t->loss.frames);
+           t->loss.frames, ranks.count, ADVISED_FRAMES_A_RANK * ranks.count * t->loss.atoms / t->loss.frames);
   printf("\nOutput     %s\n", printable(t->folder));
   if (mlip_pressure_warning(p))
     printf("Warning    %s\n", mlip_pressure_warning(p));
@@ -103,8 +116,9 @@ static void print_choices(const trainer *t) {
   fflush(stdout);
 }
 
-/* With the potential as it will be deployed. */
+/* Measures the errors of the potential as it will be deployed, saves it with them, and writes the report. */
 static void conclude(trainer *t) {
+  static const char *const set_keys[] = {[TRAIN] = "train", [VALID] = "valid", [TEST] = "test"};
   const train_settings *settings = t->settings;
   const run_state *s = &t->state;
   assessment *results = NEW(assessment, TEST + 1);
@@ -124,8 +138,7 @@ static void conclude(trainer *t) {
     if (!results[use].n_frames)
       continue;
     error_table_print(&results[use].table, text("%s errors", PURPOSE_NAMES[use]));
-    json_object_set_new(all_errors, (const char *[]){"train", "valid", "test"}[use],
-                        errors_json(&results[use].table.all));
+    json_object_set_new(all_errors, set_keys[use], errors_json(&results[use].table.all));
   }
   add_provenance(best, json_pack("{s:i, s:i, s:o}", "epochs", s->n_finished, "best_epoch", s->best_epoch,
                                  "errors", all_errors));
@@ -151,21 +164,24 @@ static bool train_member(const preparation *p, int member) {
                .prepared = p};
   checkpoint earlier;
   const bool is_resumed = checkpoint_open(&earlier, t.folder);
-  if (is_resumed)
+  if (is_resumed) {
     require_same_inputs(&earlier, p, t.folder);
-  t.potential = is_resumed ? checkpoint_potential(&earlier) : starting_potential(p, t.seed);
-  if (is_resumed)
+    t.potential = checkpoint_potential(&earlier);
     require_own_model(t.folder, t.potential);
-  if (!is_resumed)
+  } else {
+    t.potential = starting_potential(p, t.seed);
     record_origin(t.potential, p, t.seed);
+  }
   trainer_start(&t);
   if (is_resumed)
     checkpoint_restore(&earlier, &t.state, t.trained.context);
   ranks_wait();
-  if (!ranks.rank)
-    claim_folder(settings->out), claim_folder(t.folder);
-  if (!ranks.rank && !is_resumed)
-    require_unused(t.folder);
+  if (!ranks.rank) {
+    claim_folder(settings->out);
+    claim_folder(t.folder);
+    if (!is_resumed)
+      require_unused(t.folder);
+  }
 
   print_choices(&t);
   const bool has_finished = fit(&t);
@@ -212,12 +228,14 @@ int main(int argc, char **argv) {
   const train_settings settings = read_settings(argc, argv);
   preparation p;
   prepare(&p, &settings);
-  bool has_finished = true;
-  for (int member = 0; member < settings.committee && has_finished; member++)
-    has_finished = train_member(&p, member);
-  if (has_finished)
-    printf("Finished in %.1f s. Next: mlip-deploy %s -o potential.mlip\n", seconds_now() - started,
-           printable(settings.out));
+  for (int member = 0; member < settings.committee; member++) {
+    if (!train_member(&p, member)) {
+      ranks_finish();
+      return EXIT_CONTINUE;
+    }
+  }
+  printf("Finished in %.1f s. Next: mlip-deploy %s -o potential.mlip\n", seconds_now() - started,
+         printable(settings.out));
   ranks_finish();
-  return has_finished ? finish() : EXIT_CONTINUE;
+  return finish();
 }

@@ -12,9 +12,12 @@ typedef struct {
   /* Label and prediction, of frames at even intervals: energies per atom above the references, and force
    * components. The label is NaN where there is none. */
   double energies[SAMPLES][2], forces[SAMPLES][2];
-  struct culprit {
-    double score, index, energy_error, force_error; /* per atom; the root mean square */
-  } worst[N_WORST];
+  struct bad_frame {
+    double score;        /* by which the worst are chosen */
+    double index;        /* in the set */
+    double energy_error; /* per atom */
+    double force_error;  /* the root mean square */
+  } worst[N_WORST];      /* the worst first; a score of 0 is an empty place */
 } assessment;
 
 void assess(assessment *a, const evaluator *e, const dataset *data, frame_set set);

@@ -1,3 +1,5 @@
+/* What a user should know of a finished run: an offset in the labelled pressures, and drift from the parent.
+ */
 #include "report/findings.h"
 
 #define NOTABLE_OFFSET 0.02 /* eV an atom; sound labels stay well below it */
@@ -33,7 +35,7 @@ static const char *on_drift(const preparation *p, const run_state *s) {
   if (drift.count)
     return text(
         "Drift from the parent: %.1f meV/Å, the MAE of the forces on held-out replay frames (%d of %ld).",
-        1e3 * mean_absolute(drift), s->n_watched, p->data.sets[REPLAY].count);
+        MEV * mean_absolute(drift), s->n_watched, p->data.sets[REPLAY].count);
   if (p->settings.replay.count)
     return "Drift from the parent was not measured: no replay frame was held out.";
   return "Drift from the parent was not measured, and nothing held it back: away from the new data, the "
@@ -45,6 +47,6 @@ words findings(const preparation *p, const run_state *s) {
   words found = {0};
   for (int k = 0; k < COUNT(all); k++)
     if (all[k])
-      *APPEND(found.at, found.count) = all[k];
+      add_word(&found, all[k]);
   return found;
 }

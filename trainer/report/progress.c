@@ -1,3 +1,4 @@
+/* Shows a run's progress in the terminal or the log, and writes each epoch's metrics. */
 #include "report/progress.h"
 
 #include "base/ranks.h"
@@ -12,13 +13,22 @@ const char *const metric_names[N_METRICS] = {
     "valid_force_mae",  "valid_stress_mae", "drift_force_mae"};
 
 void list_metrics(const epoch_record *r, double values[N_METRICS]) {
-  *values++ = r->seconds, *values++ = r->rate, *values++ = r->skipped, *values++ = r->memory;
-  for (const struct outcome *o = &r->train; o; o = o == &r->train ? &r->valid : NULL) {
-    *values++ = o->errors.n_frames ? o->loss : NAN;
-    *values++ = mean_absolute(o->errors.energy), *values++ = mean_absolute(o->errors.force),
-    *values++ = mean_absolute(o->errors.stress);
-  }
-  *values = mean_absolute(r->drift);
+  const errors *train = &r->train.errors;
+  const errors *valid = &r->valid.errors;
+  const double in_order_of_names[N_METRICS] = {r->seconds,
+                                               r->rate,
+                                               r->skipped,
+                                               r->memory,
+                                               train->n_frames ? r->train.loss : NAN,
+                                               mean_absolute(train->energy),
+                                               mean_absolute(train->force),
+                                               mean_absolute(train->stress),
+                                               valid->n_frames ? r->valid.loss : NAN,
+                                               mean_absolute(valid->energy),
+                                               mean_absolute(valid->force),
+                                               mean_absolute(valid->stress),
+                                               mean_absolute(r->drift)};
+  memcpy(values, in_order_of_names, sizeof in_order_of_names);
 }
 
 void write_metrics(const char *folder, const run_state *s) {
@@ -31,8 +41,11 @@ void write_metrics(const char *folder, const run_state *s) {
     double values[N_METRICS];
     list_metrics(&s->history[epoch - 1], values);
     fprintf(out, "\n%d", epoch);
-    for (int k = 0; k < N_METRICS; k++)
-      fprintf(out, isnan(values[k]) ? "," : ",%.7g", values[k]);
+    for (int k = 0; k < N_METRICS; k++) {
+      fputc(',', out);
+      if (!isnan(values[k]))
+        fprintf(out, "%.7g", values[k]);
+    }
   }
   fputc('\n', out);
   commit_output();
@@ -69,35 +82,39 @@ static void print_status(const progress *p, const run_state *s, double epochs) {
     const epoch_record *last = &s->history[s->n_finished - 1];
     const errors *e = last->valid.errors.n_frames ? &last->valid.errors : &last->train.errors;
     if (e->energy.count)
-      printf("  %.2f meV/atom", 1e3 * mean_absolute(e->energy));
+      printf("  %.2f meV/atom", MEV * mean_absolute(e->energy));
     if (e->force.count)
-      printf("  %.1f meV/Å", 1e3 * mean_absolute(e->force));
+      printf("  %.1f meV/Å", MEV * mean_absolute(e->force));
     if (last->drift.count)
-      printf("  drift %.1f meV/Å", 1e3 * mean_absolute(last->drift));
+      printf("  drift %.1f meV/Å", MEV * mean_absolute(last->drift));
   }
-  const long left = epochs > p->epochs_at_start
-                        ? lround((seconds_now() - p->started) * (p->settings->epochs - epochs) /
-                                 (epochs - p->epochs_at_start))
-                        : -1;
-  if (left >= 0)
+  if (epochs > p->epochs_at_start) {
+    const double seconds_an_epoch = (seconds_now() - p->started) / (epochs - p->epochs_at_start);
+    const long left = lround(seconds_an_epoch * fmax(0, p->settings->epochs - epochs));
     printf("  %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
+  }
   if (!p->is_terminal)
     putchar('\n');
   fflush(stdout);
 }
 
-/* A log gets about twenty lines, and one a minute besides. */
 void progress_show(progress *p, const run_state *s, double fraction) {
+  enum { LINES_IN_LOG = 20 }; /* besides those that the passing time brings */
+  const double seconds_between = p->is_terminal ? 0.1 : 60;
   if (ranks.rank)
     return;
-  if (isnan(p->epochs_at_start))
-    p->epochs_at_start = s->n_finished + fraction, p->started = seconds_now();
-  const bool ends_epoch = p->n_seen < s->n_finished;
-  if (ends_epoch)
-    p->n_seen++, events_add(p->events, p->n_seen, &s->history[p->n_seen - 1]);
-  const bool is_milestone = ends_epoch && (p->n_seen == 1 || is_finished(p->settings, s) ||
-                                           p->n_seen % MAX(1, p->settings->epochs / 20) == 0);
-  if (!is_milestone && seconds_now() - p->last_shown < (p->is_terminal ? 0.1 : 60))
+  if (isnan(p->epochs_at_start)) {
+    p->epochs_at_start = s->n_finished + fraction;
+    p->started = seconds_now();
+  }
+  bool is_milestone = false;
+  if (p->n_seen < s->n_finished) {
+    p->n_seen++;
+    events_add(p->events, p->n_seen, &s->history[p->n_seen - 1]);
+    is_milestone = p->n_seen == 1 || is_finished(p->settings, s) ||
+                   p->n_seen % MAX(1, p->settings->epochs / LINES_IN_LOG) == 0;
+  }
+  if (!is_milestone && seconds_now() - p->last_shown < seconds_between)
     return;
   print_status(p, s, s->n_finished + fraction);
   p->last_shown = seconds_now();

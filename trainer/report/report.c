@@ -1,3 +1,4 @@
+/* Writes the report of a finished run: its errors, learning curves, parity plots, dimers and times. */
 #include "report/report.h"
 
 #include "report/findings.h"
@@ -5,19 +6,25 @@
 #include "run_folder.h"
 
 static const char style[] =
-    "body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;background:#fff;max-width:1180px;margin:2em "
-    "auto;padding:0 1em}\n"
-    "h2{margin-top:1.8em;border-bottom:1px solid #d5dae1}h1{overflow-wrap:anywhere}\n"
+    "body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;background:#fff}\n"
+    "body{max-width:1180px;margin:2em auto;padding:0 1em}\n"
+    "h1{overflow-wrap:anywhere}\n"
+    "h2{margin-top:1.8em;border-bottom:1px solid #d5dae1}\n"
     "section{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(340px,100%),1fr));gap:1.2em}\n"
-    "figure{margin:0}figcaption span{margin-left:.6em;white-space:nowrap}svg "
-    "text{font-size:12px;fill:#4a5565}\n"
+    "figure{margin:0}\n"
+    "figcaption span{margin-left:.6em;white-space:nowrap}\n"
+    "svg text{font-size:12px;fill:#4a5565}\n"
     "table{border-collapse:collapse;font-variant-numeric:tabular-nums;display:block;overflow-x:auto}\n"
-    "td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid "
-    "#e8ebef}tr>:first-child{text-align:left}\n"
-    "path{fill:none;stroke:currentColor;stroke-linecap:round;stroke-linejoin:round}.grid{stroke:#e8ebef}\n"
-    ".ideal{stroke:#8a94a3}.line{stroke-width:1.8}.dots{stroke-width:4;opacity:.65}meter{width:14em}\n"
-    ".c0{color:#0072b2}.c1{color:#d55e00}.c2{color:#009e73}.c3{color:#a8558a}.c4{color:#8a6d00}.c5{color:#"
-    "444}\n";
+    "td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid #e8ebef}\n"
+    "tr>:first-child{text-align:left}\n"
+    "meter{width:14em}\n"
+    "path{fill:none;stroke:currentColor;stroke-linecap:round;stroke-linejoin:round}\n"
+    ".grid{stroke:#e8ebef}\n"
+    ".ideal{stroke:#8a94a3}\n"
+    ".line{stroke-width:1.8}\n"
+    ".dots{stroke-width:4;opacity:.65}\n"
+    ".c0{color:#0072b2}.c1{color:#d55e00}.c2{color:#009e73}\n"
+    ".c3{color:#a8558a}.c4{color:#8a6d00}.c5{color:#444}\n";
 
 static void begin_row(FILE *out, const char *name) {
   fputs("\n<tr><td>", out);
@@ -25,7 +32,20 @@ static void begin_row(FILE *out, const char *name) {
 }
 
 static void write_cell(FILE *out, double value, int decimals) {
-  fprintf(out, isnan(value) ? "<td>–" : "<td>%.*f", decimals, value);
+  if (isnan(value))
+    fputs("<td>–", out);
+  else
+    fprintf(out, "<td>%.*f", decimals, value);
+}
+
+static void write_text_cell(FILE *out, const char *words) {
+  fputs("<td>", out);
+  write_escaped(out, words);
+}
+
+static void write_mae_and_rmse(FILE *out, error_sum s, double unit, int decimals) {
+  write_cell(out, unit * mean_absolute(s), decimals);
+  write_cell(out, unit * root_mean_square(s), decimals);
 }
 
 static void write_errors(FILE *out, const char *name, const errors *e) {
@@ -33,9 +53,9 @@ static void write_errors(FILE *out, const char *name, const errors *e) {
     return;
   begin_row(out, name);
   write_cell(out, e->n_frames, 0);
-  write_cell(out, 1e3 * mean_absolute(e->energy), 2), write_cell(out, 1e3 * root_mean_square(e->energy), 2);
-  write_cell(out, 1e3 * mean_absolute(e->force), 1), write_cell(out, 1e3 * root_mean_square(e->force), 1);
-  write_cell(out, GPA * mean_absolute(e->stress), 3), write_cell(out, GPA * root_mean_square(e->stress), 3);
+  write_mae_and_rmse(out, e->energy, MEV, 2);
+  write_mae_and_rmse(out, e->force, MEV, 1);
+  write_mae_and_rmse(out, e->stress, GPA, 3);
 }
 
 static void begin_errors(FILE *out, const char *title, const char *first) {
@@ -46,92 +66,146 @@ static void begin_errors(FILE *out, const char *title, const char *first) {
           title, first);
 }
 
+/* A curve with the epochs along x, whose values are still to be filled in. */
+static series curve_over_epochs(const char *name, const run_state *s) {
+  const series curve = {
+      .name = name, .count = s->n_finished, .points = allocate(s->n_finished, sizeof *curve.points)};
+  for (int k = 0; k < s->n_finished; k++)
+    curve.points[k][0] = k + 1;
+  return curve;
+}
+
 static void write_drift(FILE *out, const run_state *s) {
   if (!s->n_watched)
     return;
-  const series curve = {NULL, s->n_finished, allocate(s->n_finished, sizeof *curve.points)};
-  for (int k = 0; k < s->n_finished; k++) {
-    curve.points[k][0] = k + 1;
-    curve.points[k][1] = 1e3 * mean_absolute(s->history[k].drift);
-  }
+  const series curve = curve_over_epochs(NULL, s);
+  for (int k = 0; k < s->n_finished; k++)
+    curve.points[k][1] = MEV * mean_absolute(s->history[k].drift);
   write_plot(out, LINES, "Drift of the forces from the parent", "epoch", "meV/Å", &curve, 1);
 }
 
-static void write_curves(FILE *out, const run_state *s) {
-  static const char *const titles[] = {"Loss", "Energy MAE", "Force MAE"}, *const unit_names[] = {
-                                                                               "", "meV/atom", "meV/Å"};
-  fputs("<h2>Learning curves</h2><section>", out);
-  for (int which = 0; which < COUNT(titles); which++) {
-    series curves[] = {{"training", s->n_finished, NULL},
-                       {s->history->valid.errors.n_frames ? "validation" : NULL, s->n_finished, NULL}};
-    for (int set = 0; set < 2; set++) {
-      curves[set].points = allocate(s->n_finished, sizeof *curves->points);
-      for (int k = 0; k < s->n_finished; k++) {
-        const struct outcome *o = set ? &s->history[k].valid : &s->history[k].train;
-        curves[set].points[k][0] = k + 1,
-        curves[set].points[k][1] =
-            which ? 1e3 * mean_absolute(which == 1 ? o->errors.energy : o->errors.force) : o->loss;
-      }
-    }
-    write_plot(out, LOG_LINES, titles[which], "epoch", unit_names[which], curves, 2);
+static double loss_of(const struct outcome *o) {
+  return o->loss;
+}
+
+static double energy_mae_of(const struct outcome *o) {
+  return MEV * mean_absolute(o->errors.energy);
+}
+
+static double force_mae_of(const struct outcome *o) {
+  return MEV * mean_absolute(o->errors.force);
+}
+
+static void write_learning_curve(FILE *out, const run_state *s, const char *title, const char *unit,
+                                 double (*value_of)(const struct outcome *o)) {
+  const series train = curve_over_epochs("training", s);
+  const series valid = curve_over_epochs(s->history[0].valid.errors.n_frames ? "validation" : NULL, s);
+  for (int k = 0; k < s->n_finished; k++) {
+    train.points[k][1] = value_of(&s->history[k].train);
+    valid.points[k][1] = value_of(&s->history[k].valid);
   }
+  write_plot(out, LOG_LINES, title, "epoch", unit, (series[]){train, valid}, 2);
+}
+
+static void write_curves(FILE *out, const run_state *s) {
+  fputs("<h2>Learning curves</h2><section>", out);
+  write_learning_curve(out, s, "Loss", "", loss_of);
+  write_learning_curve(out, s, "Energy MAE", "meV/atom", energy_mae_of);
+  write_learning_curve(out, s, "Force MAE", "meV/Å", force_mae_of);
   write_drift(out, s);
   fputs("</section>", out);
 }
 
-static void write_details(FILE *out, const dataset *data, purpose use, const assessment *a) {
-  const char *set = (const char *[]){"training", "validation", "test"}[use];
-  fprintf(out, "<h2>Parity, on the %s frames</h2><section>", set);
-  write_plot(out, PARITY, "Energy above the references", "label, eV/atom", "prediction, eV/atom",
-             &(series){NULL, SAMPLES, (double (*)[2])a->energies}, 1);
-  write_plot(out, PARITY, "Force components", "label, eV/Å", "prediction, eV/Å",
-             &(series){NULL, SAMPLES, (double (*)[2])a->forces}, 1);
+static void write_parity(FILE *out, const char *set_name, const assessment *a) {
+  const series energies = {.count = SAMPLES, .points = (double (*)[2])a->energies};
+  const series forces = {.count = SAMPLES, .points = (double (*)[2])a->forces};
+  fprintf(out, "<h2>Parity, on the %s frames</h2><section>", set_name);
+  write_plot(out, PARITY, "Energy above the references", "label, eV/atom", "prediction, eV/atom", &energies,
+             1);
+  write_plot(out, PARITY, "Force components", "label, eV/Å", "prediction, eV/Å", &forces, 1);
   fputs("</section>", out);
-  begin_errors(out, text("Errors by config_type, on the %s frames", set), "config_type");
-  for (int k = 0; k < MIN(a->table.n_types, 1000); k++)
-    write_errors(out, data->types.at[k], &a->table.by_type[k]);
+}
+
+static void write_errors_by_type(FILE *out, const char *set_name, const error_table *table) {
+  enum { MOST_TYPES = 1000 };
+  begin_errors(out, text("Errors by config_type, on the %s frames", set_name), "config_type");
+  for (int k = 0; k < MIN(table->n_types, MOST_TYPES); k++)
+    write_errors(out, table->types->at[k], &table->by_type[k]);
   fputs("</table>", out);
-  if (a->table.all.force.count) {
-    fputs("<h2>Force errors by element</h2><table><tr><th>Element<th>Atoms<th>MAE, meV/Å<th>RMSE, meV/Å",
-          out);
-    for (const error_sum *e = a->by_element; e < a->by_element + N_NUMBERS; e++) {
-      if (!e->count)
-        continue;
-      begin_row(out, mlip_symbol((int)(e - a->by_element)));
-      write_cell(out, e->count / 3, 0), write_cell(out, 1e3 * mean_absolute(*e), 1),
-          write_cell(out, 1e3 * root_mean_square(*e), 1);
-    }
-    fputs("</table>", out);
-  }
-  fputs("<h2>The worst frames</h2><table><tr><th>Place<th>config_type<th>Atoms<th>Energy error, "
-        "meV/atom<th>Force RMSE, meV/Å",
-        out);
-  for (const struct culprit *c = a->worst; c < a->worst + N_WORST && c->score > 0; c++) {
-    const frame *f = dataset_peek(data, &data->sets[use].at[(long)c->index]);
-    begin_row(out, place_of(f));
-    fputs("<td>", out), write_escaped(out, f->type);
-    write_cell(out, f->about.n_atoms, 0), write_cell(out, 1e3 * c->energy_error, 2),
-        write_cell(out, 1e3 * c->force_error, 1);
+}
+
+static void write_errors_by_element(FILE *out, const assessment *a) {
+  if (!a->table.all.force.count)
+    return;
+  fputs("<h2>Force errors by element</h2><table><tr><th>Element<th>Atoms<th>MAE, meV/Å<th>RMSE, meV/Å", out);
+  for (int z = 0; z < N_NUMBERS; z++) {
+    const error_sum components = a->by_element[z];
+    if (!components.count)
+      continue;
+    begin_row(out, mlip_symbol(z));
+    write_cell(out, components.count / 3, 0);
+    write_mae_and_rmse(out, components, MEV, 1);
   }
   fputs("</table>", out);
 }
 
-/* From the cutoff inwards, until the energy has risen by 10 eV. */
+static void write_worst_frames(FILE *out, const dataset *data, frame_set set, const assessment *a) {
+  fputs("<h2>The worst frames</h2><table><tr><th>Place<th>config_type<th>Atoms"
+        "<th>Energy error, meV/atom<th>Force RMSE, meV/Å",
+        out);
+  for (const struct bad_frame *bad = a->worst; bad < a->worst + N_WORST; bad++) {
+    if (bad->score == 0)
+      break;
+    const frame *f = dataset_peek(data, &set.at[(long)bad->index]);
+    begin_row(out, place_of(f));
+    write_text_cell(out, f->type);
+    write_cell(out, f->about.n_atoms, 0);
+    write_cell(out, MEV * bad->energy_error, 2);
+    write_cell(out, MEV * bad->force_error, 1);
+  }
+  fputs("</table>", out);
+}
+
+/* Of the set that says most about new frames. */
+static void write_details(FILE *out, const dataset *data, const assessment *results) {
+  static const char *const set_names[] = {[TRAIN] = "training", [VALID] = "validation", [TEST] = "test"};
+  purpose shown = TRAIN;
+  if (results[VALID].n_frames)
+    shown = VALID;
+  if (results[TEST].n_frames)
+    shown = TEST;
+  write_parity(out, set_names[shown], &results[shown]);
+  write_errors_by_type(out, set_names[shown], &results[shown].table);
+  write_errors_by_element(out, &results[shown]);
+  write_worst_frames(out, data, data->sets[shown], &results[shown]);
+}
+
+/* The energy above that of the atoms apart, from the cutoff inwards until it leaves the plot. */
 static series dimer_curve(const evaluator *e, const statistics *stats, int first, int second) {
   enum { POINTS = 120 };
+  const double shortest = 0.3; /* Å */
+  const double highest = 10;   /* eV */
   const double cutoff = mlip_number_setting(e->potential, "r_max", 0);
-  series curve = {
-      text("%s–%s", mlip_symbol(stats->atomic_numbers[first]), mlip_symbol(stats->atomic_numbers[second])), 0,
-      allocate(POINTS, sizeof *curve.points)};
-  for (double energy = 0, apart = 0; curve.count < POINTS && fabs(energy - apart) < 10; curve.count++) {
-    const double r = cutoff - (cutoff - 0.3) * curve.count / POINTS;
-    const mlip_structure dimer = {2, (double[]){0, 0, 0, r, 0, 0}, (int[]){first, second},
+  series curve = {.name = text("%s–%s", mlip_symbol(stats->atomic_numbers[first]),
+                               mlip_symbol(stats->atomic_numbers[second])),
+                  .points = allocate(POINTS, sizeof *curve.points)};
+  double apart = 0;
+  for (int k = 0; k < POINTS; k++) {
+    const double r = cutoff - (cutoff - shortest) * k / POINTS;
+    const mlip_structure dimer = {.n_atoms = 2,
+                                  .positions = (double[]){0, 0, 0, r, 0, 0},
+                                  .elements = (int[]){first, second},
                                   .state = usual_state(e->potential)};
+    double energy = 0;
     if (mlip_compute(e->context, &dimer, 1, &(mlip_results){.energy = &energy}, NULL))
       break;
-    if (!curve.count)
+    if (k == 0)
       apart = energy;
-    curve.points[curve.count][0] = r, curve.points[curve.count][1] = fmax(-10, fmin(energy - apart, 10));
+    curve.points[k][0] = r;
+    curve.points[k][1] = fmax(-highest, fmin(energy - apart, highest));
+    curve.count++;
+    if (fabs(energy - apart) >= highest)
+      break;
   }
   return curve;
 }
@@ -139,12 +213,14 @@ static series dimer_curve(const evaluator *e, const statistics *stats, int first
 /* Of the commonest elements. */
 static void write_dimers(FILE *out, const evaluator *e, const statistics *stats) {
   enum { MOST = 6 };
-  int chosen[MOST], n = 0;
-  for (int k = 0; k < stats->n_elements && n < MOST; k++) {
-    int commoner = 0;
+  int chosen[MOST];
+  int n = 0;
+  for (int k = 0; k < stats->n_elements; k++) {
+    const double n_atoms = stats->atoms[stats->atomic_numbers[k]];
+    int n_commoner = 0;
     for (int z = 0; z < N_NUMBERS; z++)
-      commoner += stats->atoms[z] > stats->atoms[stats->atomic_numbers[k]];
-    if (commoner < MOST && stats->atoms[stats->atomic_numbers[k]])
+      n_commoner += stats->atoms[z] > n_atoms;
+    if (n_atoms > 0 && n_commoner < MOST && n < MOST)
       chosen[n++] = k;
   }
   fputs("<h2>Dimers</h2><p>Unless the data has dimers, only the wall at short range means much.</p><section>",
@@ -159,17 +235,22 @@ static void write_dimers(FILE *out, const evaluator *e, const statistics *stats)
 }
 
 static void write_times(FILE *out, const run_state *s) {
-  static const char *const names[N_ACTIVITIES] = {"Reading frames",      "Neighbour lists",
-                                                  "Energies and forces", "Gradients and optimiser",
-                                                  "Validation",          "Saving"};
-  double spent[N_ACTIVITIES] = {0}, total = 0;
-  for (const epoch_record *r = s->history; r <= s->history + s->n_finished; r++)
-    for (int k = 0; k < N_ACTIVITIES; k++)
-      spent[k] += r->spent[k], total += r->spent[k];
+  static const char *const names[N_ACTIVITIES] = {
+      [READING] = "Reading frames",           [LISTS] = "Neighbour lists", [MODEL] = "Energies and forces",
+      [GRADIENT] = "Gradients and optimiser", [VALIDATION] = "Validation", [SAVING] = "Saving"};
+  double spent[N_ACTIVITIES] = {0};
+  double total = 0;
+  for (const epoch_record *r = s->history; r <= s->history + s->n_finished; r++) {
+    for (int k = 0; k < N_ACTIVITIES; k++) {
+      spent[k] += r->spent[k];
+      total += r->spent[k];
+    }
+  }
   fputs("<h2>Where the time went</h2><table><tr><th>Activity<th>Seconds<th>%<th>", out);
   for (int k = 0; k < N_ACTIVITIES; k++) {
     begin_row(out, names[k]);
-    write_cell(out, spent[k], 2), write_cell(out, 100 * spent[k] / total, 1);
+    write_cell(out, spent[k], 2);
+    write_cell(out, 100 * spent[k] / total, 1);
     fprintf(out, "<td><meter value=%.3f></meter>", spent[k] / total);
   }
   fputs("</table>", out);
@@ -181,8 +262,7 @@ static void write_left_out(FILE *out, const screening *found) {
   fprintf(out, "<h2>Frames left out: %ld</h2><table><tr><th>Place<th>Reason", found->n_left_out);
   for (long k = 0; k < MIN(found->n_left_out, MOST_NAMED); k++) {
     begin_row(out, found->left_out[k].place);
-    fputs("<td>", out);
-    write_escaped(out, found->left_out[k].reason);
+    write_text_cell(out, found->left_out[k].reason);
   }
   fputs("</table>", out);
 }
@@ -213,8 +293,7 @@ void write_report(const char *folder, const evaluator *best, const preparation *
     fprintf(out, "<p>%s</p>", found.at[k]);
   write_left_out(out, &p->screened);
   write_curves(out, s);
-  const purpose shown = results[TEST].n_frames ? TEST : results[VALID].n_frames ? VALID : TRAIN;
-  write_details(out, &p->data, shown, &results[shown]);
+  write_details(out, &p->data, results);
   write_dimers(out, best, &p->stats);
   write_times(out, s);
   fputs("</html>\n", out);

@@ -13,7 +13,7 @@ from pathlib import Path
 from .library import PREFIX, MLIPError
 from .potential import Potential
 
-FORCE_HELP = "replace that file even if it is not this command's own output"
+FORCE_HELP = "Replace that file even if it is not this command's own output."
 
 
 def run_as(command: str, program: str, arguments: Iterable[str | Path]) -> str:

@@ -14,11 +14,11 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import redirect_stderr, redirect_stdout
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from ase.data import chemical_symbols
-
+from ..arguments import Once, Parser, element_symbols
 from ..library import MLIPError
 from ..outputs import FORCE_HELP, run_as
 from .files import opener_of, plain
@@ -39,48 +39,52 @@ def pack(*arguments: str | Path) -> str:
     return run_as(COMMAND, "mlip-pack", arguments)
 
 
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise MLIPError(f"{message}; see {COMMAND} --help")
-
-
 class PassOn(argparse.Action):
-    """An option of mlip-pack's."""
+    """An option of mlip-pack's, which also judges it."""
 
     def __call__(self, parser: Any, args: Any, value: Any, option: str | None = None) -> None:
-        args.reading = args.reading | {self.option_strings[0]: value or "true"}
+        args.reading = [*args.reading, (self.option_strings[0], value or "true")]
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    heading, _, lines = pack("--help").partition("\nLabels")[2].partition(":\n")
-    group = parser.add_argument_group("labels" + heading)
-    for name, argument, explanation in re.findall(r"(?m)^  (--\S+) (\S*)\s+(.*)", lines):
+    """They are taken from mlip-pack's help, so that they are listed only once."""
+    section = pack("--help").partition("\nLabels:")[2].partition("\n\n")[0]
+    group = parser.add_argument_group("labels")
+    for entry in section.split("\n  --")[1:]:
+        name, argument, explanation = re.split(r"\s", entry, maxsplit=2)
         group.add_argument(
-            name, action=PassOn, nargs=None if argument else 0, metavar=argument, help=explanation
+            f"--{name}", action=PassOn, nargs=None if argument else 0, metavar=argument, help=explanation
         )
-    parser.set_defaults(reading={})
-
-
-def symbol(name: str) -> str:
-    if name.title() not in chemical_symbols[1:]:
-        raise MLIPError(f'--elements has "{name}", which is no element; write it like Sr Ti O')
-    return name.title()
+    parser.set_defaults(reading=[])
 
 
 def parse() -> Any:
     parser = Parser(
         COMMAND,
-        description="Converts the outputs of DFT codes, other potentials' training sets, and whatever\n"
+        "Converts the outputs of DFT codes, other potentials' training sets, and whatever\n"
         "else ASE or dpdata reads, for mlip-train.",
-        epilog=EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        EXAMPLES,
     )
-    parser.add_argument("inputs", nargs="+", type=Path, metavar="FILE")
-    parser.add_argument("-o", "--output", required=True, help="an .xyz, .xyz.gz or .h5 file")
-    parser.add_argument("--force", action="store_true", help=FORCE_HELP)
-    parser.add_argument("--format", help="ASE's name for it, or dpdata's, if it is not recognised")
+    parser.add_argument("inputs", nargs="+", metavar="FILE", help="Read these files or folders.")
     parser.add_argument(
-        "--elements", nargs="+", default=[], metavar="X", help="of numbered atom types, in order"
+        "-o",
+        "--output",
+        action=Once,
+        required=True,
+        metavar="FILE",
+        help="Write the frames to this file, whose name ends in .xyz, .xyz.gz or .h5.",
+    )
+    parser.add_argument("--force", action="store_true", help=FORCE_HELP)
+    parser.add_argument(
+        "--format", action=Once, help="Read the inputs in this format, by ASE's or dpdata's name for it."
+    )
+    parser.add_argument(
+        "--elements",
+        action=Once,
+        nargs="+",
+        default=[],
+        metavar="X",
+        help="Take these for the elements of numbered atom types, in order.",
     )
     add_reading_options(parser)
     return parser.parse_args()
@@ -151,7 +155,7 @@ def read_inputs(args: Any, job: Job) -> list[tuple[str, Path]]:
     """The input that each file for mlip-pack stands for. Tells what was left out."""
     sources, empty = [], []
     total: Counter[Dropped] = Counter()
-    for count, path in enumerate(args.inputs):
+    for count, path in enumerate(map(Path, args.inputs)):
         dropped: Counter[Dropped] = Counter()
         converted = read_input(path, args.format, job, job.scratch / f"{count}.xyz", dropped)
         total += dropped
@@ -171,13 +175,16 @@ def read_inputs(args: Any, job: Job) -> list[tuple[str, Path]]:
 
 
 def run(args: Any, scratch: Path) -> None:
-    elements = [symbol(name) for names in args.elements for name in names.split(",") if name]
+    elements = element_symbols(args.elements)
     options = [f"--output={args.output}", f"--force={args.force}"]
-    options += [f"{name}={value}" for name, value in args.reading.items()]
-    options += [f"--elements={','.join(elements)}"] * bool(elements)
+    options += [f"{name}={value}" for name, value in args.reading]
+    if elements:
+        options.append(f"--elements={','.join(elements)}")
     pack("--dry-run", *options, "--", *args.inputs)
+    if (args.output, args.inputs[0]) in pairwise(sys.argv):  # as a shell makes of -o part*.xyz
+        pack("--dry-run", *options, "--output", args.output, args.inputs[0])
 
-    keys = [key for name, value in args.reading.items() if name.endswith("-key") for key in value.split(",")]
+    keys = [key for name, value in args.reading if name.endswith("-key") for key in value.split(",")]
     job = Job(scratch, elements, keys)
     sources = read_inputs(args, job)
     if job.companions:

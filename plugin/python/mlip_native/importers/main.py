@@ -1,6 +1,5 @@
-"""mlip-import."""
+"""mlip-import: converts a PyTorch model, checks the result against it, and saves it."""
 
-import argparse
 import io
 import os
 import sys
@@ -10,8 +9,9 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from ase import units
-from ase.data import atomic_numbers, chemical_symbols
+from ase.data import atomic_numbers
 
+from ..arguments import Once, Parser, element_symbols
 from ..library import MLIPError
 from ..outputs import FORCE_HELP, check_potential_output, save_potential
 from ..potential import Potential
@@ -34,37 +34,45 @@ EXAMPLES = """examples:
   mlip-import best_model --trust --energy-unit kcal/mol --elements H C O -o painn.mlip"""
 
 
-def atomic_number(symbol: str) -> int:
-    if symbol.title() not in chemical_symbols[1:]:
-        raise argparse.ArgumentTypeError(f"{symbol} is no element")
-    return int(atomic_numbers[symbol.title()])
-
-
 def parse() -> Any:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         COMMAND,
-        description=(
-            "Converts a PyTorch model, and checks the result against it. It needs that model's package."
-        ),
-        epilog=EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        "Converts a PyTorch model, and checks the result against it. It needs that model's package.",
+        EXAMPLES,
     )
-    parser.add_argument("source", help="a checkpoint, or a name that its package can download")
-    parser.add_argument("-o", "--output", required=True, metavar="FILE.mlip")
+    parser.add_argument(
+        "source", help="Read this checkpoint, or the model that its package knows by this name."
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        action=Once,
+        required=True,
+        metavar="FILE.mlip",
+        help="Write the potential to this file.",
+    )
     parser.add_argument("--force", action="store_true", help=FORCE_HELP)
-    parser.add_argument("--trust", action="store_true", help="open a checkpoint that can run code")
-    parser.add_argument("--head", help="which head or output to take, if it has several")
+    parser.add_argument("--trust", action="store_true", help="Open a checkpoint even if that can run code.")
+    parser.add_argument("--head", action=Once, help="Take this head or output, if the model has several.")
     parser.add_argument(
-        "--elements", nargs="+", type=atomic_number, default=[], metavar="X", help="keep only these"
+        "--elements", action=Once, nargs="+", default=[], metavar="X", help="Keep only these elements."
     )
     parser.add_argument(
-        "--energy-unit", choices=ENERGY_UNITS, help="of a SchNetPack model; lengths must be in Å"
+        "--energy-unit",
+        choices=ENERGY_UNITS,
+        help="Take this for the unit of a SchNetPack model's energies. Its lengths must be in Å.",
     )
-    parser.add_argument("--d3", metavar="FUNCTIONAL", help="record that it is meant to be used with D3(BJ)")
     parser.add_argument(
-        "--coulomb", choices=["all_pairs", "dsf"], help="for AIMNet2; periodic cells and LAMMPS need dsf"
+        "--d3", metavar="FUNCTIONAL", help="Record that it is meant to be used with this functional's D3(BJ)."
     )
-    return parser.parse_args()
+    parser.add_argument(
+        "--coulomb",
+        choices=["all_pairs", "dsf"],
+        help="Choose how AIMNet2 sums Coulomb's energy. Periodic cells and LAMMPS need dsf.",
+    )
+    args = parser.parse_args()
+    args.elements = sorted({atomic_numbers[symbol] for symbol in element_symbols(args.elements)})
+    return args
 
 
 @contextmanager
@@ -80,9 +88,7 @@ def remarks_held_back() -> Iterator[None]:
 def imported(args: Any) -> Potential:
     dispersion = {"dispersion_functional": args.d3} if args.d3 else {}
     Potential.create("acenet", dispersion, [1])  # so that a slip in the name shows before the conversion
-    request = Request(
-        args.source, args.trust, args.head, sorted(set(args.elements)), ENERGY_UNITS.get(args.energy_unit)
-    )
+    request = Request(args.source, args.trust, args.head, args.elements, ENERGY_UNITS.get(args.energy_unit))
     with remarks_held_back():
         conversion = converted(request)
         potential, errors = verified(conversion.potential.derive(request.numbers), conversion.original)
@@ -110,9 +116,9 @@ def describe(potential: Potential, output: str) -> None:
 
 
 def main() -> None:
-    args = parse()
-    subject = ""  # the messages about the output name it themselves
+    subject = ""  # the messages about the options and the output name those themselves
     try:
+        args = parse()
         check_potential_output(COMMAND, args.output, [args.source], args.force)
         subject = f"{args.source}: "
         potential = imported(args)

@@ -2,12 +2,14 @@
 #pragma once
 #include "data/write.h"
 
+/* Frames are compared by their traits: quantiles of three values of their atoms, which no rotation or
+ * renumbering changes. The values are the energy, the size of the force, and the committee's spread. */
 enum { QUANTILES = 8, TRAITS = 3 * QUANTILES };
 
 typedef struct {
   double spread; /* its atoms' largest */
   double traits[TRAITS];
-  long order;
+  long order;  /* among the frames seen */
   frame frame; /* without labels */
   extras kept;
   double *force_spread;
@@ -18,7 +20,7 @@ typedef struct {
   int wanted, n_candidates;
   long n_seen;
   candidate *candidates;
-  double threshold;
+  double threshold; /* a frame with less spread than this is no candidate any more */
 } selection;
 
 /* If the frame is a candidate, this takes its extras over. */

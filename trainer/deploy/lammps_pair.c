@@ -1,3 +1,4 @@
+/* The pair style links this file too, so it uses nothing else of the trainer. */
 #include "lammps_pair.h"
 
 #include <math.h>
@@ -7,11 +8,11 @@
 
 /* The functionals that LAMMPS 22 Jul 2025 has for Becke-Johnson damping, by its names. It takes no numbers,
  * so a potential's own are looked up here. They are from Grimme, Ehrlich and Goerigk, J. Comput. Chem. 32,
- * 1456 (2011), and from their later lists. A hybrid would take one more, bop, for the pair style of that
- * name. */
+ * 1456 (2011), and from their later lists. The functional bop is left out, since pair_style hybrid would take
+ * that word for the pair style of the same name. */
 static const struct {
   const char *name;
-  double parameters[4];
+  double parameters[4]; /* s6, s8, a1 and a2 */
 } functionals[] = {
     {"b-lyp", {1, 2.6996, 0.4298, 4.2359}},     {"b-p", {1, 3.2822, 0.3946, 4.8516}},
     {"b1b95", {1, 1.4507, 0.2092, 5.5545}},     {"b2-plyp", {0.64, 0.9147, 0.3065, 5.057}},
@@ -60,7 +61,8 @@ static const char *quotes_for(const char *word) {
   return strchr(word, '"') ? "'" : "\"";
 }
 
-/* D3 reaches 30 Å, within which diamond has 24,000 atoms and water 14,000. */
+/* D3's cutoffs are 30 Å, and 20 Å for coordination numbers. Within 30 Å diamond has 24,000 atoms and water
+ * 14,000, so the neighbour lists must hold more than LAMMPS's default. */
 char *lammps_pair_lines(const mlip_potential *p, const char *keywords, const char *path,
                         const char *elements) {
   const char *functional = lammps_d3_functional(p);

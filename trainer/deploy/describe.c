@@ -1,0 +1,92 @@
+/* Prints what a potential holds, and how to run it in LAMMPS. */
+#include "deploy/describe.h"
+
+#include "deploy/lammps_pair.h"
+#include "errors.h"
+
+enum { TITLE_WIDTH = 11, LINE_WIDTH = 100, LONGEST_LIST = 40 }; /* in characters */
+
+/* As key=value, without long lists. Values are shown as JSON, so that a file's text cannot steer a terminal.
+ */
+static void print_pairs(const char *title, json_t *object) {
+  const char *key;
+  json_t *value;
+  int column = printf("%-*s", TITLE_WIDTH, title);
+  json_object_foreach(object, key, value) {
+    const char *shown = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(4));
+    if (!strcmp(key, "errors") || (json_is_array(value) && strlen(shown) > LONGEST_LIST))
+      continue;
+    const char *pair = text(" %s=%s", printable(key), shown);
+    if (column + strlen(pair) > LINE_WIDTH) {
+      putchar('\n');
+      column = printf("%*s", TITLE_WIDTH, "");
+    }
+    column += printf("%s", pair);
+  }
+  putchar('\n');
+}
+
+static void print_errors(const json_t *by_set) {
+  static const char *const sets[] = {"train", "valid", "test"};
+  if (!by_set)
+    puts("Errors      not recorded");
+  for (int k = 0; k < COUNT(sets); k++) {
+    const json_t *set = json_object_get(by_set, sets[k]);
+    if (!set)
+      continue;
+    const json_t *energy = json_object_get(set, "energy_mae");
+    const json_t *force = json_object_get(set, "force_mae");
+    printf("%-*s %-5s %6d frames", TITLE_WIDTH, k ? "" : "Errors", sets[k],
+           (int)json_integer_value(json_object_get(set, "frames")));
+    if (json_is_number(energy))
+      printf(", energy MAE %.2f meV/atom", MEV * json_number_value(energy));
+    if (json_is_number(force))
+      printf(", force MAE %.1f meV/Å", MEV * json_number_value(force));
+    putchar('\n');
+  }
+}
+
+static void print_references(const mlip_potential *p) {
+  enum { MOST_ELEMENTS_LISTED = 20 };
+  if (mlip_element_count(p) > MOST_ELEMENTS_LISTED)
+    return;
+  for (int k = 0; k < mlip_element_count(p); k++)
+    printf("%-*s %-2s %.6f eV\n", TITLE_WIDTH, k ? "" : "References", mlip_symbol(mlip_element_number(p, k)),
+           mlip_reference_energies(p)[k]);
+}
+
+static void print_lammps_lines(const mlip_potential *p, const char *path) {
+  enum { MOST_ELEMENTS_LISTED = 8 };
+  if (isinf(mlip_cutoff(p))) {
+    puts("\nIt sums Coulomb's energy over all pairs. For LAMMPS and periodic cells, deploy it with --set "
+         "coulomb=dsf.");
+    return;
+  }
+  const bool lacks_d3 = mlip_text_setting(p, "dispersion") && !lammps_d3_functional(p);
+  const char *elements = mlip_element_count(p) > MOST_ELEMENTS_LISTED ? "ELEMENT..." : mlip_element_list(p);
+  const char *keywords = text("%s%s%s", mlip_text_setting(p, "charge") ? " charge 0" : "",
+                              mlip_text_setting(p, "multiplicity") ? " multiplicity 1" : "",
+                              lacks_d3 ? " dispersion ignore" : "");
+  if (lacks_d3)
+    puts("\nIt is meant to be used with D3, but LAMMPS's dispersion/d3 does not have its functional. The "
+         "lines below leave D3 out, so their energies and pressures lack dispersion. ASE adds it.");
+  char *lines = lammps_pair_lines(p, keywords, path, elements);
+  printf("\nIn LAMMPS, with one element for each atom type:\n  units metal\n  plugin load mlipplugin.so\n%s",
+         lines);
+  free(lines);
+}
+
+void describe_potential(const mlip_potential *p, const char *path) {
+  json_t *provenance = json_loads(mlip_provenance(p), 0, NULL);
+  printf("Potential   %s\nModel       %s, %zu weights\n", path, mlip_model(p), mlip_weight_count(p));
+  if (mlip_member_count(p) > 1)
+    printf("Committee   %d members; the figures here are the first one's\n", mlip_member_count(p));
+  printf("Elements    %s\nCutoff      %g Å\n", mlip_element_list(p), mlip_number_setting(p, "r_max", 0));
+  print_references(p);
+  print_pairs("Settings", json_loads(mlip_settings(p), 0, NULL));
+  print_pairs("Provenance", provenance);
+  print_errors(json_object_get(provenance, "errors"));
+  if (mlip_pressure_warning(p))
+    printf("Warning     %s\n", mlip_pressure_warning(p));
+  print_lammps_lines(p, path);
+}
