@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-// What would make a run wrong.
+// Stops a run whose results would be wrong: by its charge or spin, its heat flux, or its bonds.
 #include "pair_mlip.h"
 
 #include "unpublished.h"
@@ -20,7 +20,10 @@ void PairMlipNative::require_state() {
   const int element = 0;
   double energy;
   mlip_structure lone{};
-  lone.n_atoms = 1, lone.positions = origin, lone.elements = &element, lone.state = given.state;
+  lone.n_atoms = 1;
+  lone.positions = origin;
+  lone.elements = &element;
+  lone.state = given.state;
   mlip_results results{};
   results.energy = &energy;
   mlip_error failure{};
@@ -54,14 +57,14 @@ void PairMlipNative::require_centroid_stress() {
 // Among this style's atoms on this rank. `level` is 0 for 1-2 neighbours, 1 for 1-3, and 2 for 1-4.
 bool PairMlipNative::has_bonded_neighbours(int level) const {
   for (int i = 0; i < atom->nlocal; i++) {
-    if (site_elements[i] < 0)
+    if (site_elements[i] == NO_ELEMENT)
       continue;
     if (!atom->nspecial)
       return atom->nbonds > 0; // atom_style template keeps them by molecule
     const int first = level ? atom->nspecial[i][level - 1] : 0;
     for (int k = first; k < atom->nspecial[i][level]; k++) {
       const int partner = atom->map(atom->special[i][k]);
-      if (partner >= 0 && site_elements[partner] >= 0)
+      if (partner >= 0 && site_elements[partner] != NO_ELEMENT)
         return true;
     }
   }
@@ -73,19 +76,23 @@ bool PairMlipNative::has_bonded_neighbours(int level) const {
 void PairMlipNative::require_bonded_neighbours() {
   if (atom->molecular == Atom::ATOMIC)
     return;
-  enum { NONE, SCALED_IN_D3, LEFT_OUT };
-  int fault = NONE;
+  int any_left_out = false;
+  int any_scaled = false;
   for (int level = 0; level < 3; level++) {
     const bool is_left_out = neighbor->special_flag[level + 1] == 0;
-    if ((is_left_out || d3_weights[level] != 1) && has_bonded_neighbours(level))
-      fault = std::max<int>(fault, is_left_out ? LEFT_OUT : SCALED_IN_D3);
+    const bool is_scaled = d3_weights[level] != 1;
+    if ((is_left_out || is_scaled) && has_bonded_neighbours(level)) {
+      any_left_out |= is_left_out;
+      any_scaled |= is_scaled;
+    }
   }
-  MPI_Allreduce(MPI_IN_PLACE, &fault, 1, MPI_INT, MPI_MAX, world);
-  if (fault == LEFT_OUT)
+  MPI_Allreduce(MPI_IN_PLACE, &any_left_out, 1, MPI_INT, MPI_MAX, world);
+  MPI_Allreduce(MPI_IN_PLACE, &any_scaled, 1, MPI_INT, MPI_MAX, world);
+  if (any_left_out)
     error->all(FLERR,
                "pair_style mlip needs bonded neighbours, which special_bonds leaves out; give every weight "
                "that is 0 a tiny value, as in special_bonds lj/coul 1e-100 1e-100 1e-100");
-  if (fault == SCALED_IN_D3)
+  if (any_scaled)
     error->all(FLERR, "pair_style mlip: special_bonds scales down the D3 between bonded atoms; add "
                       "pair_modify pair dispersion/d3 special lj 1 1 1");
 }

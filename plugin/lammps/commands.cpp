@@ -22,12 +22,15 @@ extern "C" void *mlip_new_pair(void *lmp) {
 }
 
 PairMlipNative::PairMlipNative(LAMMPS *lammps) : Pair(lammps), halo(world) {
-  single_enable = restartinfo = 0;
-  one_coeff = manybody_flag = 1;
+  single_enable = 0;
+  restartinfo = 0;
+  one_coeff = 1;
+  manybody_flag = 1;
   no_virial_fdotr_compute = 1; // forces are complete on their owners, so ghosts have none
   centroidstressflag = CENTROID_AVAIL;
-  comm_forward = 2;
-  nextra = 1, pvector = &halo.bytes_sent; // for compute pair
+  comm_forward = 2; // the rank and the index of an atom's owner
+  nextra = 1;       // compute pair gives the bytes sent
+  pvector = &halo.bytes_sent;
 }
 
 PairMlipNative::~PairMlipNative() {
@@ -53,38 +56,41 @@ std::optional<Precision> PairMlipNative::precision_named(const std::string &valu
   return {};
 }
 
+// `value` is NULL if the command ends after the key.
+void PairMlipNative::read_keyword(const std::string &key, const char *value) {
+  if (utils::strmatch(key, "\\.ini$"))
+    error->all(FLERR,
+               "pair_style mlip: {} is for the moment tensor style of the same name, which the mlip plugin "
+               "replaces; do not load the plugin, or give a .mlip file to pair_coeff",
+               key);
+  if (value && key == "device") {
+    given.device = value;
+  } else if (value && key == "precision") {
+    given.precision = precision_named(value);
+  } else if (value && key == "charge") {
+    given.state.has_charge = true;
+    given.state.charge = utils::numeric(FLERR, value, false, lmp);
+  } else if (value && key == "multiplicity") {
+    given.state.multiplicity = utils::numeric(FLERR, value, false, lmp);
+  } else if (value && key == "dispersion") {
+    given.checks_dispersion = is_yes(value, "check", "ignore");
+  } else if (value && key == "committee") {
+    given.first_member = is_yes(value, "first", "mean");
+  } else {
+    error->all(FLERR,
+               "pair_style mlip: cannot use \"{}\" here; it takes device, precision, charge, multiplicity, "
+               "dispersion and committee, each with a value; give the potential to pair_coeff",
+               key);
+  }
+  given.keywords += " " + key + " " + value;
+}
+
 void PairMlipNative::settings(int n, char **words) {
   given = {};
   is_initialised = false;
   drop_contexts();
-  for (int k = 0; k < n; k += 2) {
-    const std::string key = words[k];
-    const char *value = k + 1 < n ? words[k + 1] : nullptr;
-    if (utils::strmatch(key, "\\.ini$"))
-      error->all(FLERR,
-                 "pair_style mlip: {} is for the moment tensor style of the same name, which the mlip plugin "
-                 "replaces; do not load the plugin, or give a .mlip file to pair_coeff",
-                 key);
-    else if (value && key == "device")
-      given.device = value;
-    else if (value && key == "precision")
-      given.precision = precision_named(value);
-    else if (value && key == "charge")
-      given.state.has_charge = true, given.state.charge = utils::numeric(FLERR, value, false, lmp);
-    else if (value && key == "multiplicity")
-      given.state.multiplicity = utils::numeric(FLERR, value, false, lmp);
-    else if (value && key == "dispersion")
-      given.checks_dispersion = is_yes(value, "check", "ignore");
-    else if (value && key == "committee")
-      given.first_member = is_yes(value, "first", "mean");
-    else
-      error->all(FLERR,
-                 "pair_style mlip: cannot use \"{}\" here; it takes device, precision, charge, multiplicity, "
-                 "dispersion and "
-                 "committee, each with a value; give the potential to pair_coeff",
-                 key);
-    given.keywords += " " + key + " " + value;
-  }
+  for (int k = 0; k < n; k += 2)
+    read_keyword(words[k], k + 1 < n ? words[k + 1] : nullptr);
 }
 
 // A file or a device may fail on some nodes only. Every rank then stops, with the first one's message.
@@ -99,17 +105,21 @@ void PairMlipNative::stop_unless_all_succeeded(mlip_status status, const mlip_er
              shared.message);
 }
 
-// By type, from 0; 0 for NULL.
+// By type; LAMMPS counts those from 1. A type that is NULL gets 0.
 std::vector<int> PairMlipNative::atomic_numbers_of(char **names, const mlip_potential *whole,
                                                    const std::string &path) {
   std::vector<int> numbers(atom->ntypes + 1);
   for (int type = 1; type <= atom->ntypes; type++) {
     const char *name = names[type - 1];
-    if (!strcmp(name, "NULL") && force->pair == this)
+    const bool is_null = !strcmp(name, "NULL");
+    if (is_null && force->pair == this)
       error->all(FLERR,
                  "pair_coeff: type {} is NULL; give it an element, or another style with pair_style hybrid",
                  type);
-    if (strcmp(name, "NULL") && mlip_element_index(whole, numbers[type] = mlip_atomic_number(name)) < 0)
+    if (is_null)
+      continue;
+    numbers[type] = mlip_atomic_number(name);
+    if (mlip_element_index(whole, numbers[type]) < 0)
       error->all(FLERR, "pair_coeff: {} has no element \"{}\", given for type {}; use one of {}, or NULL",
                  path, name, type, mlip_element_list(whole));
   }
@@ -142,7 +152,9 @@ Potential PairMlipNative::with_elements(Precision precision, const mlip_potentia
 }
 
 void PairMlipNative::coeff(int n, char **words) {
-  if (n != 3 + atom->ntypes)
+  constexpr int FILE_WORD = 2; // after * *
+  constexpr int FIRST_ELEMENT_WORD = 3;
+  if (n != FIRST_ELEMENT_WORD + atom->ntypes)
     error->all(FLERR, "pair_coeff: write * * FILE.mlip and then {} element{}, one for each atom type",
                atom->ntypes, atom->ntypes > 1 ? "s" : "");
   if (!allocated) {
@@ -155,11 +167,11 @@ void PairMlipNative::coeff(int n, char **words) {
   is_initialised = false;
   drop_contexts();
   potential.reset();
-  file = utils::get_potential_file_path(words[2]);
+  file = utils::get_potential_file_path(words[FILE_WORD]);
   if (file.empty())
-    file = words[2];
+    file = words[FILE_WORD];
   const Potential whole = load(FLOAT32);
-  const std::vector<int> numbers = atomic_numbers_of(words + 3, whole.get(), file);
+  const std::vector<int> numbers = atomic_numbers_of(words + FIRST_ELEMENT_WORD, whole.get(), file);
   std::vector<int> used;
   for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
     if (std::count(numbers.begin(), numbers.end(), z))
@@ -175,7 +187,7 @@ void PairMlipNative::coeff(int n, char **words) {
 
   type_map.clear();
   for (int z : numbers)
-    type_map.push_back(mlip_element_index(potential.get(), z));
+    type_map.push_back(z ? mlip_element_index(potential.get(), z) : NO_ELEMENT);
   for (int i = 1; i <= atom->ntypes; i++)
     for (int j = i; j <= atom->ntypes; j++)
       setflag[i][j] = numbers[i] && numbers[j];
@@ -184,10 +196,10 @@ void PairMlipNative::coeff(int n, char **words) {
 
 void PairMlipNative::init_style() {
   constexpr double KCAL_PER_MOL = 23.060547830619; // in 1 eV
-  bool real = !strcmp(update->unit_style, "real");
-  if (!real && strcmp(update->unit_style, "metal"))
+  const bool is_real = !strcmp(update->unit_style, "real");
+  if (!is_real && strcmp(update->unit_style, "metal"))
     error->all(FLERR, "pair_style mlip cannot work in units {}; use units metal or real", update->unit_style);
-  energy_unit = real ? KCAL_PER_MOL : 1;
+  energy_unit = is_real ? KCAL_PER_MOL : 1;
   if (!potential)
     error->all(FLERR, "pair_style mlip has no potential; add pair_coeff * * FILE.mlip ELEMENT...");
   if (lmp->kokkos)

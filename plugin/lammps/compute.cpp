@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-// One step.
+// One step: evaluates the potential, and adds its results to LAMMPS's arrays.
 #include "pair_mlip.h"
 
 #include "atom.h"
@@ -12,6 +12,7 @@
 
 using namespace LAMMPS_NS;
 
+// Names the atoms at fault by their IDs.
 void PairMlipNative::stop(const mlip_error &failure) {
   auto id = [&](int site) { return atom->tag_enable ? std::to_string(atom->tag[site]) : "?"; };
   auto [first, second] = failure.atoms;
@@ -32,23 +33,25 @@ void PairMlipNative::read_elements(size_t n_sites) {
     site_elements[site] = type_map[type[site]];
 }
 
-mlip_results PairMlipNative::room_for_results(double *energy, double *voigt) {
-  // Never NULL just because a rank has no atoms: all must exchange the same things.
-  auto room = [n = static_cast<size_t>(atom->nlocal)](std::vector<double> &array, size_t width,
-                                                      bool is_wanted) {
-    array.resize(is_wanted ? width * n + 1 : 0);
+// Sizes the arrays for what this step needs. One that is not needed is NULL.
+mlip_results PairMlipNative::prepare_results(double *energy, double *voigt) {
+  const size_t n_atoms = atom->nlocal;
+  auto sized = [n_atoms](std::vector<double> &array, size_t width, bool is_wanted) {
+    // One more, so that it is not NULL just because a rank has no atoms: all must exchange the same things.
+    array.resize(is_wanted ? width * n_atoms + 1 : 0);
     return is_wanted ? array.data() : nullptr;
   };
   has_spread = mlip_member_count(potential.get()) > 1 && (spread_flag || !given.first_member);
-  return {energy,
-          vflag_global ? voigt : nullptr,
-          room(forces, 3, true),
-          room(atom_energies, 1, eflag_atom),
-          room(atom_virials, 6, vflag_atom),
-          room(charges, 1, mlip_has_charges(potential.get())),
-          room(moments, 9, cvflag_atom),
-          nullptr,
-          room(spread, 1, has_spread)};
+  mlip_results results{};
+  results.energy = energy;
+  results.virial = vflag_global ? voigt : nullptr;
+  results.forces = sized(forces, 3, true);
+  results.atom_energies = sized(atom_energies, 1, eflag_atom);
+  results.atom_virials = sized(atom_virials, 6, vflag_atom);
+  results.charges = sized(charges, 1, mlip_has_charges(potential.get()));
+  results.moments = sized(moments, 9, cvflag_atom);
+  results.force_spread = sized(spread, 1, has_spread);
+  return results;
 }
 
 void PairMlipNative::evaluate(Precision precision, const mlip_results &results) {
@@ -65,7 +68,8 @@ void PairMlipNative::evaluate(Precision precision, const mlip_results &results) 
 
 void PairMlipNative::tally(double energy, const double *voigt) {
   // LAMMPS has xx yy zz xy xz yz, and then yx zx zy.
-  constexpr int from_voigt[6] = {0, 1, 2, 5, 4, 3}, from_matrix[9] = {0, 4, 8, 1, 2, 5, 3, 6, 7};
+  constexpr int from_voigt[6] = {0, 1, 2, 5, 4, 3};
+  constexpr int from_matrix[9] = {0, 4, 8, 1, 2, 5, 3, 6, 7};
   const size_t n = atom->nlocal;
   const double unit = energy_unit;
   double *f = n ? atom->f[0] : nullptr;
@@ -73,16 +77,20 @@ void PairMlipNative::tally(double energy, const double *voigt) {
     f[k] += unit * forces[k];
   if (eflag_global)
     eng_vdwl += unit * energy;
-  for (int c = 0; c < 6 && vflag_global; c++)
-    virial[c] += unit * voigt[from_voigt[c]];
-  for (size_t i = 0; i < n && eflag_atom; i++)
-    eatom[i] += unit * atom_energies[i];
-  for (size_t i = 0; i < n && vflag_atom; i++)
+  if (vflag_global)
     for (int c = 0; c < 6; c++)
-      vatom[i][c] += unit * atom_virials[6 * i + from_voigt[c]];
-  for (size_t i = 0; i < n && cvflag_atom; i++)
-    for (int c = 0; c < 9; c++)
-      cvatom[i][c] += unit * moments[9 * i + from_matrix[c]];
+      virial[c] += unit * voigt[from_voigt[c]];
+  if (eflag_atom)
+    for (size_t i = 0; i < n; i++)
+      eatom[i] += unit * atom_energies[i];
+  if (vflag_atom)
+    for (size_t i = 0; i < n; i++)
+      for (int c = 0; c < 6; c++)
+        vatom[i][c] += unit * atom_virials[6 * i + from_voigt[c]];
+  if (cvflag_atom)
+    for (size_t i = 0; i < n; i++)
+      for (int c = 0; c < 9; c++)
+        cvatom[i][c] += unit * moments[9 * i + from_matrix[c]];
   for (double &value : spread)
     value *= unit;
 }
@@ -92,11 +100,13 @@ void PairMlipNative::compute(int eflag, int vflag) {
     error->all(FLERR,
                "pair_style mlip: pair_style or pair_coeff came after the last run; leave out \"pre no\"");
   ev_init(eflag, vflag);
-  if (lists_built < 0)
+  const bool is_first_step = lists_built < 0;
+  if (is_first_step)
     require_centroid_stress();
   const bool has_new_lists = follow_lists();
-  double energy = 0, voigt[6] = {};
-  evaluate_precisely_enough(room_for_results(&energy, voigt));
+  double energy = 0;
+  double voigt[6] = {};
+  evaluate_precisely_enough(prepare_results(&energy, voigt));
   tally(energy, voigt);
   if (has_new_lists || eflag_global || comm->nprocs == 1)
     warn_of_close_pairs(); // when ranks meet anyway

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+// Fills the table of each library's functions.
 #include "core.h"
 
 #include <dlfcn.h>
@@ -6,14 +7,24 @@
 // Both libraries are linked, so both are loaded. Plain calls of mlip_* go to libmlip, which comes first.
 static Core functions_of(const char *name) {
   void *library = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
-#define FIND(function) reinterpret_cast<decltype(&function)>(dlsym(library, #function))
-  return {FIND(mlip_load),           FIND(mlip_derive),       FIND(mlip_potential_free),
-          FIND(mlip_context_create), FIND(mlip_context_free), FIND(mlip_on_gpu),
-          FIND(mlip_memory),         FIND(mlip_set_domain),   FIND(mlip_compute_domain),
-          FIND(mlip_close_pairs)};
+  Core core{};
+#define FIND(function)                                                                                       \
+  core.function = reinterpret_cast<decltype(core.function)>(dlsym(library, "mlip_" #function))
+  FIND(load);
+  FIND(derive);
+  FIND(potential_free);
+  FIND(context_create);
+  FIND(context_free);
+  FIND(on_gpu);
+  FIND(memory);
+  FIND(set_domain);
+  FIND(compute_domain);
+  FIND(close_pairs);
+  return core;
 }
 
 const Core &core_in(Precision precision) {
-  static const Core cores[] = {functions_of("libmlip.so"), functions_of("libmlip64.so")};
-  return cores[precision];
+  static const Core in_float32 = functions_of("libmlip.so");
+  static const Core in_float64 = functions_of("libmlip64.so");
+  return precision == FLOAT64 ? in_float64 : in_float32;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-// Which device each rank computes on.
+// Makes and drops the contexts, on the device of each rank, and says which devices those are.
 #include "pair_mlip.h"
 
 #include "atom.h"
@@ -51,7 +51,8 @@ PairMlipNative::Evaluator &PairMlipNative::evaluator(Precision precision, bool w
   const mlip_status status = core.context_create(source.get(), &options, &created, &failure);
   Context made(created, core.context_free);
   stop_unless_all_succeeded(status, failure);
-  wanted = {std::move(made), false};
+  wanted.context = std::move(made);
+  wanted.has_domain = false;
   return wanted;
 }
 
@@ -74,8 +75,10 @@ void PairMlipNative::drop_unneeded_contexts() {
 }
 
 void PairMlipNative::print_devices() {
-  constexpr int LINE = 400, MOST_LINES = 32;
-  char host[MPI_MAX_PROCESSOR_NAME], line[LINE];
+  constexpr int LINE = 400;
+  constexpr int MOST_LINES = 32;
+  char host[MPI_MAX_PROCESSOR_NAME];
+  char line[LINE];
   int length;
   MPI_Get_processor_name(host, &length);
   snprintf(line, LINE, "%.64s: %s", host, mlip_device(main_context()));
@@ -110,10 +113,13 @@ void PairMlipNative::print_devices() {
 // A GPU builds its own lists unless LAMMPS's leave something out, or may come to. All ranks must agree,
 // since a rank's halo tells its neighbours which of their atoms are interior.
 bool PairMlipNative::needs_lammps_lists() {
-  int needed = !mlip_on_gpu(main_context()) || force->pair != this || atom->molecular != Atom::ATOMIC ||
-               neighbor->nex_type || neighbor->nex_group || neighbor->nex_mol || neighbor->includegroup ||
-               !modify->get_fix_by_style("^gcmc").empty() ||
-               !modify->get_fix_by_style("^charge/regulation").empty();
+  const bool has_other_atoms_or_bonds = force->pair != this || atom->molecular != Atom::ATOMIC;
+  const bool has_exclusions =
+      neighbor->nex_type || neighbor->nex_group || neighbor->nex_mol || neighbor->includegroup;
+  const bool may_exclude_later =
+      !modify->get_fix_by_style("^gcmc").empty() || !modify->get_fix_by_style("^charge/regulation").empty();
+  int needed =
+      !mlip_on_gpu(main_context()) || has_other_atoms_or_bonds || has_exclusions || may_exclude_later;
   MPI_Allreduce(MPI_IN_PLACE, &needed, 1, MPI_INT, MPI_MAX, world);
   return needed;
 }

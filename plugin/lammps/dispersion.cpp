@@ -19,45 +19,48 @@ static const std::string D3_STYLE = "dispersion/d3";
 
 // NULL for a type of another style.
 const char *PairMlipNative::symbol_of(int type) const {
-  return type_map[type] < 0 ? nullptr : mlip_symbol(mlip_element_number(potential.get(), type_map[type]));
+  return type_map[type] == NO_ELEMENT ? nullptr
+                                      : mlip_symbol(mlip_element_number(potential.get(), type_map[type]));
+}
+
+std::string PairMlipNative::remedy_for_dispersion() const {
+  if (!force->pair_map->count(D3_STYLE))
+    return "This LAMMPS has no dispersion/d3, which came in 2025 with the package EXTRA-PAIR.";
+  const char *functional = lammps_d3_functional(potential.get());
+  if (!functional)
+    return "LAMMPS's dispersion/d3 does not have this potential's functional.";
+  if (energy_unit != 1)
+    return "LAMMPS's dispersion/d3 needs units metal.";
+  std::string elements;
+  for (int type = 1; type <= atom->ntypes; type++) {
+    if (!symbol_of(type))
+      return fmt::format("Overlay dispersion/d3 bj {}, with an element for every type.", functional);
+    elements += std::string(type > 1 ? " " : "") + symbol_of(type);
+  }
+  char *lines = lammps_pair_lines(potential.get(), given.keywords.c_str(), file.c_str(), elements.c_str());
+  const std::string remedy = std::string("Write:\n") + lines;
+  free(lines);
+  return remedy;
 }
 
 void PairMlipNative::refuse_dispersion(const std::string &fault) {
-  std::string elements;
-  for (int type = 1; type <= atom->ntypes; type++)
-    elements += std::string(type > 1 ? " " : "") + (symbol_of(type) ? symbol_of(type) : "NULL");
-  const char *functional = lammps_d3_functional(potential.get());
-  std::string remedy;
-  if (!force->pair_map->count(D3_STYLE))
-    remedy = "This LAMMPS has no dispersion/d3, which came in 2025 with the package EXTRA-PAIR.";
-  else if (!functional)
-    remedy = "LAMMPS's dispersion/d3 does not have this potential's functional.";
-  else if (energy_unit != 1)
-    remedy = "LAMMPS's dispersion/d3 needs units metal.";
-  else if (elements.find("NULL") != std::string::npos)
-    remedy = fmt::format("Overlay dispersion/d3 bj {}, with an element for every type.", functional);
-  else {
-    char *lines = lammps_pair_lines(potential.get(), given.keywords.c_str(), file.c_str(), elements.c_str());
-    remedy = std::string("Write:\n") + lines;
-    free(lines);
-  }
   error->all(
       FLERR,
       "pair_style mlip: {} is meant to be used with D3, but {}. To run it as it is, give mlip the keyword "
       "\"dispersion ignore\". {}",
-      file, fault, remedy);
+      file, fault, remedy_for_dispersion());
 }
 
-// Against another dispersion/d3, which is given the right elements.
+// dispersion/d3 does not keep its elements' names, only numbers that differ for each. So those are compared
+// with the numbers of another dispersion/d3, which is given the right elements.
 void PairMlipNative::require_elements_of_d3(const double *marks) {
   std::vector<std::string> words = {"*", "*"};
   for (int type = 1; type <= atom->ntypes; type++)
     words.push_back(symbol_of(type) ? symbol_of(type) : "H");
-  std::string settings[] = {"bj", "pbe", "1", "1"};
-  char *settings_words[] = {settings[0].data(), settings[1].data(), settings[2].data(), settings[3].data()};
+  std::vector<std::string> settings = {"bj", "pbe", "1", "1"}; // any valid ones
   int suffix;
   const std::unique_ptr<Pair> right(force->new_pair(D3_STYLE, 0, suffix));
-  right->settings(4, settings_words);
+  right->settings(static_cast<int>(settings.size()), LAMMPS::argv_pointers(settings).data());
   right->coeff(static_cast<int>(words.size()), LAMMPS::argv_pointers(words).data());
   const double *right_marks = settings_of_d3(right.get()).value().element_marks;
   for (int type = 1; type <= atom->ntypes; type++)
@@ -72,18 +75,20 @@ void PairMlipNative::require_elements_of_d3(const double *marks) {
 static bool has_same_scale(const SubStyle &own, const SubStyle &d3, const std::vector<SubStyle> &styles) {
   if (own.scale_variable >= 0 || d3.scale_variable >= 0)
     return own.scale_variable == d3.scale_variable;
+  constexpr double ROUNDING = 1e-9;
   double sum = 0;
   for (const SubStyle &style : styles)
-    sum += style.name == own.name ? style.scale : 0;
-  return d3.scale == own.scale || std::abs(d3.scale - sum) < 1e-9;
+    if (style.name == own.name)
+      sum += style.scale;
+  return d3.scale == own.scale || std::abs(d3.scale - sum) < ROUNDING;
 }
 
 void PairMlipNative::require_dispersion() {
   d3_weights = {1, 1, 1};
   if (!given.checks_dispersion)
     return;
-  const bool is_meant = mlip_text_setting(potential.get(), "dispersion");
-  if (!force->pair_match(D3_STYLE, 1, 1)) {
+  const bool is_meant = mlip_text_setting(potential.get(), "dispersion"); // to be used with D3
+  if (!force->pair_match(D3_STYLE, /*exact=*/1, /*instance=*/1)) {
     if (is_meant)
       refuse_dispersion("there is no dispersion/d3");
     return;
@@ -98,7 +103,7 @@ void PairMlipNative::require_dispersion() {
                "give mlip the keyword \"dispersion ignore\"");
   const auto own =
       std::find_if(styles.begin(), styles.end(), [&](const auto &style) { return style.pair == this; });
-  size_t n_shared = 0;
+  size_t n_shared = 0; // the pairs of types that both cover
   for (size_t k = 0; k < own->covers.size(); k++)
     n_shared += own->covers[k] && d3->covers[k];
 

@@ -32,14 +32,16 @@ const double *PairMlipNative::positions() const {
 // The bits of the groups that are excluded from all atoms. fix gcmc tries a deletion so, and the atom must
 // then lose its reference energy too.
 int PairMlipNative::removed_groups() const {
+  constexpr int GROUP_ALL = 0;
+  constexpr int BIT_OF_ALL = 1 << GROUP_ALL;
   int bits = 0;
   for (int k = 0; k < neighbor->nex_group; k++) {
-    if (neighbor->ex2_group[k] == 0)
+    if (neighbor->ex2_group[k] == GROUP_ALL)
       bits |= neighbor->ex1_bit[k];
-    else if (neighbor->ex1_group[k] == 0)
+    else if (neighbor->ex1_group[k] == GROUP_ALL)
       bits |= neighbor->ex2_bit[k];
   }
-  return bits & ~1;
+  return bits & ~BIT_OF_ALL;
 }
 
 // LAMMPS's list may be far longer than we asked for, when another style shares it.
@@ -56,16 +58,22 @@ void PairMlipNative::copy_lists(std::vector<char> &listed) {
   int *next = lists.sites.get();
   for (int k = 0; k < list->inum; k++) {
     const int i = list->ilist[k];
-    if (site_elements[i] < 0 || atom->mask[i] & removed)
+    if (site_elements[i] == NO_ELEMENT || atom->mask[i] & removed)
       continue;
     const double *centre = atom->x[i];
     lists.starts[i] = next;
-    for (const int *entry = list->firstneigh[i], *end = entry + list->numneigh[i]; entry < end; entry++) {
-      const int j = *entry & NEIGHMASK;
-      const double *x = atom->x[j], dx = x[0] - centre[0], dy = x[1] - centre[1], dz = x[2] - centre[2];
+    const int *neighbours = list->firstneigh[i];
+    const int n_neighbours = list->numneigh[i];
+    for (int n = 0; n < n_neighbours; n++) {
+      const int j = neighbours[n] & NEIGHMASK;
+      const double dx = atom->x[j][0] - centre[0];
+      const double dy = atom->x[j][1] - centre[1];
+      const double dz = atom->x[j][2] - centre[2];
       if (dx * dx + dy * dy + dz * dz > reach * reach)
         continue;
-      listed[ *next++ = j] = true;
+      listed[j] = true;
+      *next = j;
+      next++;
     }
     lists.counts[i] = static_cast<int>(next - lists.starts[i]);
   }
@@ -117,21 +125,25 @@ bool PairMlipNative::follow_lists() {
 
 void PairMlipNative::give_domain(Precision precision, Evaluator &to) {
   const Core &core = core_in(precision);
-  const bool alone = comm->nprocs == 1;
-  const mlip_domain ranks{n_listed_atoms,
-                          halo.n_slots,
-                          static_cast<int>(owners.size()),
-                          halo.site_atom.data(),
-                          lists.counts.data(),
-                          lists.starts.data(),
-                          own_lists ? mlip_cutoff(potential.get()) + neighbor->skin : 0,
-                          static_cast<int>(halo.exports.size()),
-                          halo.exports.data(),
-                          alone ? nullptr : Halo::exchange,
-                          alone ? nullptr : Halo::sum,
-                          &halo,
-                          core.on_gpu(to.context.get()) && Halo::takes_gpu_memory(),
-                          given.state};
+
+  mlip_domain ranks{};
+  ranks.n_atoms = n_listed_atoms;
+  ranks.n_halo = halo.n_slots;
+  ranks.n_sites = static_cast<int>(owners.size());
+  ranks.site_atom = halo.site_atom.data();
+  ranks.n_neighbours = lists.counts.data();
+  ranks.neighbours = lists.starts.data();
+  if (own_lists)
+    ranks.reach = mlip_cutoff(potential.get()) + neighbor->skin;
+  ranks.n_exports = static_cast<int>(halo.exports.size());
+  ranks.exports = halo.exports.data();
+  if (comm->nprocs > 1) {
+    ranks.exchange = Halo::exchange;
+    ranks.sum = Halo::sum;
+  }
+  ranks.user = &halo;
+  ranks.takes_gpu_memory = core.on_gpu(to.context.get()) && Halo::takes_gpu_memory();
+  ranks.state = given.state;
   mlip_error failure;
   if (core.set_domain(to.context.get(), &ranks, lists.positions.data(), &failure))
     stop(failure);

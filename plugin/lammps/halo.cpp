@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+// Works out which atoms each rank sends to which, and exchanges their rows.
 #include "halo.h"
 
 #include <algorithm>
@@ -13,9 +14,12 @@ Halo::Halo(MPI_Comm ranks) : world(ranks) {
 
 std::vector<Halo::Link> Halo::links_of(const std::vector<int> &counts) {
   std::vector<Link> links;
-  for (int rank = 0, first = 0; rank < static_cast<int>(counts.size()); first += counts[rank++])
+  int first = 0;
+  for (int rank = 0; rank < static_cast<int>(counts.size()); rank++) {
     if (counts[rank])
       links.push_back({rank, first, counts[rank]});
+    first += counts[rank];
+  }
   return links;
 }
 
@@ -29,7 +33,10 @@ void Halo::connect(int n_atoms, const std::vector<Owner> &owners, const std::vec
   }
   std::sort(remote.begin(), remote.end());
 
-  std::vector<int> wanted, n_wanted(n_ranks), n_offered(n_ranks);
+  // Several sites may be images of one remote atom, and then they have one slot.
+  std::vector<int> wanted; // by slot: the atom's index on its owner
+  std::vector<int> n_wanted(n_ranks);
+  std::vector<int> n_offered(n_ranks);
   for (auto [rank, index, site] : remote) {
     if (!n_wanted[rank] || wanted.back() != index) {
       wanted.push_back(index);
@@ -43,14 +50,15 @@ void Halo::connect(int n_atoms, const std::vector<Owner> &owners, const std::vec
   export_links = links_of(n_offered);
   requests.resize(slot_links.size() + export_links.size());
   exports.resize(export_links.empty() ? 0 : export_links.back().first + export_links.back().count);
+  // A reverse exchange of the slots' indices tells each owner what to export.
   exchange(this, true, exports.data(), wanted.data(), sizeof(int));
 }
 
 void Halo::exchange(void *self, bool reverse, void *exported, void *halo, std::size_t bytes) {
   constexpr int TAG = 7411; // LAMMPS's own messages have tag 0
   Halo &h = *static_cast<Halo *>(self);
-  auto *from = static_cast<char *>(reverse ? halo : exported),
-       *to = static_cast<char *>(reverse ? exported : halo);
+  auto *from = static_cast<char *>(reverse ? halo : exported);
+  auto *to = static_cast<char *>(reverse ? exported : halo);
   MPI_Datatype row; // counting bytes would overflow an int
   MPI_Type_contiguous(static_cast<int>(bytes), MPI_BYTE, &row);
   MPI_Type_commit(&row);
@@ -72,5 +80,7 @@ void Halo::sum(void *self, double *values, int count) {
 bool Halo::takes_gpu_memory() {
   auto query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));
   const char *cray = getenv("MPICH_GPU_SUPPORT_ENABLED");
-  return cray ? atoi(cray) == 1 : query && query();
+  if (cray)
+    return atoi(cray) == 1;
+  return query && query();
 }

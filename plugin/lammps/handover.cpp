@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+// Measures the work W that handover.h defines, and compares it with the rounding of float32.
 #include "handover.h"
 
 #include <algorithm>
@@ -12,6 +13,7 @@ Handover::Handover(MPI_Comm ranks, int iterations, double n_atoms)
     : world(ranks), span(iterations), total_atoms(n_atoms) {
 }
 
+// Below this, float32 no longer shows the progress reliably.
 double Handover::least_work() const {
   constexpr double SAFETY = 25;
   return SAFETY * ROUNDING * std::sqrt(total_atoms);

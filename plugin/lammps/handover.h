@@ -32,7 +32,8 @@ private:
   double least_work() const;
 
   MPI_Comm world;
-  int span;
+  int span; // the iterations over which W is measured
   double total_atoms;
-  State start, latest;
+  State start; // of the present span
+  State latest;
 };

@@ -51,13 +51,13 @@ bool has_same_virtuals() {
          static_cast<const Elf64_Sym *>(symbol)->st_size == offset_plus_one - 1 + 2 * sizeof(void *);
 }
 
-// LAMMPS constructs a Pair in twice the room that it should need.
+// LAMMPS constructs a Pair in twice the memory that it should need.
 bool has_same_members(LAMMPS *lmp) {
   constexpr char UNTOUCHED = 0x55;
-  std::vector<char> room(2 * sizeof(Probe), UNTOUCHED);
-  auto *probe = new (room.data()) Probe(lmp);
+  std::vector<char> bytes(2 * sizeof(Probe), UNTOUCHED);
+  auto *probe = new (bytes.data()) Probe(lmp);
   const bool fits =
-      std::all_of(room.begin() + sizeof(Probe), room.end(), [](char c) { return c == UNTOUCHED; });
+      std::all_of(bytes.begin() + sizeof(Probe), bytes.end(), [](char c) { return c == UNTOUCHED; });
   const bool has_defaults = probe->has_defaults();
   probe->~Probe();
   return fits && has_defaults;

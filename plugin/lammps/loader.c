@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <glob.h>
 #include <limits.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,8 +23,9 @@ typedef struct {
   void *handle;
 } registration;
 
-static char folder[PATH_MAX];
+static char folder[PATH_MAX]; /* that holds this plugin */
 
+/* As YYYYMMDD. */
 static int version_of(void *lmp) {
   int (*ask)(void *) = (int (*)(void *))dlsym(RTLD_DEFAULT, "lammps_version");
   return ask ? ask(lmp) : 0;
@@ -35,7 +37,7 @@ static const char *mpi_family(void) {
   int (*ask)(char *, int *) = (int (*)(char *, int *))dlsym(RTLD_DEFAULT, "MPI_Get_library_version");
   if (!has_mpi || !has_mpi() || !ask)
     return "serial";
-  char description[8192] = "";
+  char description[8192] = ""; /* the greatest MPI_MAX_LIBRARY_VERSION_STRING, which is MPICH's */
   ask(description, &(int){0});
   return strstr(description, "Open MPI") ? "openmpi" : "mpich";
 }
@@ -64,29 +66,42 @@ static _Noreturn void refuse(const char *wanted, const char *reason) {
   exit(1);
 }
 
-static void *create(void *lmp) {
+/* With LAMMPS_BIGBIG, the atoms' IDs have 64 bits. */
+static bool is_bigbig(void *lmp) {
   int (*setting)(void *, const char *) =
       (int (*)(void *, const char *))dlsym(RTLD_DEFAULT, "lammps_extract_setting");
+  return setting && setting(lmp, "tagint") == sizeof(int64_t);
+}
+
+typedef void *pair_maker(void *lmp);
+
+/* NULL, with the reason, if this build cannot be used. It is never closed, since libxsmm has work to do at
+ * exit. */
+static pair_maker *open_build(const char *path, void *lmp, const char **reason) {
+  void *build = dlopen(path, RTLD_NOW);
+  bool (*fits)(void *) = build ? (bool (*)(void *))dlsym(build, "mlip_fits_lammps") : NULL;
+  if (fits && fits(lmp))
+    return (pair_maker *)dlsym(build, "mlip_new_pair");
+  *reason = fits ? "it was built for another update of this version" : dlerror();
+  return NULL;
+}
+
+static void *create(void *lmp) {
   char name[128];
   snprintf(name, sizeof name, STEM "%d_%s%s.", version_of(lmp), mpi_family(),
-           setting && setting(lmp, "tagint") == 8 ? "_bigbig" : "");
-  char reason[1024] = "there is none beside mlipplugin.so";
+           is_bigbig(lmp) ? "_bigbig" : "");
+  const char *reason = "there is none beside mlipplugin.so";
   glob_t builds = builds_named(name);
-  void *maker = NULL;
-  for (size_t k = 0; k < builds.gl_pathc && !maker; k++) {
-    void *build =
-        dlopen(builds.gl_pathv[k], RTLD_NOW); /* never closed, since libxsmm has work to do at exit */
-    bool (*fits)(void *) = build ? (bool (*)(void *))dlsym(build, "mlip_fits_lammps") : NULL;
-    if (fits && fits(lmp))
-      maker = dlsym(build, "mlip_new_pair");
-    else
-      snprintf(reason, sizeof reason, "%s",
-               fits ? "it was built for another update of this version" : dlerror());
+  pair_maker *make_pair = NULL;
+  for (size_t k = 0; k < builds.gl_pathc; k++) {
+    make_pair = open_build(builds.gl_pathv[k], lmp, &reason);
+    if (make_pair)
+      break;
   }
   globfree(&builds);
-  if (!maker)
+  if (!make_pair)
     refuse(name, reason);
-  return ((void *(*)(void *))maker)(lmp);
+  return make_pair(lmp);
 }
 
 __attribute__((visibility("default"))) void lammpsplugin_init(void *lmp, void *handle,
@@ -98,10 +113,15 @@ __attribute__((visibility("default"))) void lammpsplugin_init(void *lmp, void *h
   /* LAMMPS warns unless this is its own, as "22 Jul 2025". */
   static char version[32];
   const int date = version_of(lmp);
-  strftime(
-      version, sizeof version, "%-d %b %Y",
-      &(struct tm){.tm_mday = date % 100, .tm_mon = date / 100 % 100 - 1, .tm_year = date / 10000 - 1900});
-  enrol(&(registration){version, "pair", "mlip", "machine-learned potentials, mlip " MLIP_VERSION,
-                        "the mlip developers", create, handle},
-        lmp);
+  const struct tm day = {
+      .tm_mday = date % 100, .tm_mon = date / 100 % 100 - 1, .tm_year = date / 10000 - 1900};
+  strftime(version, sizeof version, "%-d %b %Y", &day);
+  registration plugin = {.lammps_version = version,
+                         .kind = "pair",
+                         .name = "mlip",
+                         .description = "machine-learned potentials, mlip " MLIP_VERSION,
+                         .author = "the mlip developers",
+                         .create = create,
+                         .handle = handle};
+  enrol(&plugin, lmp);
 }

@@ -32,6 +32,7 @@ public:
   double memory_usage() override;
 
 private:
+  static constexpr int NO_ELEMENT = -1; // of a type that pair_coeff gave as NULL
   // A larger system stays on its GPU for single points, which would take minutes on the CPU.
   static constexpr int MOST_ATOMS_TO_LEAVE_GPU = 20000;
 
@@ -42,12 +43,14 @@ private:
   };
   // As they were when LAMMPS last built its lists.
   struct Lists {
-    std::unique_ptr<int[]> sites;
-    std::vector<int> counts;
-    std::vector<const int *> starts;
-    std::vector<double> positions;
+    std::unique_ptr<int[]> sites;    // the neighbours of all atoms, one list after another
+    std::vector<int> counts;         // by atom; -1 if it is not this style's, or is excluded
+    std::vector<const int *> starts; // by atom, in `sites`
+    std::vector<double> positions;   // by site
   };
 
+  // commands.cpp
+  void read_keyword(const std::string &key, const char *value);
   void stop_unless_all_succeeded(mlip_status status, const mlip_error &failure);
   std::vector<int> atomic_numbers_of(char **names, const mlip_potential *whole, const std::string &path);
   bool is_yes(const char *value, const char *yes, const char *no);
@@ -55,22 +58,27 @@ private:
   Potential load(Precision precision);
   Potential with_elements(Precision precision, const mlip_potential *whole, const std::vector<int> &used);
 
+  // checks.cpp
   void require_state();
   void require_local_heat_flux();
   void require_centroid_stress();
   bool has_bonded_neighbours(int level) const;
   void require_bonded_neighbours();
 
+  // warnings.cpp
   void warn_of_masses();
   void warn_of_volume();
   void note_close_pairs(Precision precision, const mlip_context *context);
   void warn_of_close_pairs();
 
+  // dispersion.cpp
   const char *symbol_of(int type) const;
+  std::string remedy_for_dispersion() const;
   void refuse_dispersion(const std::string &fault);
   void require_elements_of_d3(const double *marks);
   void require_dispersion();
 
+  // devices.cpp
   Evaluator &evaluator(Precision precision, bool with_moments);
   mlip_context *main_context() {
     return evaluator(FLOAT32, false).context.get();
@@ -80,6 +88,7 @@ private:
   void print_devices();
   bool needs_lammps_lists();
 
+  // domain.cpp
   const double *positions() const;
   int removed_groups() const;
   void copy_lists(std::vector<char> &listed);
@@ -87,8 +96,10 @@ private:
   bool follow_lists();
   void give_domain(Precision precision, Evaluator &to);
 
-  struct Differences {
-    bool ever = false, now = false;
+  // precision.cpp
+  struct Differences { // whether a fix or compute takes finite differences
+    bool ever = false;
+    bool now = false;
   };
   Differences finite_differences() const;
   Precision precision_of_single_points() const;
@@ -98,21 +109,25 @@ private:
   void evaluate_for_minimiser(const mlip_results &results);
   void evaluate_precisely_enough(const mlip_results &results);
 
+  // compute.cpp
   void stop(const mlip_error &failure);
   void read_elements(size_t n_sites);
-  mlip_results room_for_results(double *energy, double *voigt);
+  mlip_results prepare_results(double *energy, double *voigt);
   void evaluate(Precision precision, const mlip_results &results);
   void tally(double energy, const double *voigt);
 
+  // What pair_style said.
   struct {
     std::string keywords; // as written, each after a space
     std::string device = "auto";
     std::optional<Precision> precision;
     mlip_state state{};
-    bool checks_dispersion = true, first_member = false;
+    bool checks_dispersion = true;
+    bool first_member = false;
   } given;
   std::string file;
-  Potential potential{nullptr, mlip_potential_free}, potential64{nullptr, mlip_potential_free};
+  Potential potential{nullptr, mlip_potential_free};
+  Potential potential64{nullptr, mlip_potential_free};
   // By precision, and by whether it gives the centroid stress, which costs more.
   Evaluator evaluators[2][2];
   struct Minimisation {
@@ -128,17 +143,19 @@ private:
   bool own_lists = false;             // the GPU builds them
   double energy_unit = 1;             // 1 eV in the script's units
   bigint lists_built = -1;            // LAMMPS's count of neighbour builds when the lists were taken
-  std::vector<int> type_map;          // type to element; -1 for NULL
+  std::vector<int> type_map;          // type to element, or NO_ELEMENT
   std::array<double, 3> d3_weights{}; // that an overlaid D3 gives to 1-2, 1-3 and 1-4 neighbours
   int spread_flag = 0;                // fix pair sets it
   bool has_spread = false;            // of the last step
 
   // What has been said since pair_coeff.
   struct {
-    bool of_masses = false, of_volume = false;
+    bool of_masses = false;
+    bool of_volume = false;
     double first_volume = 0;
     bigint first_natoms = 0;
-    mlip_watch to_first_rank{}, to_user{};
+    mlip_watch to_first_rank{}; // the close pairs that this rank has passed on
+    mlip_watch to_user{};       // those that the first rank has printed
   } told;
   struct Notice {
     bigint step, ids[2];

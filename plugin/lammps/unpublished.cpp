@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+// Reads LAMMPS's protected members through structs that have the same layout as its classes.
 #include "unpublished.h"
 
 #include "atom.h"
@@ -66,12 +67,12 @@ std::vector<SubStyle> LAMMPS_NS::sub_styles(const LAMMPS *lmp, const Pair *known
   const int n_types = lmp->atom->ntypes;
   std::vector<SubStyle> styles;
   for (int k = 0; k < hybrid->n_styles; k++) {
-    SubStyle style{hybrid->styles[k],
-                   hybrid->names[k],
-                   scaled ? scaled->scales[k] : 1,
-                   scaled ? scaled->scale_variables[k] : -1,
-                   hybrid->special_lj[k] ? hybrid->special_lj[k] : force->special_lj,
-                   {}};
+    SubStyle style{};
+    style.pair = hybrid->styles[k];
+    style.name = hybrid->names[k];
+    style.scale = scaled ? scaled->scales[k] : 1;
+    style.scale_variable = scaled ? scaled->scale_variables[k] : -1;
+    style.special_lj = hybrid->special_lj[k] ? hybrid->special_lj[k] : force->special_lj;
     for (int i = 1; i <= n_types; i++)
       for (int j = i; j <= n_types; j++) {
         const int *assigned = hybrid->styles_of_types[i][j];

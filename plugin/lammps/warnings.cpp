@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-// What may take a run beyond the potential's data. Each rank notes its own news, and the first rank says what
-// is still news among them all.
+// Warns of what may take a run beyond the potential's data: masses, a changing box, and close pairs. Each
+// rank notes its own news, and the first rank says what is still news among them all.
 #include "pair_mlip.h"
 
 #include "atom.h"
@@ -17,12 +17,12 @@
 using namespace LAMMPS_NS;
 
 void PairMlipNative::warn_of_masses() {
-  constexpr double SAME_MASS = 0.1;
+  constexpr double SAME_MASS = 0.1; // daltons
   if (told.of_masses || comm->me || !atom->mass)
     return;
   told.of_masses = true;
   for (int type = 1; type <= atom->ntypes; type++) {
-    if (type_map[type] < 0 || !atom->mass_setflag[type])
+    if (type_map[type] == NO_ELEMENT || !atom->mass_setflag[type])
       continue;
     const int own = mlip_element_number(potential.get(), type_map[type]);
     if (std::abs(atom->mass[type] - mlip_mass(own)) <= SAME_MASS)
@@ -36,6 +36,7 @@ void PairMlipNative::warn_of_masses() {
 }
 
 void PairMlipNative::warn_of_volume() {
+  constexpr double SAME_VOLUME = 1e-6; // relative
   const char *warning = mlip_pressure_warning(potential.get());
   if (!warning || told.of_volume || comm->me)
     return;
@@ -47,7 +48,7 @@ void PairMlipNative::warn_of_volume() {
     told.first_volume = volume;
     told.first_natoms = atom->natoms;
   }
-  told.of_volume = std::abs(volume / told.first_volume - 1) > 1e-6;
+  told.of_volume = std::abs(volume / told.first_volume - 1) > SAME_VOLUME;
   if (told.of_volume)
     error->warning(FLERR, "pair_style mlip: the box changes, but {}", warning);
 }
@@ -59,8 +60,9 @@ void PairMlipNative::note_close_pairs(Precision precision, const mlip_context *c
     if (!mlip_warning(&told.to_first_rank, pair))
       continue;
     Notice notice{update->ntimestep, {}, *pair};
-    for (int k = 0; k < 2 && atom->tag_enable; k++)
-      notice.ids[k] = atom->tag[pair->atoms[k]];
+    if (atom->tag_enable)
+      for (int k = 0; k < 2; k++)
+        notice.ids[k] = atom->tag[pair->atoms[k]];
     notices.push_back(notice);
   }
 }
@@ -72,7 +74,8 @@ void PairMlipNative::warn_of_close_pairs() {
   if (!has_news)
     return;
   int own_bytes = static_cast<int>(notices.size() * sizeof(Notice));
-  std::vector<int> bytes(comm->nprocs), starts(comm->nprocs + 1);
+  std::vector<int> bytes(comm->nprocs);
+  std::vector<int> starts(comm->nprocs + 1);
   MPI_Gather(&own_bytes, 1, MPI_INT, bytes.data(), 1, MPI_INT, 0, world);
   std::partial_sum(bytes.begin(), bytes.end(), starts.begin() + 1);
   std::vector<Notice> all(starts.back() / sizeof(Notice));
@@ -83,8 +86,10 @@ void PairMlipNative::warn_of_close_pairs() {
   auto order = [](const Notice &n) { return std::make_tuple(n.step, n.pair.distance / n.pair.limit); };
   std::stable_sort(all.begin(), all.end(),
                    [&](const Notice &a, const Notice &b) { return order(a) < order(b); });
-  for (const Notice &notice : all)
-    if (const char *warning = mlip_warning(&told.to_user, &notice.pair))
+  for (const Notice &notice : all) {
+    const char *warning = mlip_warning(&told.to_user, &notice.pair);
+    if (warning)
       error->warning(FLERR, "pair_style mlip, step {}: atoms {} and {} {}", notice.step, notice.ids[0],
                      notice.ids[1], warning);
+  }
 }

@@ -10,8 +10,12 @@ using MPI_Request = int;
 using MPI_Datatype = int;
 
 // Of the types, only the size matters.
-constexpr MPI_Datatype MPI_BYTE = 1, MPI_CHAR = 1, MPI_INT = 4, MPI_LONG = 8, MPI_LONG_LONG = 8,
-                       MPI_DOUBLE = 8;
+constexpr MPI_Datatype MPI_BYTE = 1;
+constexpr MPI_Datatype MPI_CHAR = sizeof(char);
+constexpr MPI_Datatype MPI_INT = sizeof(int);
+constexpr MPI_Datatype MPI_LONG = sizeof(long);
+constexpr MPI_Datatype MPI_LONG_LONG = sizeof(long long);
+constexpr MPI_Datatype MPI_DOUBLE = sizeof(double);
 enum { MPI_SUM, MPI_MIN, MPI_MAX, MPI_COMM_TYPE_SHARED, MPI_INFO_NULL, MPI_STATUSES_IGNORE };
 constexpr int MPI_MAX_PROCESSOR_NAME = 16;
 constexpr std::nullptr_t MPI_IN_PLACE = nullptr;
