@@ -111,7 +111,8 @@ static void create(arena *a, const plan *p, const mlip_options *options, engine 
                         .element = w->tile.element};
     w->workspace = NEW(a, real, workspace);
   }
-  e->description = arena_printf(a, "cpu (%s, %d thread%s)", e->simd->name, threads, threads > 1 ? "s" : "");
+  e->description = arena_printf(a, "cpu (%s, %d thread%s)%s", e->simd->name, threads, threads > 1 ? "s" : "",
+                                interpreter_note(e->simd));
 }
 
 static void destroy(engine *e) {

@@ -61,26 +61,38 @@ static kernel_layout stage_sums(compiled_formula *f) {
   return seen;
 }
 
-/* The widest vectors that the channels fill exactly, or NULL. */
+static int count_vectors(const instruction_set *set, int channels) {
+  return ROUND_UP(channels, set->lanes) / set->lanes;
+}
+
+/* The narrowest vectors that hold the channels in as few as the widest do. */
 static const instruction_set *choose_vectors(const instruction_set *const *sets, int channels) {
-  enum { FEWEST_LANES = 4 };
-  if (vector_bytes(sets[0]) < AVX2_BYTES)
-    return NULL;
+  enum { FEWEST_LANES = 4 }; /* since nothing broadcasts a float64 to two lanes */
+  const instruction_set *chosen = sets[0];
   for (const instruction_set *const *set = sets; *set; set++)
-    if (channels == 1 || (channels % (*set)->lanes == 0 && (*set)->lanes >= FEWEST_LANES))
-      return *set;
-  return NULL;
+    if ((*set)->lanes >= FEWEST_LANES && count_vectors(*set, channels) == count_vectors(sets[0], channels))
+      chosen = *set;
+  return chosen;
+}
+
+/* Where this is false, no formula is interpreted. */
+static bool interprets_formulas(const instruction_set *widest) {
+  return vector_bytes(widest) < AVX2_BYTES;
+}
+
+const char *interpreter_note(const instruction_set *widest) {
+  return interprets_formulas(widest) ? "; without AVX2, formulas are interpreted, which is many times slower"
+                                     : "";
 }
 
 void compile_formula(formula_code *code, const instruction_set *const *sets, const kernel_layout *layout,
                      compiled_formula *f) {
-  *f = (compiled_formula){
-      .layout = *layout, .simd = choose_vectors(sets, layout->channels), .entry = code->as.size};
-  if (!f->simd) {
-    code->n_interpreted++;
+  *f = (compiled_formula){.layout = *layout, .entry = code->as.size};
+  if (interprets_formulas(sets[0])) {
     code->workspace = MAX(code->workspace, (size_t)layout->formula->n_terms * INTERPRETER_LANES);
     return;
   }
+  f->simd = choose_vectors(sets, layout->loop == LOOP_SCALARS ? EDGE_BLOCK : layout->channels);
   for (int k = 0; k < layout->n_operands; k++)
     f->staged[k] = NOT_STAGED;
   const kernel_layout seen = layout->loop == LOOP_SCALARS ? stage_blocks(f) : stage_sums(f);

@@ -25,9 +25,10 @@ typedef struct {
   assembler as;
   void *executable;
   size_t workspace; /* the values that a thread needs to run any of them */
-  int n_interpreted;
 } formula_code;
 
+/* What to add to the description of a processor whose widest vectors are these. It is mostly empty. */
+const char *interpreter_note(const instruction_set *widest);
 /* `sets` are those of usable_instruction_sets(). */
 void compile_formula(formula_code *code, const instruction_set *const *sets, const kernel_layout *layout,
                      compiled_formula *f);

@@ -41,6 +41,13 @@ static void add_lanes(const operand_layout *o, operand to, int component, lane_r
   }
 }
 
+/* NaN stays. */
+static double clamped(double x, double low, double high) {
+  if (x < low)
+    return low;
+  return x > high ? high : x;
+}
+
 static void evaluate_term(const kernel_layout *layout, const kernel_call *call, lane_run lanes,
                           term_lanes *values, expr index) {
   const term *t = &layout->formula->terms[index];
@@ -68,7 +75,13 @@ static void evaluate_term(const kernel_layout *layout, const kernel_call *call, 
     break;
   case TERM_EXP:
   case TERM_SIGMOID:
-  case TERM_SOFTPLUS:
+    for (int k = 0; k < n; k++)
+      y[k] = (real)term_value(t->kind, clamped(values[t->a][k], -EXP_LIMIT, EXP_LIMIT), 0);
+    break;
+  case TERM_SOFTPLUS: /* which is x itself above the limit */
+    for (int k = 0; k < n; k++)
+      y[k] = (real)term_value(t->kind, clamped(values[t->a][k], -EXP_LIMIT, INFINITY), 0);
+    break;
   case TERM_INVERSE:
   case TERM_SQRT:
   case TERM_LOG:

@@ -1,18 +1,13 @@
 /* Machine code against the interpreter, whose functions are the C library's. */
-#include "cpu/formulas.h"
+#include "context.h"
+#include "cpu/engine.h"
 #include "support.h"
 
-enum { ROWS = 150, CENTRES = 7, MOST_DIM = 30, MOST_CHANNELS = 96 };
-static arena memory;
-static int row_index[ROWS];
+#include <sys/mman.h>
+#include <unistd.h>
 
-static real *values_for(const operand_layout *o, uint64_t seed) {
-  size_t size = (size_t)ROUND_UP(ROWS, EDGE_BLOCK) * o->stride;
-  real *values = NEW(&memory, real, size);
-  for (size_t k = 0; k < size; k++)
-    values[k] = (real)(2 * random_uniform(&seed) - 1);
-  return values;
-}
+enum { MOST_ROWS = 150, CENTRES = 7, MOST_DIM = 30, MOST_CHANNELS = 130, MOST_GAP = 2 };
+static arena memory;
 
 static void run_with(const char *simd, const kernel_layout *layout, const kernel_call *call) {
   const instruction_set *sets[4];
@@ -22,87 +17,213 @@ static void run_with(const char *simd, const kernel_layout *layout, const kernel
   compiled_formula f;
   compile_formula(&code, sets, layout, &f);
   make_executable(&code);
-  assert_int_equal(code.n_interpreted, !strcmp(simd, "portable"));
+  assert_int_equal(f.simd == NULL, !strcmp(simd, "portable"));
   run_formula(&code, &f, call, NEW(&memory, real, code.workspace));
   free_executable(&code);
 }
 
-/* Terms reuse values from far back, so that registers run out, and stay near 1 in size. */
+/* ---- Random formulas ---- */
+
+static int random_below(uint64_t *seed, int limit) {
+  return (int)(random_bits(seed) % limit);
+}
+
+static expr random_load(formula *f, const kernel_layout *layout, uint64_t *seed) {
+  const int slot = random_below(seed, layout->n_in);
+  return load(f, slot, random_below(seed, layout->at[slot].dim));
+}
+
+/* It stays near 1 in size. */
+static expr random_term(formula *f, const kernel_layout *layout, expr a, expr b, uint64_t *seed) {
+  enum { LOAD, SUM, DIFFERENCE, PRODUCT, SIGMOID, ERF, NAN_AT_ZERO, N_CHOICES };
+  const int choice = random_below(seed, N_CHOICES);
+  if (choice == LOAD)
+    return random_load(f, layout, seed);
+  if (choice == SUM)
+    return add(f, times(f, random_uniform(seed), a), times(f, 0.5, b));
+  if (choice == DIFFERENCE)
+    return sub(f, mul(f, a, a), times(f, 0.25, b));
+  if (choice == PRODUCT)
+    return times(f, 0.5, sub(f, b, mul(f, a, b)));
+  if (choice == SIGMOID)
+    return apply(f, TERM_SIGMOID, add(f, a, b));
+  if (choice == ERF)
+    return mul(f, apply(f, TERM_ERF, a), b);
+  const expr x = random_load(f, layout, seed); /* never 0, but in a tail's spare lanes */
+  return mul(f, mul(f, x, apply(f, TERM_INVERSE, x)), b);
+}
+
+/* Terms reuse values from far back, so that registers run out. */
 static formula *random_formula(const kernel_layout *layout, int n_terms, uint64_t *seed) {
   formula *f = formula_new(&memory);
   expr *made = NEW(&memory, expr, n_terms);
-  for (int k = 0; k < n_terms; k++) {
-    int choice = k < 2 ? 0 : (int)(random_bits(seed) % 8), slot = (int)(random_bits(seed) % layout->n_in);
-    expr a = k ? made[k - 1 - random_bits(seed) % MIN(k, 3)] : 0, b = k ? made[random_bits(seed) % k] : 0;
-    made[k] = choice < 2    ? load(f, slot, (int)(random_bits(seed) % layout->at[slot].dim))
-              : choice == 2 ? add(f, times(f, random_uniform(seed), a), times(f, 0.5, b))
-              : choice == 3 ? sub(f, mul(f, a, a), times(f, 0.25, b))
-              : choice == 4 ? times(f, 0.5, sub(f, b, mul(f, a, b)))
-              : choice == 5 ? apply(f, TERM_SIGMOID, add(f, a, b))
-                            : mul(f, apply(f, TERM_ERF, a), b);
+  made[0] = random_load(f, layout, seed);
+  made[1] = random_load(f, layout, seed);
+  for (int k = 2; k < n_terms; k++) {
+    const expr recent = made[k - 1 - random_below(seed, MIN(k, 3))];
+    const expr any = made[random_below(seed, k)];
+    made[k] = random_term(f, layout, recent, any, seed);
   }
-  for (int k = layout->n_in; k < layout->n_operands; k++)
+  for (int k = layout->n_in; k < layout->n_operands; k++) {
     for (int m = 0; m < layout->at[k].dim; m++) {
-      expr a = made[random_bits(seed) % n_terms], b = made[random_bits(seed) % n_terms];
-      store(f, k - layout->n_in, m,
-            m % 3 == 0   ? a
-            : m % 3 == 1 ? sub(f, a, mul(f, a, b))
-                         : mul_add(f, a, b, times(f, 0.3, b)));
+      const expr a = made[random_below(seed, n_terms)];
+      const expr b = made[random_below(seed, n_terms)];
+      expr output = a;
+      if (m % 3 == 1)
+        output = sub(f, a, mul(f, a, b));
+      else if (m % 3 == 2)
+        output = mul_add(f, a, b, times(f, 0.3, b));
+      store(f, k - layout->n_in, m, output);
     }
+  }
   return f;
 }
 
-static kernel_layout random_layout(uint64_t *seed) {
-  static const int widths[] = {4, 8, 16, 24, 32, 48, 64, MOST_CHANNELS};
-  kernel_layout layout = {.loop = random_bits(seed) % 3, .n_in = 1 + (int)(random_bits(seed) % 12)};
-  layout.channels = layout.loop == LOOP_SCALARS ? 1 : widths[random_bits(seed) % COUNT(widths)];
-  layout.n_operands = layout.n_in + 1 + (int)(random_bits(seed) % 3);
-  for (int k = 0; k < layout.n_operands; k++) {
-    bool sums_edges = k >= layout.n_in && layout.loop == LOOP_CENTRES;
-    operand_layout *o = &layout.at[k];
-    o->per_channel = layout.channels > 1 && (sums_edges || random_bits(seed) % 3);
-    o->rows =
-        sums_edges ? ROWS_DIRECT : random_bits(seed) % (o->per_channel ? ROWS_BLOCKED : ROWS_BLOCKED + 1);
-    o->dim = 1 + (int)(random_bits(seed) % (k % 2 ? MOST_DIM : 3));
-    o->spacing = o->rows == ROWS_BLOCKED ? EDGE_BLOCK : o->per_channel ? layout.channels : 1;
-    o->stride = o->dim * (o->per_channel ? layout.channels : 1) + (int)(random_bits(seed) % 3);
-    o->add =
-        k >= layout.n_in && (o->rows == ROWS_UNIFORM || o->rows == ROWS_INDEXED || random_bits(seed) % 2);
+static operand_layout random_operand(const kernel_layout *layout, int slot, uint64_t *seed) {
+  static const row_addressing blocked_last[] = {ROWS_UNIFORM, ROWS_DIRECT, ROWS_INDEXED, ROWS_BLOCKED};
+  const bool is_output = slot >= layout->n_in;
+  operand_layout o = {.rows = ROWS_DIRECT, .per_channel = true};
+  if (!is_output || layout->loop != LOOP_CENTRES) {
+    o.per_channel = layout->channels > 1 && random_below(seed, 3) > 0;
+    o.rows = blocked_last[random_below(seed, COUNT(blocked_last) - o.per_channel)];
   }
-  layout.formula =
-      random_formula(&layout, 3 + (int)(random_bits(seed) % (random_bits(seed) % 2 ? 10 : 300)), seed);
+  const int width = o.per_channel ? layout->channels : 1;
+  o.dim = 1 + random_below(seed, slot % 2 ? MOST_DIM : 3);
+  o.spacing = o.rows == ROWS_BLOCKED ? EDGE_BLOCK : width;
+  o.stride = o.dim * width + random_below(seed, MOST_GAP + 1);
+  const bool shares_rows = o.rows == ROWS_UNIFORM || o.rows == ROWS_INDEXED;
+  o.add = is_output && (shares_rows || random_below(seed, 2));
+  return o;
+}
+
+static kernel_layout random_layout(loop_order loop, int channels, uint64_t *seed) {
+  kernel_layout layout = {.loop = loop, .channels = channels, .n_in = 1 + random_below(seed, 12)};
+  layout.n_operands = layout.n_in + 1 + random_below(seed, 3);
+  for (int k = 0; k < layout.n_operands; k++)
+    layout.at[k] = random_operand(&layout, k, seed);
+  const int most_terms = random_below(seed, 2) ? 10 : 300;
+  layout.formula = random_formula(&layout, 3 + random_below(seed, most_terms), seed);
   return layout;
+}
+
+/* Values that end at a page that cannot be touched, so that any access beyond them crashes. */
+typedef struct {
+  real *values;
+  int count;
+  char *pages;
+  size_t bytes;
+} guarded_array;
+
+static guarded_array random_values(const operand_layout *o, int rows, uint64_t seed) {
+  if (o->rows == ROWS_UNIFORM)
+    rows = 1;
+  else if (o->rows == ROWS_BLOCKED)
+    rows = ROUND_UP(rows, EDGE_BLOCK);
+  const size_t page = sysconf(_SC_PAGESIZE);
+  guarded_array a = {.count = rows * o->stride};
+  a.bytes = ROUND_UP(a.count * sizeof(real), page) + page;
+  a.pages = mmap(NULL, a.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char *guard = a.pages + a.bytes - page;
+  assert_int_equal(mprotect(guard, page, PROT_NONE), 0);
+  a.values = (real *)guard - a.count;
+  for (int k = 0; k < a.count; k++)
+    a.values[k] = (real)(2 * random_uniform(&seed) - 1);
+  return a;
+}
+
+/* Also in the gaps between rows, which must stay as they were. The spare lanes of a block are free. */
+static void assert_same_output(const operand_layout *o, int rows, guarded_array compiled,
+                               guarded_array interpreted) {
+  double *found = NEW(&memory, double, compiled.count);
+  double *expected = NEW(&memory, double, compiled.count);
+  const int n = MIN(compiled.count, rows * o->stride);
+  for (int k = 0; k < n; k++) {
+    ptrdiff_t at = k;
+    if (o->rows == ROWS_BLOCKED)
+      at = blocked_offset(k / o->stride, o->stride) + k % o->stride * EDGE_BLOCK;
+    found[k] = compiled.values[at];
+    expected[k] = interpreted.values[at];
+  }
+  assert_close(found, expected, n, 10 * ROUNDING); /* the interpreter adds up to 14,400 values one by one */
+}
+
+static void compare_with_interpreter(const char *simd, const kernel_layout *layout, int rows) {
+  const int first_edge[CENTRES + 1] = {0, 0, 1, rows / 4, rows / 4, rows / 2, rows, rows};
+  int row_index[MOST_ROWS];
+  for (int row = 0; row < rows; row++)
+    row_index[row] = rows - 1 - row * row % MIN(rows, 37);
+
+  enum { COMPILED, INTERPRETED, N_WAYS };
+  guarded_array arrays[N_WAYS][2 * MAX_OPERANDS];
+  for (int way = 0; way < N_WAYS; way++) {
+    kernel_call call = {.rows = rows, .n_centres = CENTRES, .first_edge = first_edge};
+    for (int k = 0; k < layout->n_operands; k++) {
+      arrays[way][k] = random_values(&layout->at[k], rows, k);
+      call.at[k] = (operand){.base = arrays[way][k].values, .index = row_index};
+    }
+    run_with(way == COMPILED ? simd : "portable", layout, &call);
+  }
+  for (int k = layout->n_in; k < layout->n_operands; k++)
+    assert_same_output(&layout->at[k], rows, arrays[COMPILED][k], arrays[INTERPRETED][k]);
+  for (int way = 0; way < N_WAYS; way++)
+    for (int k = 0; k < layout->n_operands; k++)
+      munmap(arrays[way][k].pages, arrays[way][k].bytes);
+  arena_free(&memory);
 }
 
 static void random_formulas(void **simd) {
   require_instruction_set(*simd);
-  static const int first_edge[CENTRES + 1] = {0, 0, 1, 40, 40, 77, ROWS, ROWS};
-  static double found[2][ROWS * MOST_DIM * MOST_CHANNELS];
-  for (int row = 0; row < ROWS; row++)
-    row_index[row] = row * row % 37;
+  static const loop_order loops[] = {LOOP_SCALARS, LOOP_ROWS, LOOP_CENTRES};
+  static const int widths[] = {4, 8, 16, 24, 32, 48, 64, 96};
   for (uint64_t trial = 0; trial < 120; trial++) {
     uint64_t seed = trial;
-    const kernel_layout layout = random_layout(&seed);
-    kernel_call calls[2];
-    for (int way = 0; way < 2; way++) {
-      calls[way] = (kernel_call){ROWS, CENTRES, first_edge, {{0}}};
-      for (int k = 0; k < layout.n_operands; k++)
-        calls[way].at[k] =
-            way && k < layout.n_in ? calls[0].at[k] : (operand){values_for(&layout.at[k], k), row_index};
-      run_with(way ? *simd : "portable", &layout, &calls[way]);
-    }
-    for (int k = layout.n_in; k < layout.n_operands; k++) {
-      const operand_layout *o = &layout.at[k];
-      int n = 0, size = o->dim * (o->per_channel ? layout.channels : 1);
-      for (int row = 0; row < (o->rows == ROWS_UNIFORM ? 1 : ROWS); row++)
-        for (int c = 0; c < size; c++, n++)
-          for (int way = 0; way < 2; way++)
-            found[way][n] = row_of(o, calls[way].at[k], row)[o->per_channel ? c : c * o->spacing];
-      assert_close(found[1], found[0], n,
-                   10 * ROUNDING); /* the interpreter adds up to 14,400 values one by one */
-    }
-    arena_free(&memory);
+    const loop_order loop = loops[random_below(&seed, COUNT(loops))];
+    const int channels = loop == LOOP_SCALARS ? 1 : widths[random_below(&seed, COUNT(widths))];
+    const kernel_layout layout = random_layout(loop, channels, &seed);
+    compare_with_interpreter(*simd, &layout, MOST_ROWS);
   }
+}
+
+static void formulas_of_every_width(void **simd) {
+  require_instruction_set(*simd);
+  enum { ROWS = 19 };
+  uint64_t seed = 1;
+  for (int channels = 2; channels <= MOST_CHANNELS; channels++) {
+    kernel_layout layout = random_layout(LOOP_ROWS, channels, &seed);
+    compare_with_interpreter(*simd, &layout, ROWS);
+    layout = random_layout(LOOP_CENTRES, channels, &seed);
+    compare_with_interpreter(*simd, &layout, ROWS);
+  }
+}
+
+static void a_huge_formula(void **simd) {
+  require_instruction_set(*simd);
+  uint64_t seed = 1;
+  kernel_layout layout = random_layout(LOOP_ROWS, 21, &seed);
+  formula *f = formula_new(&memory);
+  expr sum = random_load(f, &layout, &seed);
+  enum { N_VALUES = 5000 }; /* all of which are alive at once */
+  expr *values = NEW(&memory, expr, N_VALUES);
+  for (int k = 0; k < N_VALUES; k++)
+    values[k] = apply(f, TERM_SIGMOID, times(f, random_uniform(&seed), random_load(f, &layout, &seed)));
+  for (int k = 0; k < N_VALUES; k++)
+    sum = add(f, sum, values[k]);
+  for (int k = layout.n_in; k < layout.n_operands; k++)
+    for (int m = 0; m < layout.at[k].dim; m++)
+      store(f, k - layout.n_in, m, sum);
+  layout.formula = f;
+  compare_with_interpreter(*simd, &layout, CENTRES);
+}
+
+/* ---- Functions ---- */
+
+static void apply_with(const char *simd, term_kind function, real *x, real *y, int n) {
+  formula *f = formula_new(&memory);
+  store(f, 0, 0, apply(f, function, load(f, 0, 0)));
+  const operand_layout row = {.rows = ROWS_DIRECT, .stride = n, .dim = 1, .spacing = n, .per_channel = true};
+  const kernel_layout layout = {
+      .formula = f, .loop = LOOP_ROWS, .channels = n, .n_in = 1, .n_operands = 2, .at = {row, row}};
+  run_with(simd, &layout, &(kernel_call){.rows = 1, .at = {{.base = x}, {.base = y}}});
 }
 
 static void functions_are_accurate(void **simd) {
@@ -110,37 +231,105 @@ static void functions_are_accurate(void **simd) {
   enum { N = 4096 };
   static const struct {
     term_kind kind;
-    double low, high, floor; /* errors are relative to the value, or to `floor` if that is larger */
-  } cases[] = {{TERM_EXP, -70, 70, 0},       {TERM_LOG, 1e-20, 1e-19, 0},   {TERM_LOG, 1e-3, 9, 1e-6},
-               {TERM_SINE, -2, 2, 1},        {TERM_ERF, -8, 8, 1},          {TERM_SIGMOID, -60, 200, 0},
-               {TERM_SOFTPLUS, -60, 200, 0}, {TERM_STEP, -1e-30, 1e-30, 1}, {TERM_FRACTION, 0, 300, 0},
-               {TERM_RAMP, -1, 1, 1}};
-  static real x[N], y[2][N];
+    double low, high;
+    double floor; /* errors are relative to the value, or to this if it is larger */
+  } cases[] = {{.kind = TERM_EXP, .low = -70, .high = 70},
+               {.kind = TERM_LOG, .low = 1e-20, .high = 1e-19},
+               {.kind = TERM_LOG, .low = 1e-3, .high = 9, .floor = 1e-6},
+               {.kind = TERM_SINE, .low = -2, .high = 2, .floor = 1},
+               {.kind = TERM_ERF, .low = -8, .high = 8, .floor = 1},
+               {.kind = TERM_SIGMOID, .low = -60, .high = 200},
+               {.kind = TERM_SOFTPLUS, .low = -60, .high = 200},
+               {.kind = TERM_STEP, .low = -1e-30, .high = 1e-30, .floor = 1},
+               {.kind = TERM_FRACTION, .low = 0, .high = 300},
+               {.kind = TERM_RAMP, .low = -1, .high = 1, .floor = 1},
+               /* Far beyond EXP_LIMIT, which both must keep alike. */
+               {.kind = TERM_EXP, .low = -2000, .high = 2000},
+               {.kind = TERM_SIGMOID, .low = -2000, .high = 2000},
+               {.kind = TERM_SOFTPLUS, .low = -2000, .high = 2000}};
+  static real x[N], found[N], expected[N];
   for (int c = 0; c < COUNT(cases); c++) {
-    formula *f = formula_new(&memory);
-    store(f, 0, 0, apply(f, cases[c].kind, load(f, 0, 0)));
-    const operand_layout row = {ROWS_DIRECT, N, 1, N, true, false, false};
     for (int k = 0; k < N; k++)
       x[k] = (real)(cases[c].low + (cases[c].high - cases[c].low) * k / N);
-    for (int way = 0; way < 2; way++)
-      run_with(way ? *simd : "portable", &(kernel_layout){f, LOOP_ROWS, N, 1, 2, {row, row}},
-               &(kernel_call){.rows = 1, .at = {{x, NULL}, {y[way], NULL}}});
-    double worst = 0;
+    apply_with(*simd, cases[c].kind, x, found, N);
+    apply_with("portable", cases[c].kind, x, expected, N);
+    double worst = 0; /* in units of EPSILON */
     for (int k = 0; k < N; k++) {
-      double expected = y[0][k], error = fabs(y[1][k] - expected);
+      assert_true(isfinite(found[k]) && isfinite(expected[k]));
+      const double error = fabs((double)found[k] - expected[k]);
       if (error != 0)
-        worst = isnan(error) ? INFINITY : fmax(worst, error / EPSILON / fmax(fabs(expected), cases[c].floor));
+        worst = fmax(worst, error / fmax(fabs(expected[k]), cases[c].floor) / EPSILON);
     }
     assert_close(&worst, &(double){0}, 1, 5);
   }
   arena_free(&memory);
 }
 
+/* ---- Whole models ---- */
+
+#define TWO_LAYERS "\"layers\": 2, \"radial_basis\": 7, "
+#define ODD_RADIAL TWO_LAYERS "\"l_max\": 1, \"radial_hidden\": 11, "
+static const char *const odd_models[] = {
+    "acenet {" ODD_RADIAL "\"channels\": 2, \"hidden\": 3}",
+    "acenet {" ODD_RADIAL "\"channels\": 19, \"hidden\": 67}",
+    "mace {" ODD_RADIAL "\"channels\": 5, \"hidden\": 9}",
+    "nequip {" ODD_RADIAL "\"channels\": 2, \"tables\": false}",
+    "allegro {" ODD_RADIAL "\"channels\": 3, \"scalars\": 13, \"embedding\": 6, \"hidden\": 17}",
+    "schnet {" TWO_LAYERS "\"channels\": 33, \"filters\": 31}",
+    "painn {" TWO_LAYERS "\"channels\": 10}",
+    "aimnet2 {" TWO_LAYERS "\"channels\": 3, \"vectors\": 5, \"hidden\": 15, \"last_hidden\": 7}",
+    "cgcnn {" TWO_LAYERS "\"channels\": 9, \"readout_hidden\": 5}"};
+
+static int count_interpreted_steps(const engine *e) {
+  int count = 0;
+  for (int s = 0; s < e->plan->n_stages; s++)
+    for (int k = 0; k < e->plan->stages[s].n_steps; k++)
+      count += e->plan->stages[s].steps[k].op.kind == OP_FORMULA && !e->steps[s][k].formula.simd;
+  return count;
+}
+
+/* Returns the gradient of a loss, if it trains. */
+static real *run_model(const char *simd, const mlip_potential *p, bool training, sample *s) {
+  setenv("MLIP_SIMD", simd, 1);
+  mlip_context *c = context_with(p, (mlip_options){.device = "cpu", .threads = 1, .training = training});
+  const bool is_portable = !strcmp(simd, "portable");
+  assert_int_equal(count_interpreted_steps(c->engine) > 0, is_portable);
+  assert_int_equal(strstr(mlip_device(c), "formulas are interpreted") != NULL, is_portable);
+
+  *s = random_sample(16, "FFF", 1);
+  evaluate(c, s);
+  static sample slopes;
+  slopes = random_slopes(s->n, 1);
+  real *gradient = training ? gradient_of(p, c, &slopes) : NULL;
+  mlip_context_free(c);
+  return gradient;
+}
+
+static void models_of_odd_widths_are_compiled(void **simd) {
+  require_instruction_set(*simd);
+  static sample found, expected;
+  for (int m = 0; m < COUNT(odd_models); m++) {
+    mlip_potential *p = random_potential(odd_models[m]);
+    run_model(*simd, p, false, &found);
+    run_model("portable", p, false, &expected);
+    assert_same_results(&found, &expected);
+
+    real *gradient = run_model(*simd, p, true, &found);
+    real *expected_gradient = run_model("portable", p, true, &expected);
+    assert_same_gradients(p, gradient, expected_gradient);
+    free(gradient);
+    free(expected_gradient);
+    mlip_potential_free(p);
+  }
+}
+
+#define WITH_BOTH_SETS(test) WITH_SET(test, avx2), WITH_SET(test, avx512)
+
 int main(void) {
   if (FAILED(&memory))
     return 1;
-  const struct CMUnitTest tests[] = {WITH_SET(random_formulas, avx2), WITH_SET(random_formulas, avx512),
-                                     WITH_SET(functions_are_accurate, avx2),
-                                     WITH_SET(functions_are_accurate, avx512)};
+  const struct CMUnitTest tests[] = {WITH_BOTH_SETS(random_formulas), WITH_BOTH_SETS(formulas_of_every_width),
+                                     WITH_BOTH_SETS(a_huge_formula), WITH_BOTH_SETS(functions_are_accurate),
+                                     WITH_BOTH_SETS(models_of_odd_widths_are_compiled)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

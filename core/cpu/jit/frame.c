@@ -30,6 +30,8 @@ frame begin_kernel(assembler *as, const kernel_layout *layout) {
   x86_integer(as, X86_STORE, END_ARGUMENT, on_stack(END));
   x86_integer(as, X86_STORE, CENTRE_ARGUMENT, on_stack(CENTRE));
   x86_with_number(as, X86_ADD_NUMBER, SPILL_BASE, BASE_BIAS * as->vector_bytes);
+  if (as->tail_lanes)
+    x86_set_mask(as, SCRATCH);
   const size_t pool_pointer = x86_set(as, POOL, 0);
   return (frame){.as = as,
                  .layout = layout,
@@ -151,6 +153,7 @@ location locate(const frame *f, address at) {
   location place = start_of(f, at.operand);
   place.offset += at.offset;
   place.broadcast = at.broadcast;
+  place.masked = at.is_tail;
   if (at.by_channel && f->in_channel_loop)
     place.index = CHANNEL;
   return place;
@@ -160,9 +163,15 @@ void zero_register(const frame *f, int reg) {
   x86_vector(f->as, V_XOR, reg, reg, in_register(reg));
 }
 
-void store_register(const frame *f, int reg, address to, bool add) {
-  const location place = locate(f, to);
-  if (add)
-    x86_vector(f->as, V_ADD, reg, reg, place);
-  x86_store(f->as, reg, place);
+void store_register(const frame *f, int reg, address to) {
+  x86_store(f->as, reg, locate(f, to));
+}
+
+void add_to_register(const frame *f, int reg, address from, int spare) {
+  location addend = locate(f, from);
+  if (!x86_is_operand(f->as, from.broadcast, from.is_tail)) {
+    x86_fetch(f->as, spare, addend);
+    addend = in_register(spare);
+  }
+  x86_vector(f->as, V_ADD, reg, reg, addend);
 }

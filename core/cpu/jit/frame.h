@@ -12,6 +12,7 @@ typedef struct {
   int offset;      /* in bytes; for an operand, from the start of its present row */
   bool broadcast;  /* one number, for all lanes */
   bool by_channel; /* it moves on with the loop over channels */
+  bool is_tail;    /* the last vector of the channels, which they fill only in part */
 } address;
 
 /* A kernel's constants. An entry is one number if instructions can broadcast it, and else a whole vector. */
@@ -55,4 +56,5 @@ location locate(const frame *f, address at);
 
 /* Of vector registers. */
 void zero_register(const frame *f, int reg);
-void store_register(const frame *f, int reg, address to, bool add);
+void store_register(const frame *f, int reg, address to);
+void add_to_register(const frame *f, int reg, address from, int spare); /* may overwrite `spare` */

@@ -18,6 +18,6 @@
  * output that is not per channel gets a whole vector for each component, whose lanes are yet to be summed. */
 typedef void (*machine_code)(const operand *operands, void *spills, long first, long end, long centre);
 
-/* Appends a kernel for vectors of as->vector_bytes, which must divide the channels. Returns the bytes that
- * it needs for spilled registers. */
+/* Appends a kernel for vectors of as->vector_bytes. If the channels do not fill the last vector, that is the
+ * tail, whose spare lanes are neither read nor written. Returns the bytes needed for spilled registers. */
 int jit_compile(assembler *as, const kernel_layout *layout);

@@ -9,6 +9,7 @@ typedef enum {
   ARITHMETIC,  /* `opcode`, on one to three inputs; three are a × b and the addend */
   SHIFT,       /* of the bits of each lane */
   TRUNCATE,    /* towards zero */
+  MASK,        /* zeroes the lanes that the tail leaves spare */
   STORE,
   /* Stores the sum of all copies of the first input, plus any second input. Unrolling makes it a STORE. */
   STORE_SUM
@@ -80,8 +81,17 @@ address result_address(const kernel_layout *layout, int index);
 
 /* ---- unroll.c ---- */
 
-/* The same work on `copies` vectors of channels at once, with multiplications fused into additions. */
-listing unroll(const listing *l, int copies, int vector_bytes);
+/* Vectors of channels that are worked on at once. */
+typedef struct {
+  int first, copies; /* in vectors; within the loop over channels, from its present place */
+  int vector_bytes;
+  bool ends_in_tail;
+} vector_group;
+
+/* The same work on each vector of a group, with multiplications fused into additions. */
+listing unroll(const listing *l, vector_group group);
+/* Where one copy's vector lies, given where the first vector of the channels does. */
+address address_of_copy(address at, vector_group group, int copy);
 /* The registers that a listing would like, besides those for accumulators and for what lies in memory. */
 int most_live_values(const listing *l);
 

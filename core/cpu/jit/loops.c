@@ -10,7 +10,8 @@ typedef struct {
   arena *memory; /* freed once the kernel is done */
   const kernel_layout *layout;
   int vector_bytes;
-  int n_vectors;   /* that the channels fill */
+  int n_vectors;   /* that hold the channels */
+  bool has_tail;   /* the last of them has spare lanes */
   int n_registers; /* for vectors */
   int spill_bytes;
 } compiler;
@@ -38,17 +39,43 @@ static void encode_body(compiler *c, const listing *body, int n_accumulators) {
   c->spill_bytes = MAX(c->spill_bytes, bytes);
 }
 
-/* How many vectors of channels to take at once: as many as the registers hold and the code's size allows. */
-static int choose_copies(const compiler *c, const listing *body, int n_accumulators) {
+/* How many vectors of channels to take at once: as many as the registers hold and the code's size allows.
+ * They must divide the channels, unless there is a tail, which needs code of its own anyway. */
+static int choose_copies(const compiler *c, const listing *single, int n_accumulators) {
   enum { MOST_COPIES = 4, MOST_INSTRUCTIONS = 2000, REGISTERS_FOR_INPUTS = 5 };
-  const listing single = unroll(body, 1, c->vector_bytes);
-  const int registers_a_copy = most_live_values(&single) + n_accumulators;
-  for (int copies = MOST_COPIES; copies > 1; copies--) {
+  const listing fused = unroll(single, (vector_group){.copies = 1});
+  const int registers_a_copy = most_live_values(&fused) + n_accumulators;
+  for (int copies = MIN(MOST_COPIES, c->n_vectors); copies > 1; copies--) {
+    const bool divides = c->n_vectors % copies == 0;
     const bool fits = copies * registers_a_copy + REGISTERS_FOR_INPUTS <= c->n_registers;
-    if (c->n_vectors % copies == 0 && fits && copies * body->n <= MOST_INSTRUCTIONS)
+    if ((divides || c->has_tail) && fits && copies * single->n <= MOST_INSTRUCTIONS)
       return copies;
   }
   return 1;
+}
+
+/* Appends the code for one group of vectors, from the listing for a single vector. */
+typedef void group_encoder(compiler *c, selection results, const listing *single, vector_group group);
+
+/* A loop takes `copies` vectors at a time. A group that ends in the tail, or the only one, has no loop. */
+static void encode_channels(compiler *c, selection results, const listing *single, int copies,
+                            group_encoder *encode) {
+  int n_in_loop = c->n_vectors;
+  if (c->has_tail || copies == c->n_vectors)
+    n_in_loop = (c->n_vectors - 1) / copies * copies;
+
+  if (n_in_loop > 0) {
+    const size_t top = begin_channels(&c->frame);
+    encode(c, results, single, (vector_group){.copies = copies, .vector_bytes = c->vector_bytes});
+    end_channels(&c->frame, top, copies * c->vector_bytes, n_in_loop * c->vector_bytes);
+  }
+  if (n_in_loop < c->n_vectors) {
+    const vector_group last = {.first = n_in_loop,
+                               .copies = c->n_vectors - n_in_loop,
+                               .vector_bytes = c->vector_bytes,
+                               .ends_in_tail = c->has_tail};
+    encode(c, results, single, last);
+  }
 }
 
 /* ---- Rows outermost ---- */
@@ -62,8 +89,13 @@ static void zero_sums_over_channels(compiler *c, const listing *body) {
     if (!has_zero)
       zero_register(&c->frame, ZERO);
     has_zero = true;
-    store_register(&c->frame, ZERO, i->at, false);
+    store_register(&c->frame, ZERO, i->at);
   }
+}
+
+static void encode_row_group(compiler *c, selection, const listing *single, vector_group group) {
+  const listing body = unroll(single, group);
+  encode_body(c, &body, 0);
 }
 
 static void compile_rows(compiler *c) {
@@ -73,18 +105,13 @@ static void compile_rows(compiler *c) {
   all.sums_grow = copies < c->n_vectors;
   if (all.sums_grow)
     single = select_instructions(c->memory, &c->frame.pool, all);
-  const listing body = unroll(&single, copies, c->vector_bytes);
+  const listing body = unroll(&single, (vector_group){.copies = copies}); /* only to see what it uses */
 
   const row_loop rows = begin_rows(&c->frame);
   point_at_rows(c, &body);
-  if (all.sums_grow) {
+  if (all.sums_grow)
     zero_sums_over_channels(c, &body);
-    const size_t top = begin_channels(&c->frame);
-    encode_body(c, &body, 0);
-    end_channels(&c->frame, top, copies * c->vector_bytes, c->n_vectors * c->vector_bytes);
-  } else {
-    encode_body(c, &body, 0);
-  }
+  encode_channels(c, all, &single, copies, encode_row_group);
   end_rows(&c->frame, rows);
 }
 
@@ -113,28 +140,37 @@ static const int *split_into_passes(const compiler *c) {
   return pass_end;
 }
 
-static void store_accumulators(compiler *c, selection pass, int copies) {
+static int count_accumulators(selection pass, vector_group group) {
+  return (pass.end - pass.first) * group.copies;
+}
+
+static void store_accumulators(compiler *c, selection pass, vector_group group) {
+  const int spare_register = count_accumulators(pass, group);
   go_to_centre(&c->frame);
   for (int k = pass.first; k < pass.end; k++) {
-    address to = result_address(c->layout, k);
-    if (k == pass.first || to.operand != result_address(c->layout, k - 1).operand)
-      point_at_row(&c->frame, to.operand, 0);
-    for (int copy = 0; copy < copies; copy++) {
-      store_register(&c->frame, (k - pass.first) * copies + copy, to, c->layout->at[to.operand].add);
-      to.offset += c->vector_bytes;
+    const address output = result_address(c->layout, k);
+    if (k == pass.first || output.operand != result_address(c->layout, k - 1).operand)
+      point_at_row(&c->frame, output.operand, 0);
+    for (int copy = 0; copy < group.copies; copy++) {
+      const int accumulator = (k - pass.first) * group.copies + copy;
+      const address to = address_of_copy(output, group, copy);
+      if (c->layout->at[output.operand].add)
+        add_to_register(&c->frame, accumulator, to, spare_register);
+      store_register(&c->frame, accumulator, to);
     }
   }
 }
 
-static void sum_edges(compiler *c, selection pass, const listing *body, int copies) {
-  const int n_accumulators = copies * (pass.end - pass.first);
+static void encode_centre_group(compiler *c, selection pass, const listing *single, vector_group group) {
+  const listing body = unroll(single, group);
+  const int n_accumulators = count_accumulators(pass, group);
   for (int reg = 0; reg < n_accumulators; reg++)
     zero_register(&c->frame, reg);
   const row_loop rows = begin_rows(&c->frame);
-  point_at_rows(c, body);
-  encode_body(c, body, n_accumulators);
+  point_at_rows(c, &body);
+  encode_body(c, &body, n_accumulators);
   end_rows(&c->frame, rows);
-  store_accumulators(c, pass, copies);
+  store_accumulators(c, pass, group);
 }
 
 static void compile_centres(compiler *c) {
@@ -143,23 +179,19 @@ static void compile_centres(compiler *c) {
     const selection pass = {.layout = c->layout, .first = first, .end = pass_end[first]};
     const listing single = select_instructions(c->memory, &c->frame.pool, pass);
     const int copies = choose_copies(c, &single, pass.end - pass.first);
-    const listing body = unroll(&single, copies, c->vector_bytes);
-    if (copies < c->n_vectors) {
-      const size_t top = begin_channels(&c->frame);
-      sum_edges(c, pass, &body, copies);
-      end_channels(&c->frame, top, copies * c->vector_bytes, c->n_vectors * c->vector_bytes);
-    } else {
-      sum_edges(c, pass, &body, copies);
-    }
+    encode_channels(c, pass, &single, copies, encode_centre_group);
   }
 }
 
 int jit_compile(assembler *as, const kernel_layout *layout) {
+  const int lanes = as->vector_bytes / (int)sizeof(real);
+  as->tail_lanes = layout->channels % lanes;
   compiler c = {.frame = begin_kernel(as, layout),
                 .memory = arena_temporary(as->arena),
                 .layout = layout,
                 .vector_bytes = as->vector_bytes,
-                .n_vectors = layout->channels * (int)sizeof(real) / as->vector_bytes,
+                .n_vectors = ROUND_UP(layout->channels, lanes) / lanes,
+                .has_tail = as->tail_lanes > 0,
                 .n_registers = count_vector_registers(as)};
   if (layout->loop == LOOP_CENTRES)
     compile_centres(&c);

@@ -115,7 +115,7 @@ static bool can_stay_in_memory(const allocator *a, const instruction *i, int k) 
   const int n = count_inputs(i);
   if (i->kind != ARITHMETIC || is_in_register(a, v))
     return false;
-  if (a->values[v].home.broadcast && !a->as->avx512)
+  if (!x86_is_operand(a->as, a->values[v].home.broadcast, a->values[v].home.is_tail))
     return false;
   for (int other = 0; other < n; other++)
     if (other != k && i->in[other] == v)
@@ -238,6 +238,9 @@ static int encode_operation(allocator *a, const instruction *i) {
     break;
   case TRUNCATE:
     x86_truncate(a->as, to, register_of(a, x));
+    break;
+  case MASK:
+    x86_mask(a->as, to, register_of(a, x));
     break;
   case STORE:
     x86_store(a->as, register_of(a, x), locate(a->frame, i->at));

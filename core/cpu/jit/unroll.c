@@ -47,7 +47,7 @@ static void fuse_products_into_sums(listing *l) {
 
 typedef struct {
   listing out;
-  int copies, vector_bytes;
+  vector_group group;
   /* By value of the original. */
   value *first_copy; /* which the others follow */
   bool *varies;      /* from channel to channel; if not, one copy serves all */
@@ -57,10 +57,24 @@ static value copy_of(const unroller *u, value v, int copy) {
   return u->first_copy[v] + (u->varies[v] ? copy : 0);
 }
 
+static bool is_tail(vector_group group, int copy) {
+  return group.ends_in_tail && copy == group.copies - 1;
+}
+
+address address_of_copy(address at, vector_group group, int copy) {
+  if (at.by_channel) {
+    at.offset += (group.first + copy) * group.vector_bytes;
+    at.is_tail = is_tail(group, copy);
+  }
+  return at;
+}
+
 static void store_sum_of_copies(unroller *u, const instruction *store) {
   value sum = store->in[1] == NO_VALUE ? NO_VALUE : u->first_copy[store->in[1]];
-  for (int copy = 0; copy < u->copies; copy++) {
-    const value part = copy_of(u, store->in[0], copy);
+  for (int copy = 0; copy < u->group.copies; copy++) {
+    value part = copy_of(u, store->in[0], copy);
+    if (is_tail(u->group, copy)) /* its spare lanes may hold anything, such as 1 / 0 */
+      part = append(&u->out, instruction_on(MASK, part, NO_VALUE));
     sum = sum == NO_VALUE ? part : emit(&u->out, V_ADD, sum, part);
   }
   emit_store(&u->out, sum, store->at);
@@ -72,23 +86,21 @@ static void append_copies(unroller *u, value v, const instruction *i) {
   for (int k = 0; k < count_inputs(i); k++)
     u->varies[v] |= u->varies[i->in[k]];
 
-  const int copies = u->varies[v] ? u->copies : 1;
+  const int copies = u->varies[v] ? u->group.copies : 1;
   for (int copy = 0; copy < copies; copy++) {
     instruction next = *i;
     for (int k = 0; k < count_inputs(i); k++)
       next.in[k] = copy_of(u, i->in[k], copy);
-    if (i->at.by_channel)
-      next.at.offset += copy * u->vector_bytes;
+    next.at = address_of_copy(i->at, u->group, copy);
     if (i->accumulator != NO_REGISTER)
-      next.accumulator = i->accumulator * u->copies + copy;
+      next.accumulator = i->accumulator * u->group.copies + copy;
     append(&u->out, next);
   }
 }
 
-listing unroll(const listing *l, int copies, int vector_bytes) {
+listing unroll(const listing *l, vector_group group) {
   unroller u = {.out = {.arena = l->arena, .pool = l->pool},
-                .copies = copies,
-                .vector_bytes = vector_bytes,
+                .group = group,
                 .first_copy = NEW(l->arena, value, l->n),
                 .varies = NEW(l->arena, bool, l->n)};
   for (value v = 0; v < l->n; v++) {

@@ -157,11 +157,17 @@ void x86_align(assembler *as) {
 enum {
   VMOVUP_LOAD = 0x110,
   VMOVUP_STORE = 0x111,
+  VANDP = 0x154,
   VPSHIFT = 0x172 + IS_FLOAT64,
   VBROADCAST = 0x218 + IS_FLOAT64,
+  VMASKMOV_LOAD = 0x22c + IS_FLOAT64,
+  VMASKMOV_STORE = 0x22e + IS_FLOAT64,
   VROUND = 0x308 + IS_FLOAT64
 };
 enum { MAP_0F = 1 };
+
+/* Where the tail's mask is kept. AVX-512 has registers for masks; AVX2 gives up its last vector register. */
+enum { AVX512_MASK = 1, AVX2_REGISTERS = 16, AVX2_MASK = AVX2_REGISTERS - 1 };
 
 typedef struct {
   int opcode;
@@ -199,7 +205,9 @@ static void put_evex(assembler *as, vector_instruction i) {
   put_byte(as, EVEX);
   put_byte(as, (~high_bits(i.reg, i.last) & 7) << 5 | !bit(i.reg, 4) << 4 | map_of(i.opcode));
   put_byte(as, w_vvvv_pp(i) | ALWAYS_SET);
-  put_byte(as, length_field(as) << 5 | i.last.broadcast << 4 | !bit(i.first, 4) << 3);
+  const int mask = i.last.masked ? AVX512_MASK : 0;
+  const bool zeroes = i.last.masked && i.opcode != VMOVUP_STORE; /* the result's other lanes */
+  put_byte(as, zeroes << 7 | length_field(as) << 5 | i.last.broadcast << 4 | !bit(i.first, 4) << 3 | mask);
 }
 
 static void put_vector(assembler *as, vector_instruction i) {
@@ -222,7 +230,32 @@ static void put_plain(assembler *as, int opcode, int reg, int first, location la
 }
 
 int count_vector_registers(const assembler *as) {
-  return as->avx512 ? MAX_VECTOR_REGISTERS : MAX_VECTOR_REGISTERS / 2;
+  if (as->avx512)
+    return MAX_VECTOR_REGISTERS;
+  return as->tail_lanes ? AVX2_REGISTERS - 1 : AVX2_REGISTERS;
+}
+
+void x86_set_mask(assembler *as, int scratch) {
+  if (as->avx512) { /* a bit for each lane */
+    enum { KMOVW = 0x92f8c5 };
+    x86_set(as, scratch, (1u << as->tail_lanes) - 1);
+    put_number(as, KMOVW, 3);
+    put_operands(as, AVX512_MASK, in_register(scratch), 1);
+  } else { /* all bits of each lane, from a window on this array */
+    enum { WORDS = 8 };
+    static const int32_t ones_then_zeros[2 * WORDS] = {-1, -1, -1, -1, -1, -1, -1, -1};
+    const char *zeros = (const char *)&ones_then_zeros[WORDS];
+    x86_set(as, scratch, (uintptr_t)(zeros - as->tail_lanes * sizeof(real)));
+    x86_fetch(as, AVX2_MASK, in_memory(scratch, 0));
+  }
+}
+
+bool x86_is_operand(const assembler *as, bool broadcast, bool masked) {
+  return as->avx512 || (!broadcast && !masked);
+}
+
+static void put_avx2_masked_move(assembler *as, int opcode, int reg, location memory) {
+  put_vector(as, (vector_instruction){.opcode = opcode, .reg = reg, .first = AVX2_MASK, .last = memory});
 }
 
 void x86_vector(assembler *as, vector_op opcode, int to, int first, location last) {
@@ -237,13 +270,18 @@ void x86_fetch(assembler *as, int to, location from) {
                                         .reg = to,
                                         .last = from,
                                         .reads_one_lane = true});
+  } else if (from.masked && !as->avx512) {
+    put_avx2_masked_move(as, VMASKMOV_LOAD, to, from);
   } else {
     put_plain(as, VMOVUP_LOAD, to, NO_FIRST_OPERAND, from);
   }
 }
 
 void x86_store(assembler *as, int from, location to) {
-  put_plain(as, VMOVUP_STORE, from, NO_FIRST_OPERAND, to);
+  if (to.masked && !as->avx512)
+    put_avx2_masked_move(as, VMASKMOV_STORE, from, to);
+  else
+    put_plain(as, VMOVUP_STORE, from, NO_FIRST_OPERAND, to);
 }
 
 void x86_shift(assembler *as, int to, int from, int bits) {
@@ -256,4 +294,14 @@ void x86_truncate(assembler *as, int to, int from) {
   enum { TOWARDS_ZERO = 3, NO_EXCEPTION = 8 };
   put_plain(as, VROUND, to, NO_FIRST_OPERAND, in_register(from));
   put_byte(as, TOWARDS_ZERO | NO_EXCEPTION);
+}
+
+void x86_mask(assembler *as, int to, int from) {
+  if (as->avx512) {
+    location source = in_register(from);
+    source.masked = true;
+    x86_fetch(as, to, source);
+  } else {
+    put_plain(as, VANDP, to, from, in_register(AVX2_MASK));
+  }
 }

@@ -15,12 +15,14 @@ typedef struct {
   size_t size;
   bool avx512; /* EVEX encoding: twice the vector registers, and operands that broadcast */
   int vector_bytes;
+  int tail_lanes; /* that a masked operand has; 0 if the present kernel has no such operands */
 } assembler;
 
 /* A register, or the memory at reg + (index << shift) + offset. */
 typedef struct {
   int reg;
   bool memory, broadcast;
+  bool masked; /* only the tail's lanes are touched, and the others read as zero */
   int index, shift, offset;
 } location;
 
@@ -83,9 +85,14 @@ enum {
 enum { NO_FIRST_OPERAND = 0 };
 
 int count_vector_registers(const assembler *as);
+/* Must precede a kernel's masked operands. It overwrites `scratch`, an integer register below R8. */
+void x86_set_mask(assembler *as, int scratch);
+/* Whether x86_vector can take this as its last operand. x86_fetch and x86_store can take any. */
+bool x86_is_operand(const assembler *as, bool broadcast, bool masked);
 /* to = first op last */
 void x86_vector(assembler *as, vector_op opcode, int to, int first, location last);
 void x86_fetch(assembler *as, int to, location from); /* a move, load or broadcast */
 void x86_store(assembler *as, int from, location to);
 void x86_shift(assembler *as, int to, int from, int bits); /* of each lane's bits; to the right if negative */
 void x86_truncate(assembler *as, int to, int from);
+void x86_mask(assembler *as, int to, int from); /* zeroes the lanes beyond the tail's */
