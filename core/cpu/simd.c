@@ -145,14 +145,14 @@ static void add_forces(const cpu_tile *t, const real *gradient, const tally *sum
 }
 
 static void load_loss_gradients(const cpu_tile *t, const double (*force)[4], const double *virial,
-                                real *slopes) {
+                                real *gradients) {
   static const double none[6];
   for (int i = 0; i < t->on.n_atoms; i++) {
     const double *own = force[t->on.first_row + i];
     const double *w = virial ? virial + 6 * t->structure[i] : none;
     for (int e = t->first_edge[i]; e < t->first_edge[i + 1]; e++)
       edge_loss_gradient(edge_vector(t->vectors, e), own, force[t->on.neighbour_row[e]], w,
-                         edge_vector(slopes, e));
+                         edge_vector(gradients, e));
   }
 }
 

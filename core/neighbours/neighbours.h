@@ -17,6 +17,7 @@ typedef struct {
   const int *first_atom, *first_image; /* by structure, and one past the last */
 } site_set;
 
+/* A domain that brings its own lists leaves an atom out by giving it a negative count. */
 static inline bool is_present(const mlip_domain *d, int atom) {
   return d->reach > 0 || d->n_neighbours[atom] >= 0;
 }
@@ -30,24 +31,29 @@ typedef struct {
   int *elements;     /* by site */
 
   int *site_atom, *first_atom, *first_image;
-  mlip_structure *built;     /* the cells, and in `anchors` the positions, that it was built for */
-  double *anchors, *offsets; /* the latter from its atom to each site */
+  mlip_structure *built; /* by structure: the cell that the sites were built for */
+  double *anchors;       /* by atom: the position that they were built for, as the caller gave it */
+  double *offsets;       /* by site: the lattice vector that leads there from its atom's position */
 } batch_sites;
 
 void sites_build(arena *a, batch_sites *b, const mlip_structure *structures, int n, double reach);
-/* Moves the sites with their atoms. Fails if a cell changed, or an atom is over `limit` from where it was
- * when they were built. */
+/* Moves the sites with their atoms. Returns false, and moves none, if a cell changed or an atom is over
+ * `limit` from where it was when they were built. */
 bool sites_follow(batch_sites *b, const mlip_structure *structures, int n, double limit);
 
 /* ---- cell_list.c ---- */
 
 /* Start it zeroed, too. */
 typedef struct {
-  int *n_neighbours, *indices, *bin_start;
-  const int **neighbours;
-  size_t *first_index; /* by atom */
-  struct binned_site *binned;
-  struct site_block *blocks;
+  int *n_neighbours;
+  const int **neighbours; /* by atom, into `indices` */
+  int *indices;           /* of sites: all lists, end to end */
+  size_t *first_index;    /* by atom, while `indices` may still move */
+
+  /* Of the structure that is being searched. */
+  struct binned_site *binned; /* sorted by bin */
+  int *bin_start;             /* by bin, and one past the last */
+  struct site_block *blocks;  /* the candidates of one cube */
 } neighbour_list;
 
 /* Returns the set's domain, with lists in place of its reach. */

@@ -10,12 +10,12 @@
 struct exact_functions {
   arena *arena;
   const graph *g;
-  bool *is_needed; /* by tensor */
-  bool *runs;      /* by op */
-  double **data;   /* by tensor, row-major */
-  double *terms;
-  const double **results;
-  int pair, n_edges;
+  bool *is_needed;        /* by tensor */
+  bool *runs;             /* by op */
+  double **data;          /* by tensor, row-major */
+  double *terms;          /* workspace for formulas */
+  const double **results; /* by radial function */
+  int pair, n_edges;      /* of the present call */
 };
 
 static bool is_distance(const graph *g, int t) {
@@ -25,6 +25,21 @@ static bool is_distance(const graph *g, int t) {
   return false;
 }
 
+static bool can_run(const op *o) {
+  switch (o->kind) {
+  case OP_FORMULA:
+    return true;
+  case OP_LINEAR:
+    return !o->transposed;
+  case OP_OUTER:
+  case OP_INDEX:
+  case OP_TOTAL:
+    break;
+  }
+  return false;
+}
+
+/* Finds the ops and tensors that the radial functions depend on, back to the distances. */
 static void mark_ancestors(exact_functions *e) {
   const graph *g = e->g;
   for (int k = 0; k < g->radial->n_functions; k++)
@@ -35,6 +50,8 @@ static void mark_ancestors(exact_functions *e) {
     e->runs[index] = e->is_needed[written] && !is_distance(g, written);
     if (!e->runs[index])
       continue;
+    if (!can_run(o))
+      fail(e->arena, MLIP_BAD_ARGUMENT, "a radial function may only use formulas and linear layers");
     for (int k = 0; k < o->in.n; k++)
       e->is_needed[o->in.at[k].tensor] = true;
     if (o->kind == OP_FORMULA)
@@ -69,15 +86,30 @@ static int rows_on(const exact_functions *e, domain on) {
   return on == ON_EDGES ? e->n_edges : 1;
 }
 
+/* The row that the first edge uses. */
+static int first_row_of(const exact_functions *e, row_map map) {
+  switch (map) {
+  case ROW_PAIR:
+    return e->pair;
+  case ROW_ELEMENT:
+    return e->pair / e->g->n_elements;
+  case ROW_NEIGHBOUR_ELEMENT:
+    return e->pair % e->g->n_elements;
+  case ROW_SAME:
+  case ROW_FIRST:
+  case ROW_CENTRE:
+  case ROW_NEIGHBOUR:
+  case ROW_LOOKUP:
+    break;
+  }
+  return 0;
+}
+
 static float64_operand operand_of(const exact_functions *e, view v) {
-  const int n_elements = e->g->n_elements;
   const size_t width = e->g->tensors[v.tensor].width;
-  const int row = v.map == ROW_PAIR                ? e->pair
-                  : v.map == ROW_ELEMENT           ? e->pair / n_elements
-                  : v.map == ROW_NEIGHBOUR_ELEMENT ? e->pair % n_elements
-                                                   : 0;
-  return (float64_operand){e->data[v.tensor] + row * width + v.column, v.map == ROW_SAME ? width : 0,
-                           v.channels};
+  return (float64_operand){.base = e->data[v.tensor] + first_row_of(e, v.map) * width + v.column,
+                           .stride = v.map == ROW_SAME ? width : 0,
+                           .channels = v.channels};
 }
 
 static void run_op(const exact_functions *e, const op *o) {
@@ -89,7 +121,10 @@ static void run_op(const exact_functions *e, const op *o) {
     run_in_float64(o->formula, at, o->in.n, rows, o->channels, e->terms);
     return;
   }
-  const float64_operand x = at[0], w = at[1], y = at[2];
+  /* y[m] += x[m] · w, for each component m */
+  const float64_operand x = at[0];
+  const float64_operand w = at[1];
+  const float64_operand y = at[2];
   for (size_t m = 0; m < (size_t)o->in.at[0].dim; m++)
     cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, rows, y.channels, x.channels, 1,
                 x.base + m * x.channels, (int)x.stride, w.base, y.channels, 1, y.base + m * y.channels,
@@ -110,10 +145,10 @@ const double *const *exact_values(exact_functions *e, int pair, const double *r,
     else
       memset(e->data[t], 0, size * sizeof(double));
   }
+  /* BLAS gets one thread, since other ranks may have the other cores. The setting ends with the region. */
 #pragma omp parallel num_threads(1)
   {
-    omp_set_num_threads(
-        1); /* for BLAS, since other ranks may have the other cores; only within this region */
+    omp_set_num_threads(1);
     for (int index = 0; index < g->n_ops; index++)
       if (e->runs[index])
         run_op(e, &g->ops[index]);

@@ -4,6 +4,10 @@
 
 #include <math.h>
 
+/* Two small tables lead from a distance r to its control points. That of pairs gives
+ *   x = (√r - √start) × CELL_RATE, and so the cell FIRST_CELL + trunc(x).
+ * That of cells gives
+ *   y = (x - trunc(x)) × INTERVAL_RATE, and so the first control point, in row FIRST_ROW + trunc(y). */
 enum { CELL_RATE, FIRST_CELL, PAIR_COLUMNS };
 enum { INTERVAL_RATE, FIRST_ROW, CELL_COLUMNS };
 
@@ -17,41 +21,50 @@ typedef struct {
 } rewriter;
 
 /* Each table has one more cell, which holds all distances from the cutoff on at the end of the last one. */
-static void add_cell_tables(rewriter *w) {
-  graph *g = w->g;
-  const table_set *set = w->set;
-  const knot_grid *grid = &g->radial->grid;
-  const int n_pairs = g->n_elements * g->n_elements, n_cells = set->n_cells + 1;
-  double *by_pair = NEW(g->arena, double, (size_t)n_pairs *PAIR_COLUMNS);
-  for (int pair = 0; pair < n_pairs; pair++) {
-    const int table = table_of(g, grid, pair);
-    by_pair[pair * PAIR_COLUMNS + CELL_RATE] = set->cell_rates[table];
-    by_pair[pair * PAIR_COLUMNS + FIRST_CELL] = table * n_cells;
-  }
-  w->pairs = number_table_new(g, n_pairs, PAIR_COLUMNS, by_pair, ROW_PAIR);
-
-  double *by_cell = NEW(g->arena, double, (size_t)grid->n_tables * n_cells * CELL_COLUMNS), *row = by_cell;
-  const segment *s = set->segments;
-  for (int table = 0; table < grid->n_tables; table++) {
-    for (int cell = 0; cell < set->n_cells; cell++, s++, row += CELL_COLUMNS) {
-      row[INTERVAL_RATE] = s->intervals / s->share;
-      row[FIRST_ROW] = s->first_row;
-    }
-    row[FIRST_ROW] = s[-1].first_row + s[-1].intervals;
-    row += CELL_COLUMNS;
-  }
-  w->cells = graph_constant(g, grid->n_tables * n_cells, CELL_COLUMNS, 1, by_cell);
+static int cells_a_table(const table_set *set) {
+  return set->n_cells + 1;
 }
 
-/* Spare rows of zeros keep any lookup within the table, whatever the distance. */
+static number_table table_of_pairs(graph *g, const table_set *set) {
+  const int n_pairs = g->n_elements * g->n_elements;
+  double (*values)[PAIR_COLUMNS] = arena_alloc(g->arena, n_pairs, sizeof *values);
+  for (int pair = 0; pair < n_pairs; pair++) {
+    const int table = table_of(g, &g->radial->grid, pair);
+    values[pair][CELL_RATE] = set->cell_rates[table];
+    values[pair][FIRST_CELL] = table * cells_a_table(set);
+  }
+  return number_table_new(g, n_pairs, PAIR_COLUMNS, *values, ROW_PAIR);
+}
+
+static view table_of_cells(graph *g, const table_set *set) {
+  const int n_tables = g->radial->grid.n_tables;
+  const int n_rows = n_tables * cells_a_table(set);
+  double (*values)[CELL_COLUMNS] = arena_alloc(g->arena, n_rows, sizeof *values);
+  for (int table = 0; table < n_tables; table++) {
+    const segment *segments = set->segments + (size_t)table * set->n_cells;
+    double (*rows)[CELL_COLUMNS] = values + (size_t)table * cells_a_table(set);
+    for (int cell = 0; cell < set->n_cells; cell++) {
+      rows[cell][INTERVAL_RATE] = segments[cell].intervals / segments[cell].coverage;
+      rows[cell][FIRST_ROW] = segments[cell].first_row;
+    }
+    const segment *last = &segments[set->n_cells - 1];
+    rows[set->n_cells][INTERVAL_RATE] = 0;
+    rows[set->n_cells][FIRST_ROW] = last->first_row + last->intervals;
+  }
+  return graph_constant(g, n_rows, CELL_COLUMNS, 1, *values);
+}
+
+/* Adds each function's table as a parameter. Spare rows of zeros keep any lookup within the table, whatever
+ * the distance. */
 static void add_function_tables(rewriter *w, table_set *set) {
+  enum { ALIGNMENT = 16 }; /* values: a cache line of float32 */
   graph *g = w->g;
   const int rows = set->n_rows + set->most_intervals + 1;
   set->offsets = NEW(g->arena, size_t, g->radial->n_functions);
   for (int k = 0; k < g->radial->n_functions; k++) {
     view table = g->radial->functions[k].values;
     const int width = radial_width(&g->radial->functions[k]);
-    set->offsets[k] = ROUND_UP(g->n_weights + g->n_table_values, 16);
+    set->offsets[k] = ROUND_UP(g->n_weights + g->n_table_values, ALIGNMENT);
     g->n_table_values = set->offsets[k] + (size_t)rows * width - g->n_weights;
     table.tensor = graph_add_tensor(
         g, (tensor){
@@ -60,20 +73,22 @@ static void add_function_tables(rewriter *w, table_set *set) {
   }
 }
 
-/* First the cell, and from its row the interval. */
+/* Adds the ops that find, for each edge, first its cell and then its interval. */
 static spline_place locate(const rewriter *w, view r) {
   graph *g = w->g;
   const knot_grid *grid = &g->radial->grid;
   const bool has_several = grid->n_tables > 1;
-  view in_cells = graph_like(g, r, 1, 1), first_cell = graph_like(g, r, 1, 1);
+  view in_cells = graph_like(g, r, 1, 1);
+  view first_cell = graph_like(g, r, 1, 1);
   formula *f = formula_new(g->arena);
   expr root = apply(f, TERM_SQRT, load(f, 0, 0));
   store(f, 0, 0, mul(f, plus(f, -sqrt(grid->start), root), table_entry(f, &w->pairs, 1, CELL_RATE)));
   store(f, 1, 0, table_entry(f, &w->pairs, 1, FIRST_CELL));
   graph_formula(g, f, VIEWS(r, w->pairs.view), VIEWS(in_cells, first_cell));
-  view cell = graph_lookup(g, w->cells, in_cells, has_several ? &first_cell : NULL, w->set->n_cells + 1, 1);
+  view cell = graph_lookup(g, w->cells, in_cells, has_several ? &first_cell : NULL, cells_a_table(w->set), 1);
 
-  view position = graph_like(g, r, 1, 1), first_row = graph_like(g, r, 1, 1);
+  view position = graph_like(g, r, 1, 1);
+  view first_row = graph_like(g, r, 1, 1);
   f = formula_new(g->arena);
   expr fraction = apply(f, TERM_FRACTION, load(f, 0, 0));
   store(f, 0, 0, mul(f, fraction, load(f, 1, INTERVAL_RATE)));
@@ -87,7 +102,7 @@ static spline_place locate(const rewriter *w, view r) {
 static expr spline_value(formula *f, int rows_slot, int weights_slot, int dim, int component) {
   const expr base = load(f, rows_slot, dim + component);
   expr sum = base;
-  for (int k = 0; k < 4; k++) {
+  for (int k = 0; k < SPLINE_SPAN; k++) {
     if (k == 1)
       continue;
     const expr difference = sub(f, load(f, rows_slot, k * dim + component), base);
@@ -113,10 +128,12 @@ static op reading_spline(arena *a, op o, int slot, view table, spline_place plac
     store(copy, r->slot, r->component, terms[r->value]);
   o.formula = copy;
   o.in.at[slot] = nearest_rows(table, place);
-  o.in.at[o.in.n++] = place.weights;
+  o.in.at[o.in.n] = place.weights;
+  o.in.n++;
   return o;
 }
 
+/* Copies an op to the new graph. One that makes a distance is followed by the ops that locate it. */
 static void copy_op(rewriter *w, op o) {
   const radial_functions *radial = w->g->radial;
   for (int k = 0; k < radial->n_functions; k++) {
@@ -137,8 +154,9 @@ graph *graph_with_tables(arena *a, table_set *set) {
                 .set = set,
                 .tables = NEW(a, view, model->radial->n_functions),
                 .places = NEW(a, spline_place, model->radial->n_distances)};
-  w.g->n_ops = 0;
-  add_cell_tables(&w);
+  w.g->n_ops = 0; /* the tensors stay, and the ops are added anew */
+  w.pairs = table_of_pairs(w.g, set);
+  w.cells = table_of_cells(w.g, set);
   add_function_tables(&w, set);
   for (int index = 0; index < model->n_ops; index++)
     copy_op(&w, model->ops[index]);
@@ -152,6 +170,6 @@ void tables_write(const table_set *set, const algebra *device, engine *e, real *
     const size_t width = radial_width(&radial->functions[k]);
     for (const segment *s = set->segments; s < end; s++)
       device->copy(e, weights + set->offsets[k] + s->first_row * width, s->points[k],
-                   (s->intervals + 3) * width * sizeof(real));
+                   count_control_points(s) * width * sizeof(real));
   }
 }

@@ -3,13 +3,15 @@
  * and the elements at hand. Training has even tables of its own, which follow the weights; see
  * layers/radial.h.
  *
- * The range of distances is cut into cells that are even in √r. In each cell, each table has a segment: a
- * spline of its own, with as many even intervals as its functions need there.
+ * A table serves one or more pairs of elements. The range of distances is cut into cells that are even in √r.
+ * In each cell, each table has a segment: a spline of its own, with as many even intervals as its functions
+ * need there.
  *
  * exact.c evaluates the networks, knots.c makes the segments, and lookup.c makes a graph that reads them. */
 #pragma once
 #include "backend/algebra.h"
 #include "layers/radial.h"
+#include "layers/spline.h"
 
 /* The slope of a table is off by at most this fraction of its function's scale, which knots.c defines, in
  * 1/Å. Its value is off by far less. */
@@ -17,15 +19,21 @@
 
 typedef struct {
   double from, to; /* √r */
-  double share;    /* of its cell that it covers; less than 1 only if the cutoff ends it */
+  double coverage; /* the fraction of its cell; less than 1 only if the cutoff ends it */
   int intervals;
-  int first_row; /* it has intervals + 3 control points */
+  int first_row; /* of its control points, in the table */
   real **points; /* by function, as [control point][width]; only between tables_fit and tables_write */
 } segment;
 
+static inline int count_control_points(const segment *s) {
+  return s->intervals + SPLINE_SPAN - 1;
+}
+
 typedef struct {
   const graph *model; /* with its networks on the edges */
-  int n_cells, n_rows, most_intervals;
+  int n_cells;        /* of each table */
+  int n_rows;         /* of all tables together */
+  int most_intervals; /* in any segment */
   segment *segments;  /* [table][cell] */
   double *cell_rates; /* by table: cells for each unit of √r */
   size_t *offsets;    /* by function: of its table, among the engine's weights */

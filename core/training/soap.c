@@ -1,3 +1,6 @@
+/* Cuts the weight matrices into blocks, and lists the products that the device runs on them in each step. For
+ * a block's gradient G, the covariances are running sums of G Gᵀ and Gᵀ G. With their eigenvectors as the
+ * rows of L and R, Adam works on L G Rᵀ. */
 #include "training/soap.h"
 
 #include <stdlib.h>
@@ -5,144 +8,214 @@
 enum {
   WARM_STEPS = 100, /* until then the covariances change fast */
   COVARIANCE_INTERVAL = 4,
-  BASIS_INTERVAL = 100,
-  BLOCK_COLUMNS = 128 /* a band is cut into blocks, since the cost of a weight goes with its block's sides */
+  BASIS_INTERVAL = 100
 };
 #define COVARIANCE_MEMORY 0.96f
+
+/* A slice is cut into blocks, since the cost of a weight goes with its block's sides. */
+enum { BLOCK_COLUMNS = 128, BLOCK_ROWS = 128, SMALL_MODEL_BLOCK_ROWS = 256, SMALL_MODEL_WEIGHTS = 200000 };
+
+/* ---- Cutting `size` things into even pieces of at most `most` ---- */
 
 static int count_pieces(int size, int most) {
   return (size + most - 1) / most;
 }
+
 static int piece_start(int size, int most, int piece) {
-  return size * piece / count_pieces(size, most);
-}
-static size_t state_size(size_t rows, size_t columns) {
-  return 2 * (rows * rows + columns * columns);
+  return (int)((long)size * piece / count_pieces(size, most));
 }
 
-int cut_into_bands(arena *a, const mlip_potential *p, const mlip_optimiser *settings, band **bands) {
-  const int most_rows = p->graph->n_weights < 200000 ? 256 : 128;
-  band next = {0};
+static int piece_size(int size, int most, int piece) {
+  return piece_start(size, most, piece + 1) - piece_start(size, most, piece);
+}
+
+/* ---- Slices ---- */
+
+static int count_blocks(const slice *s) {
+  return s->rotates ? count_pieces(s->columns, BLOCK_COLUMNS) : 0;
+}
+
+/* Each side of each block has a covariance, and as many values for its eigenvectors. */
+static size_t state_size(const slice *s) {
+  const size_t rows = s->rows;
+  size_t size = 0;
+  for (int k = 0; k < count_blocks(s); k++) {
+    const size_t columns = piece_size(s->columns, BLOCK_COLUMNS, k);
+    size += 2 * (rows * rows + columns * columns);
+  }
+  return size;
+}
+
+int cut_into_slices(arena *a, const mlip_potential *p, const mlip_optimiser *settings, slice **slices) {
+  const int most_rows = p->graph->n_weights < SMALL_MODEL_WEIGHTS ? SMALL_MODEL_BLOCK_ROWS : BLOCK_ROWS;
+  slice next = {0};
   int n = 0;
   for (int k = 0; k < p->n_parameters; k++) {
     const mlip_parameter matrix = mlip_parameter_at(p, k);
     for (int piece = 0; piece < count_pieces(matrix.rows, most_rows); piece++) {
-      next.rows = (int)((long)matrix.rows * (piece + 1) / count_pieces(matrix.rows, most_rows) -
-                        (long)matrix.rows * piece / count_pieces(matrix.rows, most_rows));
+      next.rows = piece_size(matrix.rows, most_rows, piece);
       next.columns = matrix.columns;
-      next.rotates =
-          !settings->adam && !(settings->frozen && settings->frozen[k]) && next.rows > 1 && next.columns > 1;
-      GROW(a, *bands, n + 2)[n] = next;
+      next.rotates = !settings->adam && !is_frozen(settings, k) && next.rows > 1 && next.columns > 1;
+      GROW(a, *slices, n + 1);
+      (*slices)[n] = next;
       n++;
       next.offset += (size_t)next.rows * next.columns;
-      for (int block = 0; next.rotates && block < count_pieces(next.columns, BLOCK_COLUMNS); block++)
-        next.state += state_size(next.rows, piece_start(next.columns, BLOCK_COLUMNS, block + 1) -
-                                                piece_start(next.columns, BLOCK_COLUMNS, block));
+      next.state += state_size(&next);
     }
   }
-  (*bands)[n] = next;
+  GROW(a, *slices, n + 1);
+  (*slices)[n] = (slice){.offset = next.offset, .state = next.state};
   return n;
 }
 
+/* ---- Blocks ---- */
+
+enum { ROW_SIDE, COLUMN_SIDE, N_SIDES };
+
 typedef struct {
-  size_t offset;
+  size_t offset; /* in the arrays of the update */
   int rows, columns, stride;
-  eigenproblem sides[2]; /* the covariances of its rows and of its columns */
+  eigenproblem sides[N_SIDES];
 } block;
 
 struct soap {
   arena *arena;
   const algebra *device;
   engine *engine;
-  real *state, *work;
+  real *state;
+  real *work; /* laid out like the gradient */
   int n_blocks;
   block *blocks;
-  eigenproblem *sides;
-  /* By block. */
+  eigenproblem *sides; /* of all blocks */
+  /* By block. "In" is into the eigenbases. */
   product_pair *covariances, *gradient_in, *gradient_out, *momentum_in, *momentum_out;
 };
 
-/* In place: x becomes L x Rᵀ or, `back`, Lᵀ x R. */
-static product_pair *rotations(soap *s, real *array, bool back) {
-  product_pair *pairs = NEW(s->arena, product_pair, s->n_blocks);
-  for (int k = 0; k < s->n_blocks; k++) {
-    const block *b = &s->blocks[k];
-    const int m = b->rows, n = b->columns;
-    real *x = array + b->offset, *work = s->work + b->offset;
-    pairs[k][0] =
-        (matrix_product){m, n, m, b->sides[0].vectors, x, back, false, work, 0, {m, b->stride, b->stride}};
-    pairs[k][1] =
-        (matrix_product){m, n, n, work, b->sides[1].vectors, false, !back, x, 0, {b->stride, n, b->stride}};
-  }
-  return pairs;
+/* Takes the next part of the state. */
+static eigenproblem new_side(int n, real **unused) {
+  const eigenproblem side = {.n = n, .matrix = *unused, .vectors = *unused + n * n};
+  *unused += 2 * n * n;
+  return side;
 }
 
-static void list_products(soap *s, const update *u) {
-  s->covariances = NEW(s->arena, product_pair, s->n_blocks);
-  s->sides = NEW(s->arena, eigenproblem, 2 * s->n_blocks);
-  for (int k = 0; k < s->n_blocks; k++) {
-    const block *b = &s->blocks[k];
-    const real *g = u->gradient + b->offset;
-    for (int side = 0; side < 2; side++) {
-      const eigenproblem *own = &b->sides[side];
-      s->sides[2 * k + side] = *own;
-      s->covariances[k][side] = (matrix_product){own->n,
-                                                 own->n,
-                                                 b->sides[!side].n,
-                                                 g,
-                                                 g,
-                                                 side,
-                                                 !side,
-                                                 own->matrix,
-                                                 COVARIANCE_MEMORY,
-                                                 {b->stride, b->stride, own->n}};
+static void cut_into_blocks(soap *s, const slice *first, const slice *end) {
+  real *unused = s->state;
+  for (const slice *own = first; own < end; own++) {
+    for (int k = 0; k < count_blocks(own); k++) {
+      block b = {.offset = own->offset - first->offset + piece_start(own->columns, BLOCK_COLUMNS, k),
+                 .rows = own->rows,
+                 .columns = piece_size(own->columns, BLOCK_COLUMNS, k),
+                 .stride = own->columns};
+      b.sides[ROW_SIDE] = new_side(b.rows, &unused);
+      b.sides[COLUMN_SIDE] = new_side(b.columns, &unused);
+      GROW(s->arena, s->blocks, s->n_blocks + 1);
+      s->blocks[s->n_blocks] = b;
+      s->n_blocks++;
     }
   }
-  s->gradient_in = rotations(s, u->gradient, false);
-  s->gradient_out = rotations(s, u->gradient, true);
-  s->momentum_in = rotations(s, u->momentum, false);
-  s->momentum_out = rotations(s, u->momentum, true);
+}
+
+static long cost_of(const block *b) {
+  return (long)b->rows * b->columns * (b->rows + b->columns);
 }
 
 /* The costliest come first, so that threads finish together. */
 static int by_falling_cost(const void *first, const void *second) {
-  const block *a = first, *b = second;
-  long difference = (long)b->rows * b->columns * (b->rows + b->columns) -
-                    (long)a->rows * a->columns * (a->rows + a->columns);
-  return difference ? (difference > 0) - (difference < 0) : (a->offset > b->offset) - (a->offset < b->offset);
+  const block *a = first;
+  const block *b = second;
+  if (cost_of(a) != cost_of(b))
+    return cost_of(a) > cost_of(b) ? -1 : 1;
+  return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-soap *soap_new(arena *a, const band *first, const band *end, const algebra *device, engine *e,
-               const update *u) {
-  soap *s = NEW(a, soap, 1);
-  const size_t size = end->state - first->state;
-  *s = (soap){a, device, e, device->allocate(e, size * sizeof(real)),
-              .work = device->allocate(e, size ? u->n * sizeof(real) : 0)};
-  arena *temporary = arena_temporary(a);
-  real *identities = NEW(temporary, real, size), *next = s->state;
-  for (const band *own = first; own < end; own++)
-    for (int piece = 0; own->rotates && piece < count_pieces(own->columns, BLOCK_COLUMNS); piece++) {
-      const int column = piece_start(own->columns, BLOCK_COLUMNS, piece);
-      block *b = &GROW(a, s->blocks, s->n_blocks + 1)[s->n_blocks];
-      s->n_blocks++;
-      *b = (block){own->offset - first->offset + column,
-                   own->rows,
-                   piece_start(own->columns, BLOCK_COLUMNS, piece + 1) - column,
-                   own->columns,
-                   {{0}}};
-      for (int side = 0; side < 2; side++) {
-        const int n = side ? b->columns : b->rows;
-        b->sides[side] = (eigenproblem){n, next, next + n * n};
-        for (int k = 0; k < n; k++)
-          identities[b->sides[side].vectors - s->state + k * n + k] = 1;
-        next += 2 * n * n;
-      }
-    }
-  device->copy(e, s->state, identities, size * sizeof(real));
+static void list_sides(soap *s) {
+  s->sides = NEW(s->arena, eigenproblem, s->n_blocks * N_SIDES);
+  for (int k = 0; k < s->n_blocks; k++)
+    for (int side = 0; side < N_SIDES; side++)
+      s->sides[k * N_SIDES + side] = s->blocks[k].sides[side];
+}
+
+/* The covariances start as zero, and the bases as the identity. */
+static void reset_state(const soap *s, size_t size) {
+  arena *temporary = arena_temporary(s->arena);
+  real *on_host = NEW(temporary, real, size);
+  for (int k = 0; k < s->n_blocks * N_SIDES; k++) {
+    const eigenproblem *side = &s->sides[k];
+    real *vectors = on_host + (side->vectors - s->state);
+    for (int i = 0; i < side->n; i++)
+      vectors[i * side->n + i] = 1;
+  }
+  s->device->copy(s->engine, s->state, on_host, size * sizeof(real));
   arena_free(temporary);
+}
+
+static product_pair *list_covariances(const soap *s, const real *gradient) {
+  product_pair *pairs = NEW(s->arena, product_pair, s->n_blocks);
+  for (int k = 0; k < s->n_blocks; k++) {
+    const block *b = &s->blocks[k];
+    for (int side = 0; side < N_SIDES; side++) {
+      const eigenproblem *own = &b->sides[side];
+      pairs[k][side] = (matrix_product){.m = own->n,
+                                        .n = own->n,
+                                        .k = side == ROW_SIDE ? b->columns : b->rows,
+                                        .a = gradient + b->offset,
+                                        .b = gradient + b->offset,
+                                        .transpose_a = side == COLUMN_SIDE,
+                                        .transpose_b = side == ROW_SIDE,
+                                        .c = own->matrix,
+                                        .keep = COVARIANCE_MEMORY,
+                                        .strides = {b->stride, b->stride, own->n}};
+    }
+  }
+  return pairs;
+}
+
+typedef enum { INTO_BASES, OUT_OF_BASES } direction;
+
+/* In place, each block x of the array becomes L x Rᵀ on its way in, and Lᵀ x R on its way out. */
+static product_pair *list_rotations(const soap *s, real *array, direction way) {
+  product_pair *pairs = NEW(s->arena, product_pair, s->n_blocks);
+  for (int k = 0; k < s->n_blocks; k++) {
+    const block *b = &s->blocks[k];
+    real *x = array + b->offset;
+    real *work = s->work + b->offset;
+    pairs[k][0] = (matrix_product){.m = b->rows,
+                                   .n = b->columns,
+                                   .k = b->rows,
+                                   .a = b->sides[ROW_SIDE].vectors,
+                                   .b = x,
+                                   .transpose_a = way == OUT_OF_BASES,
+                                   .c = work,
+                                   .strides = {b->rows, b->stride, b->stride}};
+    pairs[k][1] = (matrix_product){.m = b->rows,
+                                   .n = b->columns,
+                                   .k = b->columns,
+                                   .a = work,
+                                   .b = b->sides[COLUMN_SIDE].vectors,
+                                   .transpose_b = way == INTO_BASES,
+                                   .c = x,
+                                   .strides = {b->stride, b->columns, b->stride}};
+  }
+  return pairs;
+}
+
+soap *soap_new(arena *a, const slice *first, const slice *end, const algebra *device, engine *e,
+               const update *u) {
+  const size_t size = end->state - first->state;
+  soap *s = NEW(a, soap, 1);
+  *s = (soap){.arena = a, .device = device, .engine = e};
+  s->state = device->allocate(e, size * sizeof(real));
+  s->work = device->allocate(e, size ? u->n * sizeof(real) : 0);
+  cut_into_blocks(s, first, end);
   if (s->n_blocks)
     qsort(s->blocks, s->n_blocks, sizeof *s->blocks, by_falling_cost);
-  list_products(s, u);
+  list_sides(s);
+  reset_state(s, size);
+  s->covariances = list_covariances(s, u->gradient);
+  s->gradient_in = list_rotations(s, u->gradient, INTO_BASES);
+  s->gradient_out = list_rotations(s, u->gradient, OUT_OF_BASES);
+  s->momentum_in = list_rotations(s, u->momentum, INTO_BASES);
+  s->momentum_out = list_rotations(s, u->momentum, OUT_OF_BASES);
   return s;
 }
 
@@ -150,19 +223,26 @@ real *soap_state(const soap *s) {
   return s->state;
 }
 
+/* ---- Steps ---- */
+
+static bool renews_bases(long step) {
+  const bool is_power_of_two = (step & (step - 1)) == 0;
+  return step < WARM_STEPS ? is_power_of_two : step % BASIS_INTERVAL == 0;
+}
+
 void soap_enter(const soap *s, long step) {
-  const algebra *d = s->device;
+  const algebra *device = s->device;
   if (!s->n_blocks)
     return;
   if (step < WARM_STEPS || step % COVARIANCE_INTERVAL == 0)
-    d->multiply(s->engine, s->covariances, s->n_blocks);
+    device->multiply(s->engine, s->covariances, s->n_blocks);
   /* Eigenvalues come sorted, so a direction keeps roughly its place, and its variance still applies. */
-  if (step < WARM_STEPS ? !(step & (step - 1)) : step % BASIS_INTERVAL == 0) {
-    d->multiply(s->engine, s->momentum_out, s->n_blocks);
-    d->diagonalise(s->engine, s->sides, 2 * s->n_blocks);
-    d->multiply(s->engine, s->momentum_in, s->n_blocks);
+  if (renews_bases(step)) {
+    device->multiply(s->engine, s->momentum_out, s->n_blocks);
+    device->diagonalise(s->engine, s->sides, s->n_blocks * N_SIDES);
+    device->multiply(s->engine, s->momentum_in, s->n_blocks);
   }
-  d->multiply(s->engine, s->gradient_in, s->n_blocks);
+  device->multiply(s->engine, s->gradient_in, s->n_blocks);
 }
 
 void soap_leave(const soap *s) {

@@ -22,7 +22,8 @@ static census by_brute_force(const sample *s, double cutoff) {
     if ((shift[0] && !s->periodic[0]) || (shift[1] && !s->periodic[1]) || (shift[2] && !s->periodic[2]))
       continue;
     for (int pair = 0; pair < s->n * s->n; pair++) {
-      int i = pair / s->n, j = pair % s->n;
+      int i = pair / s->n;
+      int j = pair % s->n;
       double d[3];
       for (int c = 0; c < 3; c++)
         d[c] = s->x[j][c] - s->x[i][c] + shift[0] * s->cell[0][c] + shift[1] * s->cell[1][c] +
@@ -43,18 +44,21 @@ static void random_cells(void **) {
     const char periodic[] = {"FT"[seed & 1], "FT"[seed >> 1 & 1], "FT"[seed >> 2 & 1], 0};
     uint64_t state = seed;
     s = random_sample(1 + (int)(random_bits(&state) % (seed < 48 ? 6 : 60)), periodic, seed);
-    double cutoff = 2 + 3 * random_uniform(&state), shear = random_uniform(&state);
+    double cutoff = 2 + 3 * random_uniform(&state);
+    double shear = random_uniform(&state);
     transform(&s, (const double[3][3]){{1, shear, 0}, {0, 1, -shear}, {0, 0, 1}});
     for (int c = 0; c < 3; c++)
       s.x[0][c] -= s.cell[seed % 3][c];
     const mlip_structure structure = structure_of(&s);
     sites_build(&memory, &sites, &structure, 1, cutoff);
     neighbours_search(&memory, &list, &sites.set, sites.positions);
-    census found = {0}, expected = by_brute_force(&s, cutoff);
+    census found = {0};
+    census expected = by_brute_force(&s, cutoff);
     for (int i = 0; i < s.n; i++)
       for (int k = 0; k < list.n_neighbours[i]; k++) {
         int site = list.neighbours[i][k];
-        const double *x = sites.positions + 3 * i, *y = sites.positions + 3 * site;
+        const double *x = sites.positions + 3 * i;
+        const double *y = sites.positions + 3 * site;
         note(&found, i, (double[]){y[0] - x[0], y[1] - x[1], y[2] - x[2]}, s.elements[sites.site_atom[site]]);
       }
     assert_close(found.count, expected.count, s.n, 0);

@@ -15,7 +15,8 @@ static int set_up(void **state) {
                          (mlip_options){.threads = 2,
                                         .training = true,
                                         .optimiser = &(mlip_optimiser){.adam = *state, .frozen = frozen}});
-  fitted = target = random_sample(20, "TTT", 1);
+  target = random_sample(20, "TTT", 1);
+  fitted = target;
   evaluate(context, &target);
   for (int k = 0; k < 3 * target.n; k++)
     target.forces[k / 3][k % 3] *= -0.5;
@@ -31,7 +32,8 @@ static int tear_down(void **) {
 /* Returns the error before the step. */
 static double step(double scale) {
   evaluate(context, &fitted);
-  double square = 0, *force = (double *)fitted.forces;
+  double square = 0;
+  double *force = (double *)fitted.forces;
   for (int k = 0; k < 3 * target.n; k++) {
     force[k] -= target.forces[k / 3][k % 3];
     square += force[k] * force[k];
@@ -77,9 +79,11 @@ static void a_gradient_that_is_not_finite_is_skipped(void **) {
 
 static void frozen_weights_stay_and_the_average_follows(void **) {
   step(1);
-  real *raw = part_of_state(MLIP_RAW), *average = averaged(0);
+  real *raw = part_of_state(MLIP_RAW);
+  real *average = averaged(0);
   const real *start = mlip_weights(potential);
-  const size_t n_frozen = mlip_parameter_at(potential, 1).offset, n = mlip_weight_count(potential);
+  const size_t n_frozen = mlip_parameter_at(potential, 1).offset;
+  const size_t n = mlip_weight_count(potential);
   assert_memory_equal(raw, start, n_frozen * sizeof(real));
   assert_memory_not_equal(raw, start, n * sizeof(real));
   for (size_t k = 0; k < n; k++)

@@ -30,7 +30,11 @@ static void scale_networks(mlip_potential *p, double first, double last) {
     const char *end = strstr(part.name, ".radial.");
     if (!end)
       continue;
-    const double scale = !strcmp(end, ".radial.0") ? first : strpbrk(end, "eo") ? last : 1;
+    double scale = 1;
+    if (!strcmp(end, ".radial.0"))
+      scale = first;
+    else if (strpbrk(end, "eo")) /* the last layer's parts are named after irreps, such as 1o */
+      scale = last;
     for (int w = 0; w < part.rows * part.columns; w++)
       weights[part.offset + w] *= (real)scale;
   }
@@ -39,7 +43,8 @@ static void scale_networks(mlip_potential *p, double first, double last) {
 
 enum { PROBES = 6 }; /* in each interval */
 static const double fractions[PROBES] = {0.001, 0.21, 0.4, 0.6, 0.79, 0.999};
-static const double DR = 1e-7, NEAREST = 0.02; /* Å */
+static const double DR = 1e-7;
+static const double NEAREST = 0.02; /* Å */
 
 static double root_at(const segment *s, int probe) {
   return s->from + (s->to - s->from) / s->intervals * (probe / PROBES + fractions[probe % PROBES]);
@@ -50,23 +55,31 @@ typedef struct {
   double size, error;
 } finding;
 
-/* By the textbook's B-splines. `x` has the exact values just before, at and just after each probe. */
-static finding compare(const segment *s, const real *points, const double *x, int width, int channels) {
+/* By the textbook's B-splines. `exact` has the values just before, at and just after each probe. */
+static finding compare(const segment *s, const real *points, const double *exact, int width, int channels) {
   finding worst = {0};
-  for (int probe = 0; probe < PROBES * s->intervals; probe++, x += 3 * width) {
+  for (int probe = 0; probe < PROBES * s->intervals; probe++) {
+    const double *x = exact + probe * 3 * width;
     const double h = 2 * root_at(s, probe) * (s->to - s->from) / s->intervals;
-    const double t = fractions[probe % PROBES], u = 1 - t;
+    const double t = fractions[probe % PROBES];
+    const double u = 1 - t;
     const double weights[] = {u * u * u, 4 - 6 * t * t + 3 * t * t * t, 4 - 6 * u * u + 3 * u * u * u,
                               t * t * t};
     const double slopes[] = {-3 * u * u, 9 * t * t - 12 * t, 12 * u - 9 * u * u, 3 * t * t};
-    double values = 0, sizes = 0, value_errors = 0, slope_errors = 0; /* means of squares */
+    /* Means of squares. */
+    double values = 0;
+    double sizes = 0;
+    double value_errors = 0;
+    double slope_errors = 0;
     for (int c = 0; c < channels; c++) {
-      double value = 0, slope = 0;
+      double value = 0;
+      double slope = 0;
       for (int k = 0; k < 4; k++) {
         value += weights[k] * points[(probe / PROBES + k) * width + c] / 6;
         slope += slopes[k] * points[(probe / PROBES + k) * width + c] / 6 / h;
       }
-      const double true_value = x[width + c], true_slope = (x[2 * width + c] - x[c]) / (2 * DR);
+      const double true_value = x[width + c];
+      const double true_slope = (x[2 * width + c] - x[c]) / (2 * DR);
       values += pow(true_value, 2) / channels;
       sizes += (pow(true_value, 2) + pow(true_slope, 2)) / channels;
       value_errors += pow(value - true_value, 2) / channels;
@@ -81,13 +94,14 @@ static finding compare(const segment *s, const real *points, const double *x, in
   return worst;
 }
 
-/* The greatest share of its bound that any path of one table takes. */
-static double share_of_bound(const table_set *set, exact_functions *exact, int table) {
+/* The greatest fraction of its bound that any path of one table takes. */
+static double fraction_of_bound(const table_set *set, exact_functions *exact, int table) {
   enum { MOST_CELLS = 16, MOST_PATHS = 32 };
   const radial_functions *radial = set->model->radial;
   const segment *cells = set->segments + table * set->n_cells;
   finding found[MOST_PATHS][MOST_CELLS] = {{{0}}};
-  int n_paths = 0, bond = 0;
+  int n_paths = 0;
+  int bond = 0;
   for (int cell = 0; cell < set->n_cells; cell++) {
     const segment *s = &cells[cell];
     const int n = 3 * PROBES * s->intervals;
@@ -97,7 +111,8 @@ static double share_of_bound(const table_set *set, exact_functions *exact, int t
     const double *const *x = exact_values(exact, radial->grid.pair_of[table], r, n);
     n_paths = 0;
     for (int k = 0; k < radial->n_functions; k++) {
-      const int width = radial_width(&radial->functions[k]), channels = radial->functions[k].values.channels;
+      const int width = radial_width(&radial->functions[k]);
+      const int channels = radial->functions[k].values.channels;
       for (int first = 0; first < width; first += channels)
         found[n_paths++][cell] = compare(s, s->points[k] + first, x[k] + first, width, channels);
     }
@@ -123,7 +138,7 @@ static void tables_keep_their_bound(void **) {
   exact_functions *exact = exact_functions_new(&memory, set->model, potential->weights);
   double worst = 0;
   for (int table = 0; table < radial->grid.n_tables; table++)
-    worst = fmax(worst, share_of_bound(set, exact, table));
+    worst = fmax(worst, fraction_of_bound(set, exact, table));
   assert_true(worst <= 1);
   assert_true(worst > 0.2); /* and no knots are wasted */
 }
@@ -134,7 +149,8 @@ static void assert_like_networks(mlip_context *c, const sample *s) {
   assert_int_equal(mlip_derive(potential, "{\"tables\": false}", NULL, 0, &untabulated, NULL), MLIP_OK);
   mlip_context *exact = context_with(untabulated, (mlip_options){.device = "cpu"});
   assert_null(exact->tables);
-  b = a = *s;
+  a = *s;
+  b = *s;
   evaluate(exact, &a);
   evaluate(c, &b);
   assert_int_equal(c->tables != NULL, sizeof(real) == sizeof(float));
@@ -166,14 +182,14 @@ static void they_give_what_the_networks_give(void **) {
     s = dimers(distances[k]);
     assert_like_networks(c, &s);
   }
-  for (int cell = 1; c->tables && cell < c->tables->n_cells; cell++) {
+  const int n_cells = c->tables ? c->tables->n_cells : 0;
+  for (int cell = 1; cell < n_cells; cell++) {
     s = dimers(pow(c->tables->segments[cell].from, 2));
     assert_like_networks(c, &s);
   }
   mlip_context_free(c);
 }
 
-#ifndef MLIP_FLOAT64 /* which has no tables */
 static void they_follow_the_weights(void **) {
   static sample s;
   s = random_sample(30, "TTT", 2);
@@ -189,7 +205,6 @@ static void they_follow_the_weights(void **) {
   mlip_context_free(c);
   mlip_potential_free(potential);
 }
-#endif
 
 static void networks_too_sharp_or_too_many_stay_on_the_edges(void **) {
   potential = random_potential(models[0]);
@@ -209,14 +224,13 @@ static void networks_too_sharp_or_too_many_stay_on_the_edges(void **) {
 int main(void) {
   if (FAILED(&memory))
     return 1;
-  const struct CMUnitTest once[] = {
-#ifndef MLIP_FLOAT64
-      cmocka_unit_test(they_follow_the_weights),
-#endif
-      cmocka_unit_test(networks_too_sharp_or_too_many_stay_on_the_edges)};
+  const struct CMUnitTest once[] = {cmocka_unit_test(networks_too_sharp_or_too_many_stay_on_the_edges)};
+  const struct CMUnitTest in_float32[] = {cmocka_unit_test(they_follow_the_weights)};
   const struct CMUnitTest of_each_model[] = {cmocka_unit_test(tables_keep_their_bound),
                                              cmocka_unit_test(they_give_what_the_networks_give)};
   int failed = cmocka_run_group_tests(once, NULL, NULL);
+  if (sizeof(real) == sizeof(float)) /* a context in float64 has no tables */
+    failed += cmocka_run_group_tests(in_float32, NULL, NULL);
   for (int k = 0; k < COUNT(models); k++) {
     potential = random_potential(models[k]);
     scale_networks(potential, 3, 0.3);
