@@ -123,7 +123,7 @@ static guarded_array random_values(const operand_layout *o, int rows, uint64_t s
   guarded_array a = {.count = rows * o->stride};
   a.bytes = ROUND_UP(a.count * sizeof(real), page) + page;
   a.pages = mmap(NULL, a.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  char *guard = a.pages + a.bytes - page;
+  void *guard = a.pages + a.bytes - page;
   assert_int_equal(mprotect(guard, page, PROT_NONE), 0);
   a.values = (real *)guard - a.count;
   for (int k = 0; k < a.count; k++)

@@ -46,6 +46,7 @@ static double step(double scale) {
 
 static real *part_of_state(mlip_part part) {
   real *values = calloc(mlip_part_size(context, part) + 1, sizeof(real));
+  assert_non_null(values);
   assert_int_equal(mlip_read_part(context, part, values, NULL), MLIP_OK);
   return values;
 }

@@ -113,7 +113,7 @@ value emit_exp(listing *l, value x) {
 /* log(1 + y) = 2 atanh(y / (2 + y)), for -0.3 < y <= 1. */
 static value log_of_one_plus(listing *l, value y) {
   enum { N_TERMS = IS_FLOAT64 ? 17 : 7 };
-  double c[N_TERMS];
+  double c[N_TERMS] = {0};
   for (int k = 0; k < N_TERMS; k++)
     c[k] = 2.0 / (2 * k + 1);
   const value ratio = emit(l, V_DIV, y, with_number(l, V_ADD, 2, y));
