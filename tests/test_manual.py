@@ -63,7 +63,7 @@ def options_in_help(command):
     listing = re.split(r"\n[Ee]xamples:", mlip(command, "--help").stdout)[0]
     options = {}
     for entry in re.split(r"\n  (?=-)", listing)[1:]:
-        default = re.search(r"\(default: ([\w.]+)\)", " ".join(entry.split()))
+        default = re.search(r"The default is (\S+)\.(?!\S)", " ".join(entry.split()))
         options[re.search(OPTION, entry)[0]] = literal(f"`{default[1]}`") if default else None
     return options
 
