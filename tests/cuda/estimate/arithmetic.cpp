@@ -14,7 +14,7 @@ using m = modifier;
 // ---- Integers ----
 
 // Extended with zeros if the opcode says U32, and otherwise with the sign.
-lanes<int64_t> read_extended(const warp &w, const instruction &in, int position) {
+INLINE lanes<int64_t> read_extended(const warp &w, const instruction &in, int position) {
   const auto x = read_integer(w, in.operands[position]);
   if (in.has(m::U32))
     return map_lanes([&](int k) { return int64_t(x[k]); });
@@ -207,22 +207,25 @@ uint32_t reverse_bits(uint32_t x, const instruction &) {
 
 // ---- Floating point ----
 
-template <class real> lanes<real> read_real(const warp &w, const instruction &in, int position) {
+// A float64 immediate is the upper word.
+template <class real> INLINE lanes<real> read_real(const warp &w, const instruction &in, int position) {
+  using bits = std::conditional_t<std::is_same_v<real, float>, uint32_t, uint64_t>;
   const operand &o = in.operands[position];
-  lanes<real> x;
+  lanes<bits> x;
   if constexpr (std::is_same_v<real, float>)
-    x = bits_as<lanes<float>>(read_word(w, o));
+    x = read_word(w, o);
   else if (o.kind == form::immediate)
-    x.fill(bits_as<double>(o.number << 32));
+    x.fill(uint64_t(o.number) << 32);
   else
-    x = bits_as<lanes<double>>(read_pair(w, o));
-  if (in.has(m::FTZ))
-    x = map_lanes([&](int k) { return std::abs(x[k]) < std::numeric_limits<real>::min() ? 0 * x[k] : x[k]; });
-  if (o.absolute)
-    x = map_lanes([&](int k) { return std::abs(x[k]); });
-  if (o.negated)
-    x = map_lanes([&](int k) { return -x[k]; });
-  return x;
+    x = read_pair(w, o);
+  const bits sign = bits_as<bits>(real(-0.0));
+  const bits least = in.has(m::FTZ) ? bits_as<bits>(std::numeric_limits<real>::min()) : 0;
+  const bits kept = o.absolute ? ~sign : ~bits(0);
+  const bits flipped = o.negated ? sign : 0;
+  return map_lanes([&](int k) {
+    const bits flushed = (x[k] & ~sign) < least ? x[k] & sign : x[k];
+    return bits_as<real>((flushed & kept) ^ flipped);
+  });
 }
 
 // Runs an operation in the rounding mode that the opcode names.
@@ -433,18 +436,16 @@ void move_halves(warp &w, const instruction &in) {
   write_word(w, in.operands[0], read_word(w, in.operands[3]));
 }
 
-template <class number>
-void write_choice(warp &w, const instruction &in, const lanes<number> &a, const lanes<number> &b) {
-  const lane_mask first = read_test(w, in, 0);
-  write(w, in.operands[0], [&](int k) { return has_lane(first, k) ? a[k] : b[k]; });
-}
-
 void select_integer(warp &w, const instruction &in) {
-  write_choice(w, in, read_word(w, in.operands[1]), read_word(w, in.operands[2]));
+  const auto a = read_word(w, in.operands[1]);
+  const auto b = read_word(w, in.operands[2]);
+  write_word(w, in.operands[0], choose(read_test(w, in, 0), a, b));
 }
 
 void select_real(warp &w, const instruction &in) {
-  write_choice(w, in, read_real<float>(w, in, 1), read_real<float>(w, in, 2));
+  const auto a = bits_as<lanes<uint32_t>>(read_real<float>(w, in, 1));
+  const auto b = bits_as<lanes<uint32_t>>(read_real<float>(w, in, 2));
+  write_word(w, in.operands[0], choose(read_test(w, in, 0), a, b));
 }
 
 // R2P PR, bits, mask

@@ -12,12 +12,17 @@
 namespace {
 
 std::ostringstream records;
+bool is_capturing;
+bool skips_graphs;
 std::map<cublasHandle_t, cudaStream_t> blas_streams;
 
 // Queues `work`, which counts what it does. `about` holds more members of the record, each with its comma.
 void observe(cudaStream_t s, const std::string &kind, const std::string &name, const std::string &about,
              const std::function<void()> &work) {
+  const bool is_in_graph = is_capturing;
   enqueue(s, [=] {
+    if (is_in_graph && skips_graphs)
+      return;
     begin_launch();
     work();
     const tally real = end_launch();
@@ -70,6 +75,12 @@ void count_matrices(const matrices &x, int count, access_kind kind) {
 
 extern "C" void estimate_set_growth(double factor) {
   set_growth(factor);
+}
+
+// For a first step, which is only there to build the lists and record the graphs.
+extern "C" void estimate_skip_graphs(bool skips) {
+  drain_all();
+  skips_graphs = skips;
 }
 
 // The records since the last call.
@@ -127,6 +138,16 @@ cudaError_t cudaFree(void *memory) {
   const cudaError_t status = EMULATED(cudaFree)(memory);
   remove_array(memory);
   return status;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t s, int mode) {
+  is_capturing = true;
+  return EMULATED(cudaStreamBeginCapture)(s, mode);
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t s, cudaGraph_t *graph) {
+  is_capturing = false;
+  return EMULATED(cudaStreamEndCapture)(s, graph);
 }
 
 cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t s) {

@@ -9,7 +9,7 @@ NVDISASM := build/estimate/nvidia/cu13/bin/nvdisasm
 
 test: build/estimate/libmlip_cuda.so
 gpu-estimate: build/estimate/libmlip_cuda.so build/lib/libmlip.so
-	$(Q)$(PYTHON) tests/cuda/estimate/estimate.py $(ESTIMATE)
+	$(Q)OMP_NUM_THREADS=1 $(PYTHON) tests/cuda/estimate/estimate.py $(ESTIMATE)
 
 $(NVDISASM): | $(READY)
 	$(Q)$(PYTHON) -m pip install --quiet --root-user-action ignore --target build/estimate $(NVDISASM_PACKAGE)
@@ -21,7 +21,7 @@ build/estimate/%.o: %.cu $(READY)
 	$(Q)$(CXX) $(INCLUDES) $(EMULATED) $(CXX_OPTIONS) -w -include tests/cuda/estimate/kernel_names.h -x c++ -c $< -o $@
 build/estimate/%.o: %.cpp $(READY)
 	@mkdir -p $(@D)
-	$(Q)$(CXX) $(INCLUDES) $(EMULATED) $(CXX_OPTIONS) -O3 -march=native -fno-math-errno -fno-trapping-math -frounding-math \
+	$(Q)$(CXX) $(INCLUDES) $(EMULATED) $(CXX_OPTIONS) -O3 -march=native -mprefer-vector-width=512 -fno-math-errno -fno-trapping-math \
 	  -fno-strict-aliasing -fno-semantic-interposition -Wno-missing-field-initializers \
 	  -DNVDISASM='"$(CURDIR)/$(NVDISASM)"' -DCUBINS='"$(abspath $(ESTIMATE_CUBINS))"' -c $< -o $@
 build/estimate/tests/cuda/estimate/device.o: $(CUDA_DEVICE)

@@ -122,7 +122,6 @@ def set_up(name: str, mode: str, options: argparse.Namespace) -> tuple[Potential
 
 @cache
 def device() -> ctypes.CDLL:
-    os.environ["MLIP_CUDA_LIBRARY"] = str(LIBRARY)
     library = ctypes.CDLL(str(LIBRARY))
     library.estimate_set_growth.argtypes = [ctypes.c_double]
     library.estimate_take_records.restype = ctypes.c_char_p
@@ -180,12 +179,14 @@ class Estimate:
 
 
 def estimate(title: str, potential: Potential, atoms: Atoms, mode: str, real_atoms: int) -> Estimate:
-    """Of the second step, when lists are built and the caches are warm."""
+    """Of the second step, when the lists are built."""
     options = {"training": True} if mode == "training" else {"skin": 1.0}
     device().estimate_set_growth(0)
     context = Context(potential, "cuda", **options)
     device().estimate_set_growth(real_atoms / len(atoms))
+    device().estimate_skip_graphs(True)
     STEPS[mode](context, atoms)
+    device().estimate_skip_graphs(False)
     take_launches()
     found = STEPS[mode](context, atoms)
     launches = take_launches()
@@ -299,6 +300,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
+    os.environ["MLIP_CUDA_LIBRARY"] = str(LIBRARY)
     for mode in [options.mode] if options.mode else STEPS:
         estimates = []
         for name in options.cases:

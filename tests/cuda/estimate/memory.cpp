@@ -50,10 +50,8 @@ lanes<uint64_t> in_local(warp &w, const operand &o, int bytes, access_kind) {
 lanes<uint64_t> in_constants(warp &w, const operand &o, int, access_kind) {
   const auto offsets = addresses_of(w, o);
   const std::string &bank = w.owner->launch->constants.at(o.bank);
-  for (int lane : members_of{w.active})
-    if (offsets[lane] >= bank.size())
-      give_up(
-          "a kernel reads constants that the interpreter lacks, such as the address of a __device__ array");
+  if (w.active & lanes_where([&](int k) { return offsets[k] >= bank.size(); }))
+    give_up("a kernel reads constants that the interpreter lacks, such as the address of a __device__ array");
   return map_lanes([&](int k) { return uint64_t(bank.data()) + offsets[k]; });
 }
 
@@ -63,18 +61,23 @@ template <class type> type &at(uint64_t address) {
   return *reinterpret_cast<type *>(address);
 }
 
-uint32_t load_part(uint64_t address, const instruction &in) {
+uint32_t load_word(uint64_t address, const instruction &in) {
   if (in.bytes == 1)
     return in.has(m::S8) ? at<int8_t>(address) : at<uint8_t>(address);
-  return in.has(m::S16) ? at<int16_t>(address) : at<uint16_t>(address);
+  if (in.bytes == 2)
+    return in.has(m::S16) ? at<int16_t>(address) : at<uint16_t>(address);
+  return at<uint32_t>(address);
 }
 
 template <space locate> void load(warp &w, const instruction &in) {
   const auto from = locate(w, in.operands[1], in.bytes, access_kind::load);
   for (int word = 0; 4 * word < in.bytes; word++) {
     lanes<uint32_t> values = {};
-    for (int lane : members_of{w.active})
-      values[lane] = in.bytes < 4 ? load_part(from[lane], in) : at<uint32_t>(from[lane] + 4 * word);
+    if (w.active == ~0u && in.bytes >= 4)
+      values = map_lanes([&](int k) { return at<uint32_t>(from[k] + 4 * word); });
+    else
+      for (int lane : members_of{w.active})
+        values[lane] = load_word(from[lane] + 4 * word, in);
     write_word(w, in.operands[0], values, word);
   }
 }

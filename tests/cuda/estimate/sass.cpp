@@ -194,7 +194,8 @@ std::map<string, std::vector<string>> list_code(const char *cubin, size_t size) 
   const int file = memfd_create("cubin", 0);
   if (write(file, cubin, size) != ssize_t(size))
     give_up("there is no memory for a cubin");
-  FILE *output = popen(("'" NVDISASM "' --print-code /dev/fd/" + std::to_string(file)).c_str(), "r");
+  FILE *output =
+      popen(("'" NVDISASM "' --print-code --no-dataflow /dev/fd/" + std::to_string(file)).c_str(), "r");
   string text;
   char buffer[BUFSIZ];
   while (output && fgets(buffer, sizeof buffer, output))

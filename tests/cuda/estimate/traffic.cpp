@@ -96,6 +96,16 @@ unsigned use_l1(l1_line wanted) {
   return wanted.sectors & ~present;
 }
 
+void use_line(const warp &w, uint64_t line, unsigned sectors, access_kind kind) {
+  array &a = array_at(line * LINE_BYTES);
+  counted.l1_bytes += LINE_BYTES;
+  counted.grows |= a.grows;
+  if (kind == access_kind::load)
+    sectors = use_l1({line, a.grows ? w.owner->serial : 0, sectors});
+  for (int sector : members_of{sectors})
+    use_l2(a, line * LINE_BYTES + sector * SECTOR_BYTES, kind);
+}
+
 } // namespace
 
 void add_array(const void *start, size_t bytes) {
@@ -123,33 +133,25 @@ void set_l1_capacity(size_t bytes) {
 }
 
 void count_global(const warp &w, const lanes<uint64_t> &addresses, int bytes, access_kind kind) {
-  lanes<uint64_t> lines;
-  lanes<unsigned> sectors;
-  int n_lines = 0;
-  for (int lane : members_of{w.active}) {
-    if (addresses[lane] % bytes)
-      give_up("a kernel's access to global memory is misaligned");
-    const uint64_t line = addresses[lane] / LINE_BYTES;
-    int k = n_lines - 1;
-    while (k >= 0 && lines[k] != line)
-      k--;
-    if (k < 0) {
-      k = n_lines++;
-      lines[k] = line;
-      sectors[k] = 0;
+  // The lower words tell one instruction's addresses apart.
+  const auto low = map_lanes([&](int k) { return uint32_t(addresses[k]); });
+  if (w.active & lanes_where([&](int k) { return (low[k] & (bytes - 1)) != 0; }))
+    give_up("a kernel's access to global memory is misaligned");
+  const auto sector_bits =
+      choose(w.active, map_lanes([&](int k) { return 1u << low[k] / SECTOR_BYTES % SECTORS_A_LINE; }), {});
+  lane_mask left = w.active;
+  while (left) {
+    const int first = __builtin_ctz(left);
+    const uint32_t line = low[first] / LINE_BYTES;
+    lane_mask in_line = 0;
+    unsigned sectors = 0;
+    for (int k = 0; k < LANES; k++) {
+      const uint32_t all_if_in_line = -uint32_t(low[k] / LINE_BYTES == line);
+      in_line |= all_if_in_line & LANE_BITS[k];
+      sectors |= all_if_in_line & sector_bits[k];
     }
-    sectors[k] |= 1u << addresses[lane] / SECTOR_BYTES % SECTORS_A_LINE;
-  }
-  counted.l1_bytes += n_lines * LINE_BYTES;
-  for (int k = 0; k < n_lines; k++) {
-    array &a = array_at(lines[k] * LINE_BYTES);
-    counted.grows |= a.grows;
-    const unsigned passed_on = kind == access_kind::load
-                                   ? use_l1({lines[k], a.grows ? w.owner->serial : 0, sectors[k]})
-                                   : sectors[k];
-    for (int sector = 0; sector < SECTORS_A_LINE; sector++)
-      if (passed_on >> sector & 1)
-        use_l2(a, lines[k] * LINE_BYTES + sector * SECTOR_BYTES, kind);
+    use_line(w, addresses[first] / LINE_BYTES, sectors, kind);
+    left &= ~in_line;
   }
 }
 

@@ -5,8 +5,8 @@
 /* Instructions, loads and stores are those of whole warps. Atomics are those of single lanes. */
 #define COUNTS(C)                                                                                            \
   C(instructions)                                                                                            \
-  C(loads) C(stores) C(shared) C(shuffles) C(local) C(atomics) C(library_flops) C(l1_bytes) C(l2_bytes)      \
-      C(hbm_bytes)
+  C(loads)                                                                                                   \
+  C(stores) C(shared) C(shuffles) C(local) C(atomics) C(library_flops) C(l1_bytes) C(l2_bytes) C(hbm_bytes)
 
 struct tally {
 #define FIELD(name) double name = 0;

@@ -88,28 +88,38 @@ template <class to, class from> to bits_as(from x) {
   return __builtin_bit_cast(to, x);
 }
 
-template <class function> auto map_lanes(function f) {
-  lanes<decltype(f(0))> result;
+/* These loops have no branches, so that the host's compiler vectorises them. */
+#define INLINE inline __attribute__((always_inline))
+
+template <class function> INLINE constexpr auto map_lanes(function f) {
+  lanes<decltype(f(0))> result = {};
   for (int lane = 0; lane < LANES; lane++)
     result[lane] = f(lane);
   return result;
 }
 
-template <class function> lane_mask lanes_where(function holds) {
+constexpr lanes<lane_mask> LANE_BITS = map_lanes([](int lane) { return 1u << lane; });
+
+template <class function> INLINE lane_mask lanes_where(function holds) {
   lane_mask mask = 0;
   for (int lane = 0; lane < LANES; lane++)
-    mask |= lane_mask(holds(lane)) << lane;
+    mask |= -lane_mask(holds(lane)) & LANE_BITS[lane];
   return mask;
 }
 
-inline bool has_lane(lane_mask mask, int lane) {
-  return mask >> lane & 1;
+INLINE bool has_lane(lane_mask mask, int lane) {
+  return mask & LANE_BITS[lane];
+}
+
+/* a in the lanes of the mask, and b in the others. */
+INLINE lanes<uint32_t> choose(lane_mask mask, const lanes<uint32_t> &a, const lanes<uint32_t> &b) {
+  return map_lanes([&](int k) { return b[k] ^ ((a[k] ^ b[k]) & -uint32_t(has_lane(mask, k))); });
 }
 
 /* ---- Reading ---- */
 
 /* The operand's word, or the one `word` places after it, without its sign. */
-inline lanes<uint32_t> read_word(const warp &w, const operand &o, int word = 0) {
+INLINE lanes<uint32_t> read_word(const warp &w, const operand &o, int word = 0) {
   if (o.kind == form::in_register)
     return w.registers[o.index == RZ ? RZ : o.index + word];
   uint32_t value = o.number >> 32 * word;
@@ -118,46 +128,43 @@ inline lanes<uint32_t> read_word(const warp &w, const operand &o, int word = 0) 
   return map_lanes([&](int) { return value; });
 }
 
-inline lanes<uint64_t> read_pair(const warp &w, const operand &o) {
+INLINE lanes<uint64_t> read_pair(const warp &w, const operand &o) {
   const auto low = read_word(w, o, 0);
   const auto high = read_word(w, o, 1);
   return map_lanes([&](int k) { return uint64_t(high[k]) << 32 | low[k]; });
 }
 
 /* As a term of a sum. -x is ~x + 1, whose carry counts. */
-inline uint64_t term(uint32_t x, const operand &o) {
-  return uint64_t(o.negated || o.inverted ? ~x : x) + o.negated;
+INLINE uint64_t term(uint32_t x, const operand &o) {
+  return uint64_t(x ^ -uint32_t(o.negated | o.inverted)) + o.negated;
 }
 
-inline lanes<uint32_t> read_integer(const warp &w, const operand &o) {
+INLINE lanes<uint32_t> read_integer(const warp &w, const operand &o) {
   const auto x = read_word(w, o);
   return map_lanes([&](int k) { return uint32_t(term(x[k], o)); });
 }
 
-inline lane_mask read_predicate(const warp &w, predicate p) {
+INLINE lane_mask read_predicate(const warp &w, predicate p) {
   return p.inverted ? ~w.predicates[p.index] : w.predicates[p.index];
 }
 
 /* The instruction's k-th trailing predicate, or `otherwise` if it has none. */
-inline lane_mask read_test(const warp &w, const instruction &in, size_t k, lane_mask otherwise = 0) {
+INLINE lane_mask read_test(const warp &w, const instruction &in, size_t k, lane_mask otherwise = 0) {
   return k < in.tests.size() ? read_predicate(w, in.tests[k]) : otherwise;
 }
 
 /* ---- Writing, in the active lanes ---- */
 
-inline void write_word(warp &w, const operand &o, const lanes<uint32_t> &values, int word = 0) {
+INLINE void write_word(warp &w, const operand &o, const lanes<uint32_t> &values, int word = 0) {
   if (o.index == RZ)
     return;
   lanes<uint32_t> &to = w.registers[o.index + word];
   const lane_mask mask = o.index >= FIRST_UNIFORM ? ~0u : w.active;
-  if (mask == ~0u)
-    to = values;
-  else
-    to = map_lanes([&](int k) { return has_lane(mask, k) ? values[k] : to[k]; });
+  to = choose(mask, values, to);
 }
 
 /* Gives the register `o`, or the pair that starts there, the value f(lane). */
-template <class function> void write(warp &w, const operand &o, function f) {
+template <class function> INLINE void write(warp &w, const operand &o, function f) {
   const auto values = map_lanes(f);
   if constexpr (sizeof values[0] == sizeof(uint32_t)) {
     write_word(w, o, bits_as<lanes<uint32_t>>(values));
@@ -167,14 +174,14 @@ template <class function> void write(warp &w, const operand &o, function f) {
   }
 }
 
-inline void write_predicate(warp &w, predicate p, lane_mask values) {
+INLINE void write_predicate(warp &w, predicate p, lane_mask values) {
   const lane_mask mask = p.index >= FIRST_UNIFORM_PREDICATE ? ~0u : w.active;
   if (p.index != PT)
     w.predicates[p.index] = (w.predicates[p.index] & ~mask) | (values & mask);
 }
 
 /* Gives the instruction's k-th leading predicate, if it has one, the value holds(lane). */
-template <class function> void write_set(warp &w, const instruction &in, size_t k, function holds) {
+template <class function> INLINE void write_set(warp &w, const instruction &in, size_t k, function holds) {
   if (k < in.sets.size() && in.sets[k].index != PT)
     write_predicate(w, in.sets[k], lanes_where(holds));
 }
