@@ -11,7 +11,8 @@ typedef struct {
   int m, n, k;
   const real *a, *b;
   bool transpose_a, transpose_b;
-  real *c, keep;
+  real *c;
+  real keep;
   int strides[3]; /* between the rows of a, b and c, as they are stored */
 } matrix_product;
 
@@ -24,6 +25,7 @@ typedef struct {
   real *matrix, *vectors;
 } eigenproblem;
 
+/* The state of gradient clipping, which stays on the device. */
 typedef struct {
   real square;     /* of the gradient's norm */
   real usual_norm; /* a running mean, of clipped norms */

@@ -3,11 +3,13 @@
 #include "backend/algebra.h"
 #include "backend/layout.h"
 
+/* Where a view lies. Its operand_layout says how to find a row. */
 typedef struct {
   real *base;
-  const int *index;
+  const int *index; /* for ROWS_INDEXED */
 } operand;
 
+/* The arguments of a formula's kernel. */
 typedef struct {
   int rows;
   int n_centres;         /* for LOOP_CENTRES: */
@@ -34,12 +36,13 @@ typedef struct {
   const plan *plan;
   real **data; /* by tensor of KEPT_FIXED or KEPT_ATOMS */
   real *sums;  /* the gradient, then the other tensors of KEPT_SUMMED */
+  /* For KEPT_TILE. A tensor starts at stage.column × scratch_rows, and is contiguous. */
   real *scratch[N_DOMAINS];
   int scratch_rows[N_DOMAINS];
 
-  int first_row, n_atoms, n_edges;
-  const int *first_edge;
-  const int *element; /* by atom */
+  int first_row, n_atoms, n_edges; /* the first is that of its first atom, among all rows */
+  const int *first_edge;           /* by atom, and then the end */
+  const int *element;              /* by atom */
   /* By edge. A neighbour is read from one row and added to in another, which may be the same. */
   int *centre, *neighbour_row, *sum_row, *neighbour_element, *pair;
 } tile;

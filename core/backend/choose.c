@@ -1,3 +1,4 @@
+/* Chooses between the CPU and a GPU, and opens the CUDA back end, which is a library of its own. */
 #include "backend/backend.h"
 
 #include <dlfcn.h>
@@ -6,56 +7,77 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The CUDA back end lies beside this library, and is never closed. */
-static const backend *open_cuda(arena *a, int local_rank, char reason[REASON_SIZE]) {
-  if (sizeof(real) != sizeof(float))
-    return strcpy(reason, "the GPU only computes in float32"), NULL;
+static const bool IS_FLOAT32 = sizeof(real) == sizeof(float);
+
+/* It lies beside this library, unless MLIP_CUDA_LIBRARY names it. */
+static const char *cuda_library_path(arena *a) {
+  const char *named = getenv("MLIP_CUDA_LIBRARY");
+  if (named && *named)
+    return named;
   Dl_info self;
   dladdr(&cpu_backend, &self);
-  const char *path = getenv("MLIP_CUDA_LIBRARY"), *slash = strrchr(self.dli_fname, '/');
-  if (!path || !*path)
-    path =
-        arena_printf(a, "%.*slibmlip_cuda.so", slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
-  if (strchr(path, '/') && access(path, F_OK))
-    return strcpy(reason, "mlip was built without nvcc, so it has no CUDA back end"), NULL;
+  const char *slash = strrchr(self.dli_fname, '/');
+  const int folder_length = slash ? (int)(slash + 1 - self.dli_fname) : 0;
+  return arena_printf(a, "%.*slibmlip_cuda.so", folder_length, self.dli_fname);
+}
+
+static const backend *refuse(char reason[REASON_SIZE], const char *why) {
+  snprintf(reason, REASON_SIZE, "%s", why);
+  return NULL;
+}
+
+/* The library is never closed. */
+static const backend *open_cuda(arena *a, int local_rank, char reason[REASON_SIZE]) {
+  if (!IS_FLOAT32)
+    return refuse(reason, "the GPU only computes in float32");
+  const char *path = cuda_library_path(a);
+  if (strchr(path, '/') && access(path, F_OK) != 0)
+    return refuse(reason, "mlip was built without nvcc, so it has no CUDA back end");
   void *library = dlopen(path, RTLD_NOW);
   backend_opener *opener = library ? (backend_opener *)dlsym(library, "mlip_cuda_backend") : NULL;
   if (opener)
     return opener(MLIP_VERSION, local_rank, reason);
   const char *problem = dlerror();
-  snprintf(reason, REASON_SIZE, "%s",
-           strncmp(problem, "libcuda.so", 10) ? problem : "there is no NVIDIA driver");
-  return NULL;
+  const char driver[] = "libcuda.so";
+  const bool lacks_driver = strncmp(problem, driver, strlen(driver)) == 0;
+  return refuse(reason, lacks_driver ? "there is no NVIDIA driver" : problem);
 }
 
 /* The variable by which a user or a scheduler gave this process a GPU, or NULL. */
 static const char *gpu_allocation(void) {
   const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-  if (visible)
-    return *visible && *visible != '-' && strcmp(visible, "NoDevFiles") ? "CUDA_VISIBLE_DEVICES" : NULL;
-  return getenv("SLURM_STEP_GPUS") ? "SLURM_STEP_GPUS" : getenv("SLURM_JOB_GPUS") ? "SLURM_JOB_GPUS" : NULL;
+  if (visible) {
+    const bool hides_all = *visible == '\0' || *visible == '-' || strcmp(visible, "NoDevFiles") == 0;
+    return hides_all ? NULL : "CUDA_VISIBLE_DEVICES";
+  }
+  if (getenv("SLURM_STEP_GPUS"))
+    return "SLURM_STEP_GPUS";
+  return getenv("SLURM_JOB_GPUS") ? "SLURM_JOB_GPUS" : NULL;
 }
 
 const backend *choose_backend(arena *a, const mlip_options *options, const char **note) {
   const char *device = options->device ? options->device : "auto";
-  bool insists = !strcmp(device, "cuda");
+  const bool is_auto = strcmp(device, "auto") == 0;
+  const bool is_cpu = strcmp(device, "cpu") == 0;
+  const bool is_cuda = strcmp(device, "cuda") == 0;
   *note = "";
-  if (!insists && strcmp(device, "auto") && strcmp(device, "cpu"))
+  if (!is_auto && !is_cpu && !is_cuda)
     fail(a, MLIP_BAD_ARGUMENT, "there is no device \"%s\"; use auto, cpu or cuda", device);
-  if (!insists && (!strcmp(device, "cpu") || sizeof(real) != sizeof(float)))
+  if (is_cpu || (is_auto && !IS_FLOAT32))
     return &cpu_backend;
 
   char reason[REASON_SIZE];
   const backend *cuda = open_cuda(a, MAX(options->local_rank, 0), reason);
   if (cuda)
     return cuda;
-  if (insists)
+  if (is_cuda)
     fail(a, MLIP_NO_DEVICE, "cannot use the device cuda: %s; use the device cpu or auto", reason);
   if (gpu_allocation())
     fail(a, MLIP_NO_DEVICE,
          "%s gives this job a GPU, but it cannot be used: %s; to run without it, choose the device cpu",
          gpu_allocation(), reason);
-  if (!access("/dev/nvidiactl", F_OK))
+  const bool has_nvidia_device = access("/dev/nvidiactl", F_OK) == 0;
+  if (has_nvidia_device)
     *note = arena_printf(a, "; no GPU, since %s", reason);
   return &cpu_backend;
 }

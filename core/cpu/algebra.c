@@ -38,9 +38,9 @@ static void diagonalise(engine *e, const eigenproblem *problems, int n) {
   for (int k = 0; k < n; k++) {
     omp_set_num_threads(1);
     const eigenproblem *p = &problems[k];
-    size_t size = (size_t)p->n * p->n;
-    real *vectors = malloc((size + p->n) * sizeof(real));
-    if (!vectors)
+    const size_t size = (size_t)p->n * p->n;
+    real *vectors = malloc((size + p->n) * sizeof(real)); /* and then the eigenvalues */
+    if (!vectors) /* the old vectors stay, as when it does not converge */
       continue;
     memcpy(vectors, p->matrix, size * sizeof(real));
     if (lapack_eigenvectors(LAPACK_COL_MAJOR, 'V', 'L', p->n, vectors, p->n, vectors + size) == 0)
@@ -50,7 +50,8 @@ static void diagonalise(engine *e, const eigenproblem *problems, int n) {
 }
 
 /* Threads only pay on long arrays. */
-#define IN_PARALLEL(n) num_threads(e->partition.max_parts) if (parallel : (n) > 30000)
+enum { LONG_ARRAY = 30000 };
+#define IN_PARALLEL(n) num_threads(e->partition.max_parts) if (parallel : (n) > LONG_ARRAY)
 
 static void blend(engine *e, real *to, const real *from, size_t n, bool keep) {
 #pragma omp parallel for simd IN_PARALLEL(n)
@@ -58,6 +59,7 @@ static void blend(engine *e, real *to, const real *from, size_t n, bool keep) {
     blend_one(to, from, keep, k);
 }
 
+/* On one thread, so that the sum does not depend on their number. */
 static void measure(engine *e, const update *given) {
   (void)e;
   const update u = *given;
@@ -95,5 +97,13 @@ static void descend(engine *e, const update *given) {
     descend_one(&u, k);
 }
 
-const algebra cpu_algebra = {true,  allocate, copy, multiply,  diagonalise,
-                             blend, measure,  clip, normalise, descend};
+const algebra cpu_algebra = {.is_host = true,
+                             .allocate = allocate,
+                             .copy = copy,
+                             .multiply = multiply,
+                             .diagonalise = diagonalise,
+                             .blend = blend,
+                             .measure = measure,
+                             .clip = clip,
+                             .normalise = normalise,
+                             .descend = descend};

@@ -1,3 +1,5 @@
+/* The CPU back end as the core sees it. It compiles a plan's steps, sizes the buffers for each set of sites,
+ * and hands out the results of a pass. */
 #include "cpu/engine.h"
 
 #include <limits.h>
@@ -5,35 +7,60 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Weights are packed once for all steps on tiles that use them alike. Sharded ones are packed anew for each
- * stage, in the place of the last stage's. */
+/* ---- Setting up for a plan ---- */
+
+static size_t packed_size(const graph *g, const op *linear) {
+  const tensor *w = &g->tensors[factors_of(linear).w.tensor];
+  return ROUND_UP((size_t)w->rows * w->width, LINE_VALUES);
+}
+
+/* Weights are packed once for all steps on tiles that use them alike. A step on fixed rows packs its own each
+ * time that it runs. */
 static void place_packed_weights(engine *e) {
+  typedef struct {
+    real *plain, *transposed;
+  } packings;
+  packings *on_tiles = NEW(e->arena, packings, e->graph->n_tensors); /* by tensor */
+  for (int s = 0; s < e->plan->n_stages; s++) {
+    for (int k = 0; k < e->plan->stages[s].n_steps; k++) {
+      const op *o = &e->plan->stages[s].steps[k].op;
+      if (o->kind != OP_LINEAR)
+        continue;
+      compiled_product *product = &e->steps[s][k].product;
+      packings *of_w = &on_tiles[factors_of(o).w.tensor];
+      real **earlier = o->transposed ? &of_w->transposed : &of_w->plain;
+      product->packs = o->on == ON_FIXED || !*earlier;
+      product->packed = product->packs ? NEW(e->arena, real, packed_size(e->graph, o)) : *earlier;
+      if (o->on != ON_FIXED)
+        *earlier = product->packed;
+    }
+  }
+}
+
+static size_t packed_size_of_stage(const graph *g, const stage *st) {
+  size_t size = 0;
+  for (const step *s = st->steps; s < st->steps + st->n_steps; s++)
+    if (s->op.kind == OP_LINEAR)
+      size += packed_size(g, &s->op);
+  return size;
+}
+
+/* Sharded weights are packed anew for each stage, in the place of the last stage's. */
+static void place_sharded_packed_weights(engine *e) {
   const plan *p = e->plan;
-  real *(*found)[2] = arena_alloc(e->arena, e->graph->n_tensors, sizeof *found), *shared = NULL;
-  for (size_t pass = !p->shards_weights, most = 0; pass < 2; pass++) {
-    if (p->shards_weights && pass)
-      shared = NEW(e->arena, real, most);
-    for (int s = 0; s < p->n_stages; s++) {
-      size_t used = 0;
-      for (int k = 0; k < p->stages[s].n_steps; k++) {
-        const op *o = &p->stages[s].steps[k].op;
-        if (o->kind != OP_LINEAR)
-          continue;
-        const tensor *w = &e->graph->tensors[o->in.at[1].tensor];
-        const size_t size = ROUND_UP((size_t)w->rows * w->width, 16);
-        compiled_product *product = &e->steps[s][k].product;
-        real **earlier = &found[o->in.at[1].tensor][o->transposed];
-        if (!pass)
-          most = MAX(most, used + size);
-        product->packs = p->shards_weights || o->on == ON_FIXED || !*earlier;
-        product->packed = !pass            ? NULL
-                          : shared         ? shared + used
-                          : product->packs ? NEW(e->arena, real, size)
-                                           : *earlier;
-        if (o->on != ON_FIXED)
-          *earlier = product->packed;
-        used += size;
-      }
+  size_t largest = 0;
+  for (int s = 0; s < p->n_stages; s++)
+    largest = MAX(largest, packed_size_of_stage(e->graph, &p->stages[s]));
+  real *place = NEW(e->arena, real, largest);
+  for (int s = 0; s < p->n_stages; s++) {
+    real *next = place;
+    for (int k = 0; k < p->stages[s].n_steps; k++) {
+      const op *o = &p->stages[s].steps[k].op;
+      if (o->kind != OP_LINEAR)
+        continue;
+      e->steps[s][k].product.packs = true;
+      e->steps[s][k].product.packed = next;
+      next += packed_size(e->graph, o);
     }
   }
 }
@@ -69,48 +96,65 @@ static size_t compile_steps(engine *e, const instruction_set **sets, mlip_precis
     }
   }
   make_executable(&e->code);
-  place_packed_weights(e);
+  if (e->plan->shards_weights)
+    place_sharded_packed_weights(e);
+  else
+    place_packed_weights(e);
   return MAX(workspace, e->code.workspace);
 }
 
 /* A tile's features should stay in L2, but each tile also reads all of its stage's weights. */
 static void size_tiles(const plan *p, partition *tiles) {
-  enum { CACHE = 1 << 20, MANY_WEIGHTS = 1 << 18 };
-  size_t atom_bytes = p->scratch_columns[ON_ATOMS] * sizeof(real),
-         edge_bytes = p->scratch_columns[ON_EDGES] * sizeof(real);
-  tiles->tile_atoms =
-      p->graph->n_weights > MANY_WEIGHTS && TILE_ATOMS * atom_bytes < CACHE ? TILE_ATOMS : TILE_ATOMS / 2;
-  tiles->tile_edges = (int)MIN(4096, MAX(192, CACHE / 2 / MAX(edge_bytes, 1)));
-  tiles->most_near = p->graph->far_cutoff > 0 ? 64 : INT_MAX;
+  enum {
+    CACHE_BYTES = 1 << 20,
+    MANY_WEIGHTS = 1 << 18,
+    FEWEST_EDGES = 192,
+    MOST_EDGES = 4096,
+    USUAL_NEAR_EDGES = 64 /* of an atom */
+  };
+  const size_t atom_bytes = p->scratch_columns[ON_ATOMS] * sizeof(real);
+  const size_t edge_bytes = p->scratch_columns[ON_EDGES] * sizeof(real);
+  const bool large_tiles_pay = p->graph->n_weights > MANY_WEIGHTS && TILE_ATOMS * atom_bytes < CACHE_BYTES;
+  const size_t edges_in_half_the_cache = CACHE_BYTES / 2 / MAX(edge_bytes, 1);
+  tiles->tile_atoms = large_tiles_pay ? TILE_ATOMS : TILE_ATOMS / 2;
+  tiles->tile_edges = (int)MIN(MOST_EDGES, MAX(FEWEST_EDGES, edges_in_half_the_cache));
+  tiles->most_near = p->graph->far_cutoff > 0 ? USUAL_NEAR_EDGES : INT_MAX;
+}
+
+/* What depends on the number of edges is left to reserve_tiles. */
+static void set_up_worker(engine *e, worker *w, size_t workspace) {
+  const plan *p = e->plan;
+  const size_t atom_scratch = (size_t)p->scratch_columns[ON_ATOMS] * TILE_ATOMS;
+  w->tile.on = (tile){.plan = p,
+                      .data = e->data,
+                      .sums = NEW(e->arena, real, p->n_sums),
+                      .scratch[ON_ATOMS] = NEW(e->arena, real, atom_scratch),
+                      .scratch_rows[ON_ATOMS] = TILE_ATOMS,
+                      .first_edge = w->tile.first_edge,
+                      .element = w->tile.element};
+  w->workspace = NEW(e->arena, real, workspace);
 }
 
 static void create(arena *a, const plan *p, const mlip_options *options, engine **created) {
-  engine *e = *created = NEW(a, engine, 1);
-  const instruction_set *sets[4];
+  engine *e = NEW(a, engine, 1);
+  *created = e;
+  const instruction_set *sets[MOST_INSTRUCTION_SETS + 1];
   usable_instruction_sets(a, sets);
-  int threads = MIN(options->threads > 0 ? options->threads : omp_get_max_threads(), omp_get_num_procs());
+  const int asked_threads = options->threads > 0 ? options->threads : omp_get_max_threads();
+  const int threads = MIN(asked_threads, omp_get_num_procs());
   *e = (engine){.arena = a,
                 .plan = p,
                 .graph = p->graph,
                 .simd = sets[0],
                 .code.as.arena = a,
                 .weights = NEW(a, real, p->n_weight_slots),
-
                 .partition.max_parts = threads,
                 .workers = NEW(a, worker, threads)};
   size_tiles(p, &e->partition);
-  size_t workspace = compile_steps(e, sets, options->precision);
+  const size_t workspace = compile_steps(e, sets, options->precision);
   e->data = fixed_tensors(a, p, &cpu_algebra, e, e->weights);
-  for (worker *w = e->workers; w < e->workers + threads; w++) {
-    w->tile.on = (tile){.plan = p,
-                        .data = e->data,
-                        .sums = NEW(a, real, p->n_sums),
-                        .scratch[ON_ATOMS] = NEW(a, real, (size_t)p->scratch_columns[ON_ATOMS] * TILE_ATOMS),
-                        .scratch_rows[ON_ATOMS] = TILE_ATOMS,
-                        .first_edge = w->tile.first_edge,
-                        .element = w->tile.element};
-    w->workspace = NEW(a, real, workspace);
-  }
+  for (int index = 0; index < threads; index++)
+    set_up_worker(e, &e->workers[index], workspace);
   e->description = arena_printf(a, "cpu (%s, %d thread%s)%s", e->simd->name, threads, threads > 1 ? "s" : "",
                                 interpreter_note(e->simd));
 }
@@ -132,34 +176,39 @@ static real *atom_row(engine *e, int t, int atom) {
   return row < 0 ? NULL : e->data[t] + (size_t)row * row_stride(&e->graph->tensors[t]);
 }
 
-static void reserve_tiles(engine *e) {
+/* ---- Setting up for a set of sites ---- */
+
+/* A stage has near edges or far ones, so one scratch serves both. */
+static void reserve_edges(engine *e, tile *on, int capacity) {
   arena *a = e->arena;
-  int edges = ROUND_UP(e->partition.max_tile_edges + 1, EDGE_BLOCK);
-  bool grows = edges > e->edge_capacity;
-  if (grows)
-    edges = ROUND_UP(edges + edges / 8, EDGE_BLOCK);
+  const size_t columns = MAX(e->plan->scratch_columns[ON_EDGES], e->plan->scratch_columns[ON_FAR_EDGES]);
+  RESERVE(a, on->scratch[ON_EDGES], columns * capacity);
+  on->scratch[ON_FAR_EDGES] = on->scratch[ON_EDGES];
+  RESERVE(a, on->centre, capacity);
+  RESERVE(a, on->neighbour_row, capacity);
+  RESERVE(a, on->sum_row, capacity);
+  RESERVE(a, on->neighbour_element, capacity);
+  RESERVE(a, on->pair, capacity);
+}
+
+static void reserve_tiles(engine *e) {
   for (int index = 0; index < e->partition.max_parts; index++) {
     worker *w = &e->workers[index];
     w->tile.part = &e->partition.parts[index];
-    RESERVE(a, w->virial, e->n_structures);
-    if (!grows)
-      continue;
-    tile *on = &w->tile.on;
-    size_t columns = MAX(e->plan->scratch_columns[ON_EDGES], e->plan->scratch_columns[ON_FAR_EDGES]);
-    on->scratch[ON_FAR_EDGES] = RESERVE(a, on->scratch[ON_EDGES], columns * edges);
-    RESERVE(a, on->centre, edges);
-    RESERVE(a, on->neighbour_row, edges);
-    RESERVE(a, on->sum_row, edges);
-    RESERVE(a, on->neighbour_element, edges);
-    RESERVE(a, on->pair, edges);
+    RESERVE(e->arena, w->virial, e->n_structures);
   }
-  if (grows)
-    e->edge_capacity = edges;
+  const int needed = edge_rows(e->partition.max_tile_edges);
+  if (needed <= e->edge_capacity)
+    return;
+  const int capacity = ROUND_UP(needed + needed / 8, EDGE_BLOCK); /* with an eighth to spare */
+  for (int index = 0; index < e->partition.max_parts; index++)
+    reserve_edges(e, &e->workers[index].tile.on, capacity);
+  e->edge_capacity = capacity;
 }
 
 static void reserve_rows(engine *e) {
   const partition *p = &e->partition;
-  size_t widest = sizeof *e->atom_virial;
+  size_t widest = sizeof *e->atom_virial; /* of the rows that go between ranks, in bytes */
   for (int t = 0; t < e->graph->n_tensors; t++) {
     const placement *place = &e->plan->places[t];
     if (place->kept != KEPT_ATOMS)
@@ -179,7 +228,8 @@ static void set_sites(engine *e, const site_set *sites, const double *positions)
   e->ranks =
       sites->domain.reach > 0 ? neighbours_search(e->arena, &e->lists, sites, positions) : sites->domain;
   const mlip_domain *d = &e->ranks;
-  const int *first_atom = sites->first_atom, n_structures = sites->n_structures;
+  const int *first_atom = sites->first_atom;
+  const int n_structures = sites->n_structures;
   partition *p = &e->partition;
   e->n_structures = n_structures;
   partition_build(e->arena, p, d, positions, first_atom, n_structures, e->graph->cutoff);
@@ -195,27 +245,37 @@ static void set_sites(engine *e, const site_set *sites, const double *positions)
   reserve_rows(e);
 }
 
-static void gather_results(const engine *e, const mlip_results *out) {
-  const partition *p = &e->partition;
+/* ---- Passes ---- */
+
+static void gather_atoms(const engine *e, const mlip_results *out) {
+  static const double ZEROS[6]; /* for an atom that the domain leaves out */
   memset(out->energy, 0, e->n_structures * sizeof(double));
   for (int atom = 0; atom < e->ranks.n_atoms; atom++) {
-    static const double none[6];
-    int row = p->row_of[atom];
-    const double *sums = row < 0 ? none : e->force[row];
+    const int row = e->partition.row_of[atom];
+    const double *sums = row < 0 ? ZEROS : e->force[row];
     if (row >= 0)
-      out->energy[e->structure[row]] += sums[3];
+      out->energy[e->structure[row]] += sums[ENERGY_COLUMN];
     if (out->forces)
       memcpy(out->forces + 3 * (size_t)atom, sums, 3 * sizeof(double));
     if (out->atom_energies)
-      out->atom_energies[atom] = sums[3];
+      out->atom_energies[atom] = sums[ENERGY_COLUMN];
     if (out->atom_virials)
-      memcpy(out->atom_virials + 6 * (size_t)atom, row < 0 ? none : e->atom_virial[row], sizeof none);
+      memcpy(out->atom_virials + 6 * (size_t)atom, row < 0 ? ZEROS : e->atom_virial[row], 6 * sizeof(double));
   }
-  for (int k = 0; k < 6 * e->n_structures && out->virial; k++) {
-    out->virial[k] = 0;
-    for (int index = 0; index < p->n_parts; index++)
-      out->virial[k] += e->workers[index].virial[k / 6][k % 6];
-  }
+}
+
+static void gather_virials(const engine *e, double *virials) {
+  memset(virials, 0, 6 * sizeof(double) * e->n_structures);
+  for (int index = 0; index < e->partition.n_parts; index++)
+    for (int s = 0; s < e->n_structures; s++)
+      for (int c = 0; c < 6; c++)
+        virials[6 * s + c] += e->workers[index].virial[s][c];
+}
+
+static const char *cause_of_failure(const engine *e, const int culprits[2]) {
+  if (culprits[1] >= 0)
+    return SAME_SPOT_CAUSE;
+  return is_sane_position(e->positions + 3 * (size_t)culprits[0]) ? BAD_ELEMENT_CAUSE : BAD_POSITION_CAUSE;
 }
 
 static void compute(engine *e, const double *positions, const int *elements, const mlip_results *out) {
@@ -227,16 +287,13 @@ static void compute(engine *e, const double *positions, const int *elements, con
     RESERVE(e->arena, e->atom_virial, e->partition.n_rows);
   run_forward(e);
   for (int index = 0; index < e->partition.n_parts; index++) {
-    const int *sites = e->workers[index].culprits;
-    if (sites[0] < 0)
-      continue;
-    bool is_sane = is_sane_position(positions + 3 * (size_t)sites[0]);
-    fail_structure(e->arena, 0, sites[0], sites[1],
-                   sites[1] >= 0 ? SAME_SPOT_CAUSE
-                   : is_sane     ? BAD_ELEMENT_CAUSE
-                                 : BAD_POSITION_CAUSE);
+    const int *culprits = e->workers[index].culprits;
+    if (culprits[0] >= 0)
+      fail_structure(e->arena, 0, culprits[0], culprits[1], cause_of_failure(e, culprits));
   }
-  gather_results(e, out);
+  gather_atoms(e, out);
+  if (out->virial)
+    gather_virials(e, out->virial);
 }
 
 static real *gradient(engine *e, const mlip_loss_slopes *loss_by) {
@@ -248,7 +305,9 @@ static real *gradient(engine *e, const mlip_loss_slopes *loss_by) {
   return merged_sums(e);
 }
 
-const backend cpu_backend = {.budget = 2048 / sizeof(real),
+enum { KEPT_BYTES_PER_ATOM = 2048 };
+
+const backend cpu_backend = {.budget = KEPT_BYTES_PER_ATOM / sizeof(real),
                              .create = create,
                              .destroy = destroy,
                              .describe = describe,

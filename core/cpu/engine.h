@@ -13,10 +13,10 @@ typedef union {
 
 /* What the thread of one part owns. */
 typedef struct {
-  _Alignas(64) cpu_tile tile;
-  real *workspace; /* of one step */
-  double (*virial)[6];
-  int culprits[2]; /* sites with a bad position, or on one spot; -1 if none */
+  _Alignas(64) cpu_tile tile; /* so that no cache line has two threads */
+  real *workspace;            /* of one step */
+  double (*virial)[6];        /* by structure */
+  int culprits[2];            /* sites with a bad position, or on one spot; -1 if none */
 } worker;
 
 struct engine {
@@ -25,23 +25,25 @@ struct engine {
   const graph *graph;
   const instruction_set *simd;
   const char *description;
-  compiled_step **steps; /* by stage */
+  compiled_step **steps; /* by stage and step */
   formula_code code;
 
   real *weights;
   real **data; /* by tensor of KEPT_FIXED or KEPT_ATOMS */
 
+  /* Of the present sites. */
   neighbour_list lists;
   mlip_domain ranks; /* only its counts and callbacks stay valid */
   partition partition;
-  worker *workers;
-  int edge_capacity;
+  worker *workers;   /* by part */
+  int edge_capacity; /* of each worker's tile */
   int n_structures;
-  int *structure; /* by row */
-  int *export_rows;
-  char *exported;
-  double *totals;
+  int *structure;   /* by row */
+  int *export_rows; /* of the atoms in other ranks' halos */
+  char *exported;   /* their rows of one table, on the way to or from those ranks */
+  double *totals;   /* of one OP_TOTAL, by structure */
 
+  /* Of the present pass. */
   const double *positions;
   const int *elements;
   double (*force)[4], (*atom_virial)[6]; /* see tally; while training, `force` later holds ∂loss/∂force */
@@ -56,9 +58,11 @@ static inline real *merged_sums(const engine *e) {
   return e->workers[0].tile.on.sums;
 }
 
+/* steps.c */
 void run_steps(const engine *e, worker *w, int stage_index);
 void run_tile(const engine *e, worker *w, int stage_index, int tile_index);
 
+/* stages.c */
 void run_refresh(engine *e);
 void run_forward(engine *e);
 void run_gradient(engine *e);

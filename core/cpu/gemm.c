@@ -1,3 +1,5 @@
+/* Cuts a product into panels of columns and groups of rows, and has libxsmm compile a kernel for each shape.
+ */
 #include "cpu/gemm.h"
 
 #include <cblas.h>
@@ -10,45 +12,60 @@
 #define xsmm_dispatch libxsmm_smmdispatch
 #endif
 
-enum { PANEL = 256 / sizeof(real), SMALL = 6144 /* weights, which fit in L1 anyway */ };
+enum {
+  PANEL_COLUMNS = 256 / sizeof(real), /* four cache lines */
+  FEW_WEIGHTS = 6144                  /* so many fit in L1 without panels */
+};
 
-/* Kernels take six rows at a time, so a few sizes serve. An outer product passes over w once a call. */
+/* How many of n rows one kernel takes. Multiples of the step suffice, so few kernels are needed. An outer
+ * product takes all that it can, since it passes over w once a call. */
 static int rows_taken(const gemm *m, int n) {
   n = MIN(n, GEMM_ROWS);
-  return m->outer || n <= 6 ? n : n / 6 * 6;
+  return m->outer || n <= GEMM_ROW_STEP ? n : n / GEMM_ROW_STEP * GEMM_ROW_STEP;
 }
 
 /* libxsmm is column-major, so it computes the transposes: yᵀ = wᵀ xᵀ and wᵀ = yᵀ x. */
+static gemm_kernel compile_kernel(const gemm *m, int width, int rows) {
+  const real alpha = 1;
+  const real beta = m->add;
+  const int flags = m->outer ? LIBXSMM_GEMM_FLAG_TRANS_B : 0;
+  const int prefetch = LIBXSMM_GEMM_PREFETCH_NONE;
+  if (m->outer)
+    return xsmm_dispatch(width, m->n_in, rows, &m->y_stride, &m->x_stride, &width, &alpha, &beta, &flags,
+                         &prefetch);
+  return xsmm_dispatch(width, rows, m->n_in, &width, &m->x_stride, &m->y_stride, &alpha, &beta, &flags,
+                       &prefetch);
+}
+
+static void compile_kernels(const gemm *m, int width, gemm_kernel *by_rows) {
+  for (int rows = 1; rows <= GEMM_ROWS; rows++)
+    if (rows_taken(m, rows) == rows)
+      by_rows[rows] = compile_kernel(m, width, rows);
+}
+
 void gemm_prepare(gemm *m) {
-  const real one = 1, beta = m->add;
-  const int flags = m->outer ? LIBXSMM_GEMM_FLAG_TRANS_B : 0, prefetch = LIBXSMM_GEMM_PREFETCH_NONE;
-  m->panel = m->outer || m->n_in * m->n_out <= SMALL ? m->n_out : MIN(m->n_out, PANEL);
-  for (int last = 0; last < 2; last++) {
-    const int width = last ? m->n_out % m->panel : m->panel;
-    for (int n = 1; n <= GEMM_ROWS && width; n++) {
-      if (rows_taken(m, n) != n)
-        continue;
-      m->kernels[last][n] = m->outer ? xsmm_dispatch(width, m->n_in, n, &m->y_stride, &m->x_stride, &width,
-                                                     &one, &beta, &flags, &prefetch)
-                                     : xsmm_dispatch(width, n, m->n_in, &width, &m->x_stride, &m->y_stride,
-                                                     &one, &beta, &flags, &prefetch);
-    }
-  }
+  const bool needs_panels = !m->outer && m->n_in * m->n_out > FEW_WEIGHTS;
+  m->panel = needs_panels ? MIN(m->n_out, PANEL_COLUMNS) : m->n_out;
+  compile_kernels(m, m->panel, m->whole_panel);
+  if (m->n_out % m->panel > 0)
+    compile_kernels(m, m->n_out % m->panel, m->last_panel);
 }
 
 void gemm_pack(const gemm *m, const real *w, bool transposed, real *packed) {
   for (int first = 0; first < m->n_out; first += m->panel) {
     const int width = MIN(m->panel, m->n_out - first);
     real *panel = packed + (size_t)first * m->n_in;
-    if (transposed)
+    if (transposed) {
       libxsmm_otrans(panel, w + (size_t)first * m->n_in, sizeof(real), m->n_in, width, m->n_in, width);
-    for (size_t k = 0; k < (size_t)m->n_in && !transposed; k++)
-      memcpy(panel + k * width, w + k * m->n_out + first, width * sizeof(real));
+    } else {
+      for (size_t k = 0; k < (size_t)m->n_in; k++)
+        memcpy(panel + k * width, w + k * m->n_out + first, width * sizeof(real));
+    }
   }
 }
 
 static void run_rows(const gemm *m, int width, int rows, const real *x, real *w, real *y) {
-  void (*kernel)(const real *, const real *, real *, ...) = m->kernels[width < m->panel][rows];
+  const gemm_kernel kernel = width == m->panel ? m->whole_panel[rows] : m->last_panel[rows];
   if (kernel && m->outer)
     kernel(y, x, w);
   else if (kernel)
@@ -61,12 +78,26 @@ static void run_rows(const gemm *m, int width, int rows, const real *x, real *w,
               m->add, y, m->y_stride);
 }
 
+/* One panel of w, on n rows of one component. */
+static void run_panel(const gemm *m, int width, int n, const real *x, real *panel, real *y) {
+  size_t done = 0;
+  while (done < (size_t)n) {
+    const int rows = rows_taken(m, n - (int)done);
+    run_rows(m, width, rows, x + done * m->x_stride, panel, y + done * m->y_stride);
+    done += rows;
+  }
+}
+
 void gemm_run(const gemm *m, int n, int dim, const real *x, real *w, real *y) {
-  for (size_t start = 0; start < (size_t)n; start += GEMM_ROWS)
-    for (int first = 0; first < m->n_out; first += m->panel)
+  for (int row = 0; row < n; row += GEMM_ROWS) {
+    const real *x_rows = x + (size_t)row * m->x_stride;
+    real *y_rows = y + (size_t)row * m->y_stride;
+    for (int column = 0; column < m->n_out; column += m->panel) {
+      const int width = MIN(m->panel, m->n_out - column);
+      real *panel = w + (size_t)column * m->n_in;
       for (int component = 0; component < dim; component++)
-        for (size_t row = start, end = MIN(start + GEMM_ROWS, (size_t)n), rows; row < end; row += rows)
-          run_rows(m, MIN(m->panel, m->n_out - first), (int)(rows = rows_taken(m, (int)(end - row))),
-                   x + row * m->x_stride + component * m->n_in, w + (size_t)first * m->n_in,
-                   y + row * m->y_stride + component * m->n_out + first);
+        run_panel(m, width, MIN(GEMM_ROWS, n - row), x_rows + component * m->n_in, panel,
+                  y_rows + component * m->n_out + column);
+    }
+  }
 }

@@ -8,7 +8,13 @@
 #define blas_gemm cblas_sgemm
 #endif
 
-enum { GEMM_ROWS = 48 }; /* the most that one kernel takes */
+enum {
+  GEMM_ROWS = 48,   /* the most that one kernel takes */
+  GEMM_ROW_STEP = 6 /* how many a kernel works on at a time */
+};
+
+/* c (+)= a · b, column-major */
+typedef void (*gemm_kernel)(const real *a, const real *b, real *c, ...);
 
 /* y[n][n_out] (+)= x[n][n_in] · w[n_in][n_out] or, if `outer`, w += xᵀ · y. A large w is packed into panels
  * of columns, each of which stays in cache while all rows pass. */
@@ -16,11 +22,11 @@ typedef struct {
   bool outer, add;
   int n_in, n_out, x_stride, y_stride;
   int panel; /* columns */
-  void (*kernels[2][GEMM_ROWS + 1])(const real *, const real *, real *,
-                                    ...); /* for a whole panel and the last, by n */
+  /* By number of rows, or NULL. The latter are for a last panel that is narrower. */
+  gemm_kernel whole_panel[GEMM_ROWS + 1], last_panel[GEMM_ROWS + 1];
 } gemm;
 
-/* Given the first six fields, compiles the kernels, so that a step never has to. */
+/* Given the fields before `panel`, compiles the kernels, so that a step never has to. */
 void gemm_prepare(gemm *m);
 /* Lays out w, or if `transposed` its transpose, as gemm_run needs it. An outer product needs no packing. */
 void gemm_pack(const gemm *m, const real *w, bool transposed, real *packed);

@@ -3,8 +3,8 @@
  *
  *   rows:  [ own atoms, part by part | halo | proxy rows, part by part ]
  *
- * What a part adds to an atom of another goes to a proxy row of its own, and proxy rows are added up in a
- * fixed order afterwards. So there are no atomics, and results repeat. */
+ * What a part adds to an atom of another goes to a proxy row of its own, and proxy rows are added to their
+ * atoms in a fixed order afterwards. So there are no atomics, and results repeat. */
 #pragma once
 #include "neighbours/neighbours.h"
 
@@ -25,7 +25,7 @@ typedef struct {
   int first_row, n_atoms, first_proxy, n_proxies, n_sites, n_tiles;
   part_site *sites;
   double (*positions)[4];
-  int *tile_start;    /* atoms; one more than there are tiles */
+  int *tile_start;    /* the first atom of each tile, and then the end of the last */
   size_t *list_start; /* by atom, into both lists */
   int *candidates;    /* sites, as the domain listed them */
   int *near, *n_near; /* those within the cutoff now */
@@ -37,12 +37,14 @@ typedef struct {
   part *parts;
   int tile_atoms, tile_edges; /* the latter ends a tile early, but never splits an atom's edges */
   int most_near;              /* where lists are for far edges, an atom counts as having no more than this */
-  int max_tile_edges;
-  int *row_of;       /* by atom or halo slot of the domain; -1 if left out */
-  int *proxy_target; /* the row that each proxy row stands for */
+  int max_tile_edges;         /* the most candidates that any tile has */
+  int *row_of;                /* by atom or halo slot of the domain; -1 if left out */
+  int *proxy_target;          /* the row that each proxy row stands for */
 
-  uint64_t *order;
-  int *local_site, *proxy_of;
+  /* Workspace of partition_build. */
+  uint64_t *order; /* by row: the atom in the low half, and its place on the curve in the high one */
+  int *local_site; /* by site of the domain: the present part's copy, or -1 */
+  int *proxy_of;   /* by row: the last proxy row made for it, or -1 */
 } partition;
 
 void partition_build(arena *a, partition *p, const mlip_domain *d, const double *positions,

@@ -1,3 +1,5 @@
+/* Runs a product on a tile's rows where they lie or, if each element has its own matrix or the operands are
+ * to be rounded, on copies that are gathered side by side. */
 #include "cpu/products.h"
 
 #include "backend/rounding.h"
@@ -19,13 +21,15 @@ size_t compile_product(const graph *g, const step *s, mlip_precision precision, 
 }
 
 static void round_all(real *values, size_t count, mlip_precision precision) {
-  for (size_t k = 0; k < count && precision != MLIP_FULL; k++)
+  if (precision == MLIP_FULL)
+    return;
+  for (size_t k = 0; k < count; k++)
     values[k] = rounded((float)values[k], precision);
 }
 
 void pack_weights(const graph *g, const op *o, const compiled_product *p, const real *weights) {
-  const size_t size = (size_t)p->shape.n_in * p->shape.n_out,
-               n = factors_of(o).w.map == ROW_ELEMENT ? g->n_elements : 1;
+  const size_t size = (size_t)p->shape.n_in * p->shape.n_out;
+  const size_t n = factors_of(o).w.map == ROW_ELEMENT ? g->n_elements : 1;
   for (size_t k = 0; k < n; k++)
     gemm_pack(&p->shape, weights + k * size, o->transposed, p->packed + k * size);
   round_all(p->packed, n * size, p->precision);
@@ -36,49 +40,93 @@ typedef struct {
   size_t stride, width;
 } rows_in_memory;
 
+static rows_in_memory rows_of_view(const tile *on, const stage *st, view v) {
+  return (rows_in_memory){.base = tensor_base(on, st, v.tensor) + v.column,
+                          .stride = row_stride(&on->plan->graph->tensors[v.tensor]),
+                          .width = (size_t)v.dim * v.channels};
+}
+
 static void gather(rows_in_memory from, const int *rows, int n, mlip_precision precision, real *to) {
   for (int k = 0; k < n; k++)
     memcpy(to + k * from.width, from.base + rows[k] * from.stride, from.width * sizeof(real));
   round_all(to, n * from.width, precision);
 }
 
-static void scatter(const real *restrict from, const int *rows, int n, bool add, rows_in_memory to) {
-  for (int k = 0; k < n; k++, from += to.width) {
+static void scatter(const real *from, const int *rows, int n, bool add, rows_in_memory to) {
+  for (int k = 0; k < n; k++) {
+    const real *restrict values = from + k * to.width;
     real *restrict row = to.base + rows[k] * to.stride;
-    if (!add)
-      memcpy(row, from, to.width * sizeof(real));
-    for (size_t c = 0; add && c < to.width; c++)
-      row[c] += from[c];
+    if (add) {
+      for (size_t c = 0; c < to.width; c++)
+        row[c] += values[c];
+    } else {
+      memcpy(row, values, to.width * sizeof(real));
+    }
+  }
+}
+
+/* One step's product, on one tile. */
+typedef struct {
+  const compiled_product *compiled;
+  rows_in_memory x, y;
+  real *w;
+  int dim;
+  bool adds;
+  const int *element; /* by row; NULL if all have the same matrix */
+  real *workspace;
+} bound_product;
+
+/* On some rows that all have the matrix of this element. */
+static void run_gathered(const bound_product *b, const int *rows, int n, int element) {
+  const gemm *shape = &b->compiled->shape;
+  real *x = b->workspace;
+  real *y = b->workspace + GEMM_ROWS * b->x.width;
+  gather(b->x, rows, n, b->compiled->precision, x);
+  if (shape->outer)
+    gather(b->y, rows, n, b->compiled->precision, y);
+  gemm_run(shape, n * b->dim, 1, x, b->w + (size_t)element * shape->n_in * shape->n_out, y);
+  if (!shape->outer)
+    scatter(y, rows, n, b->adds, b->y);
+}
+
+static int element_of(const bound_product *b, int row) {
+  return b->element ? b->element[row] : 0;
+}
+
+/* On at most GEMM_ROWS rows, one element after the other. */
+static void run_by_element(const bound_product *b, int first, int count) {
+  bool is_done[GEMM_ROWS] = {0};
+  for (int leader = 0; leader < count; leader++) {
+    if (is_done[leader])
+      continue;
+    const int element = element_of(b, first + leader);
+    int rows[GEMM_ROWS] = {0};
+    int n = 0;
+    for (int k = leader; k < count; k++) {
+      if (element_of(b, first + k) != element)
+        continue;
+      rows[n++] = first + k;
+      is_done[k] = true;
+    }
+    run_gathered(b, rows, n, element);
   }
 }
 
 void run_product(const tile *on, const stage *st, const step *s, const compiled_product *p, real *workspace) {
-  const graph *g = on->plan->graph;
   const factors f = factors_of(&s->op);
-  const rows_in_memory x = {tensor_base(on, st, f.x.tensor) + f.x.column, row_stride(&g->tensors[f.x.tensor]),
-                            (size_t)f.x.dim * f.x.channels};
-  const rows_in_memory y = {tensor_base(on, st, f.y.tensor) + f.y.column, row_stride(&g->tensors[f.y.tensor]),
-                            (size_t)f.y.dim * f.y.channels};
-  real *w = p->shape.outer ? tensor_base(on, st, f.w.tensor) : p->packed,
-       *gathered_y = workspace + GEMM_ROWS * x.width;
+  const bound_product b = {.compiled = p,
+                           .x = rows_of_view(on, st, f.x),
+                           .y = rows_of_view(on, st, f.y),
+                           .w = p->shape.outer ? tensor_base(on, st, f.w.tensor) : p->packed,
+                           .dim = f.x.dim,
+                           .adds = !s->overwrite,
+                           .element = f.w.map == ROW_ELEMENT ? on->element : NULL,
+                           .workspace = workspace};
   const int n_rows = op_rows(on, &s->op);
   if (!p->gathers) {
-    gemm_run(&p->shape, n_rows, f.x.dim, x.base, w, y.base);
+    gemm_run(&p->shape, n_rows, b.dim, b.x.base, b.w, b.y.base);
     return;
   }
   for (int first = 0; first < n_rows; first += GEMM_ROWS)
-    for (uint64_t left = (UINT64_C(1) << MIN(GEMM_ROWS, n_rows - first)) - 1; left;) {
-      const int element = f.w.map == ROW_ELEMENT ? on->element[first + __builtin_ctzll(left)] : 0;
-      int rows[GEMM_ROWS] = {0}, n = 0;
-      for (int k = 0; k < GEMM_ROWS; k++)
-        if (left >> k & 1 && (f.w.map != ROW_ELEMENT || on->element[first + k] == element))
-          rows[n++] = first + k, left ^= UINT64_C(1) << k;
-      gather(x, rows, n, p->precision, workspace);
-      if (p->shape.outer)
-        gather(y, rows, n, p->precision, gathered_y);
-      gemm_run(&p->shape, n * f.x.dim, 1, workspace, w + (size_t)element * f.x.channels * f.y.channels,
-               gathered_y);
-      if (!p->shape.outer)
-        scatter(gathered_y, rows, n, !s->overwrite, y);
-    }
+    run_by_element(&b, first, MIN(GEMM_ROWS, n_rows - first));
 }

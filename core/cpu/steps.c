@@ -94,7 +94,7 @@ static void load_tile(const engine *e, worker *w, int stage_index, int tile_inde
   int n_edges = 0;
   for (int i = t->first; i < t->first + t->on.n_atoms; i++)
     n_edges += count_edges(t, i);
-  t->on.scratch_rows[st->edges] = ROUND_UP(n_edges + 1, EDGE_BLOCK);
+  t->on.scratch_rows[st->edges] = edge_rows(n_edges);
   t->vectors = role_base(&t->on, st, ROLE_VECTOR);
   e->simd->load_edges(t, e->graph->n_elements);
   if (t->shortest < SAME_SPOT * SAME_SPOT)

@@ -6,16 +6,21 @@
 typedef struct {
   tile on;
   const part *part;
-  int first; /* within the part */
+  int first; /* its first atom, within the part */
   int first_edge[TILE_ATOMS + 1], element[TILE_ATOMS];
   const int *structure; /* by atom of the tile */
-  bool is_far;          /* its edges are then all candidates */
-  double shortest;      /* squared */
+  bool is_far;          /* its edges are then all of the part's candidates, not only the near ones */
+  double shortest;      /* the square of its shortest edge */
   real *vectors;        /* blocked */
 } cpu_tile;
 
 static inline int count_edges(const cpu_tile *t, int atom) {
   return t->is_far ? (int)(t->part->list_start[atom + 1] - t->part->list_start[atom]) : t->part->n_near[atom];
+}
+
+/* The rows of a tile's scratch: whole blocks, with at least one row to spare. */
+static inline int edge_rows(int n_edges) {
+  return ROUND_UP(n_edges + 1, EDGE_BLOCK);
 }
 
 enum { ENERGY_COLUMN = 3 };
@@ -44,5 +49,7 @@ typedef struct {
                               real *gradient);
 } instruction_set;
 
+enum { MOST_INSTRUCTION_SETS = 3 };
+
 /* Those that this processor has, widest first, then NULL. MLIP_SIMD=avx2 or portable caps them. */
-void usable_instruction_sets(arena *a, const instruction_set *sets[4]);
+void usable_instruction_sets(arena *a, const instruction_set *sets[MOST_INSTRUCTION_SETS + 1]);

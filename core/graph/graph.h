@@ -67,7 +67,7 @@ typedef struct {
 /* Which row of a tensor goes with a row of the op. Reading through a map gathers; writing sums. */
 typedef enum {
   ROW_SAME = 0,
-  ROW_FIRST,
+  ROW_FIRST,   /* for all rows */
   ROW_ELEMENT, /* of the atom */
   /* Of the edge: */
   ROW_CENTRE,
@@ -134,8 +134,8 @@ graph *graph_copy(arena *a, const graph *original); /* it shares formulas and co
 int graph_add_tensor(graph *g, tensor t);
 void graph_add_op(graph *g, op o);
 
-view graph_tensor(graph *g, domain on, int dim, int channels);
-view graph_like(graph *g, view model, int dim, int channels); /* a new tensor with the rows of `model` */
+view graph_tensor(graph *g, domain on, int dim, int channels); /* all of a new one */
+view graph_like(graph *g, view model, int dim, int channels);  /* a new tensor with the rows of `model` */
 /* Asking for a name again gives the same parameter. */
 view graph_parameter(graph *g, const char *name, int rows, int columns, double mean, double spread);
 /* A rows × columns matrix for each element, read by ROW_ELEMENT as `rows` components. */
@@ -148,7 +148,7 @@ view graph_constant(graph *g, int rows, int dim, int channels, const double *val
 /* Returns the op, for setting its reach; the pointer holds until the next op is added. */
 op *graph_formula(graph *g, formula *f, views in, views out);
 void graph_linear(graph *g, view x, view weights, view y);
-view graph_total(graph *g, view x);
+view graph_total(graph *g, view x); /* a new tensor: see OP_TOTAL */
 /* For each row of `position`, `span` rows of `table` as one view, from row first + trunc(position) on. The
  * position is kept within `rows`. `first` may be NULL. */
 view graph_lookup(graph *g, view table, view position, const view *first, int rows, int span);
@@ -195,5 +195,6 @@ op op_restrict(arena *a, const op *o, slot_set outputs);
 /* A copy of a model's graph that also gives ∂E/∂d on each edge and, for training, the gradient of a loss on
  * its results. */
 graph *graph_derive(arena *a, const graph *model, const mlip_options *options);
-/* Adds ROLE_MOMENTS to a graph that gives forces. Its ops from `first_reverse` on are the reverse pass. */
+/* Adds ROLE_MOMENTS to a graph that gives forces. Its ops from `first_reverse` on are the reverse pass, and
+ * its tensors from `first_adjoint` on are the adjoints. */
 void graph_add_moments(graph *g, int first_reverse, int first_adjoint);

@@ -6,7 +6,7 @@
 static const char *const wide_models[] = {
     "acenet {\"layers\": 1, \"channels\": 16}", "acenet {\"layers\": 2, \"channels\": 48, \"l_max\": 1}",
     "acenet {\"layers\": 2, \"channels\": 21, \"hidden\": 40, \"l_max\": 2}", NULL};
-static sample a, b, slopes;
+static sample a, b, loss_by;
 
 typedef struct {
   const char *simd; /* portable interprets every formula */
@@ -14,18 +14,26 @@ typedef struct {
   size_t budget;
 } way;
 
-/* Also trains, if there is room for a `gradient`. */
+/* What a context would fill in. */
+static void zero_copied_rows(engine *e, int n_atoms) {
+  for (int t = 0; t < e->graph->n_tensors; t++) {
+    if (!is_copied(e->graph->tensors[t].role) || e->plan->places[t].kept != KEPT_ATOMS)
+      continue;
+    for (int i = 0; i < n_atoms; i++)
+      memset(cpu_backend.atom_row(e, t, i), 0, e->graph->tensors[t].width * sizeof(real));
+  }
+}
+
+/* Also trains, unless `gradient` is NULL. */
 static void run(const mlip_potential *p, way how, sample *s, real *gradient) {
   static arena memory;
   if (FAILED(&memory))
     assert_string_equal(memory.error.message, "");
   setenv("MLIP_SIMD", how.simd, 1);
+  const graph *derived = graph_derive(&memory, p->graph, &(mlip_options){.training = gradient != NULL});
+  const plan *planned = plan_graph(&memory, derived, how.budget, MLIP_SHARD_NOTHING);
   engine *e;
-  cpu_backend.create(&memory,
-                     plan_graph(&memory,
-                                graph_derive(&memory, p->graph, &(mlip_options){.training = gradient}),
-                                how.budget, MLIP_SHARD_NOTHING),
-                     &(mlip_options){.threads = how.threads}, &e);
+  cpu_backend.create(&memory, planned, &(mlip_options){.threads = how.threads}, &e);
   const mlip_structure structure = structure_of(s);
   const mlip_results results = results_of(s);
   memcpy(e->weights, p->weights, p->graph->n_weights * sizeof(real));
@@ -33,13 +41,10 @@ static void run(const mlip_potential *p, way how, sample *s, real *gradient) {
   batch_sites sites = {0};
   sites_build(&memory, &sites, &structure, 1, mlip_cutoff(p));
   cpu_backend.set_sites(e, &sites.set, sites.positions);
-  for (int t = 0; t < e->graph->n_tensors; t++) /* what a context would fill in */
-    for (int i = 0; i < s->n && is_copied(e->graph->tensors[t].role) && e->plan->places[t].kept == KEPT_ATOMS;
-         i++)
-      memset(cpu_backend.atom_row(e, t, i), 0, e->graph->tensors[t].width * sizeof(real));
+  zero_copied_rows(e, s->n);
   cpu_backend.compute(e, sites.positions, sites.elements, &results);
   if (gradient) {
-    const mlip_loss_slopes by_results = slopes_of(&slopes);
+    const mlip_loss_slopes by_results = slopes_of(&loss_by);
     memcpy(gradient, cpu_backend.gradient(e, &by_results), p->graph->n_weights * sizeof(real));
   }
   cpu_backend.destroy(e);
@@ -55,7 +60,7 @@ static void compare_with_interpreter(const char *const *models, const char *simd
     real *gradient = calloc(mlip_weight_count(p), sizeof(real));
     a = random_sample(m ? 37 : 130, "TTF", m);
     add_close_pair(&a);
-    slopes = random_slopes(a.n, 1);
+    loss_by = random_slopes(a.n, 1);
     run(p, (way){"portable", 1, SIZE_MAX}, &a, expected);
     for (const way *how = ways; how < ways + COUNT(ways); how++) {
       if (strcmp(how->simd, simd))

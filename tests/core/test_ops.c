@@ -41,12 +41,15 @@ static void finish_edges(graph *g, view x) {
 }
 
 static void function(graph *g) {
-  view x = atom_features(g), y = graph_like(g, x, 1, C);
+  view x = atom_features(g);
+  view y = graph_like(g, x, 1, C);
   formula *f = formula_new(g->arena);
-  expr a = load(f, 0, 0), square = mul(f, a, a);
+  expr a = load(f, 0, 0);
+  expr square = mul(f, a, a);
   /* Functions with a step get it where a factor hides it from finite differences. */
   if (function_under_test == TERM_FRACTION) {
-    expr t = apply(f, TERM_FRACTION, times(f, 0.1, square)), bump = sub(f, t, mul(f, t, t));
+    expr t = apply(f, TERM_FRACTION, times(f, 0.1, square));
+    expr bump = sub(f, t, mul(f, t, t));
     store(f, 0, 0, mul(f, bump, mul(f, bump, bump)));
   } else if (function_under_test == TERM_RAMP || function_under_test == TERM_STEP) {
     expr above = sub(f, a, constant(f, 0.7));
@@ -95,7 +98,8 @@ static void total(graph *g) {
       product(g, x, graph_total(g, product(g, x, by(graph_parameter(g, "q", 1, C, 0.1, 0.02), ROW_FIRST)))));
 }
 static void linear_by_element(graph *g) {
-  view x = atom_features(g), y = graph_like(g, x, 1, 24);
+  view x = atom_features(g);
+  view y = graph_like(g, x, 1, 24);
   dense_by_element(g, "w", x, y, 1);
   finish_atoms(g, y);
 }
@@ -114,9 +118,11 @@ static void splines_and_harmonics(graph *g) {
 
 /* 1 / (1 + exp x), where exp x would be infinite on some atoms. */
 static void steep_switch(graph *g) {
-  view x = atom_features(g), y = graph_like(g, x, 1, C);
+  view x = atom_features(g);
+  view y = graph_like(g, x, 1, C);
   formula *f = formula_new(g->arena);
-  expr a = load(f, 0, 0), rise = apply(f, TERM_EXP, times(f, 100, mul(f, a, a)));
+  expr a = load(f, 0, 0);
+  expr rise = apply(f, TERM_EXP, times(f, 100, mul(f, a, a)));
   store(f, 0, 0, add(f, a, apply(f, TERM_INVERSE, add(f, constant(f, 1), rise))));
   graph_formula(g, f, VIEWS(x), VIEWS(y));
   finish_atoms(g, y);
@@ -153,15 +159,20 @@ static void check(void (*build)(graph *)) {
 }
 
 static void functions(void **) {
-  for (function_under_test = TERM_INVERSE; function_under_test <= TERM_FRACTION; function_under_test++)
+  static const term_kind kinds[] = {TERM_INVERSE, TERM_SQRT,     TERM_EXP,  TERM_LOG,  TERM_SINE,    TERM_ERF,
+                                    TERM_SIGMOID, TERM_SOFTPLUS, TERM_RAMP, TERM_STEP, TERM_FRACTION};
+  for (int k = 0; k < COUNT(kinds); k++) {
+    function_under_test = kinds[k];
     check(function);
+  }
 }
 
 static void totals_stay_within_their_structure(void **) {
   mlip_potential *p = potential_of(total);
   mlip_context *c = context_of(p, 2, false);
   static sample a, b;
-  a = random_sample(20, "TTT", 1), b = random_sample(9, "FFF", 2);
+  a = random_sample(20, "TTT", 1);
+  b = random_sample(9, "FFF", 2);
   evaluate(c, &a);
   evaluate(c, &b);
   double together[2] = {0};
@@ -185,7 +196,8 @@ static int allow_all_instructions(void **) {
 /* Returns whether the device gave results. A GPU may refuse, since its sums have a limit. */
 static bool is_right_or_refused(const mlip_potential *p) {
   static sample s, expected;
-  s = expected = random_sample(200, "TTT", 1);
+  s = random_sample(200, "TTT", 1);
+  expected = s;
   mlip_context *cpu = context_with(p, (mlip_options){.device = "cpu"});
   evaluate(cpu, &expected);
   mlip_context_free(cpu);

@@ -23,6 +23,12 @@ static sample dimer(double r, int first, int second) {
   return (sample){.n = 2, .x[1] = {0.6 * r, 0, 0.8 * r}, .elements = {first, second}};
 }
 
+/* Beside atom 0 of a dimer. */
+static void add_bonded_atom(sample *s) {
+  s->x[s->n][0] = -2;
+  s->n++;
+}
+
 static void derivatives(void **) {
   const char *const boundaries[] = {"TTT", "FTF", "FFF"};
   for (int k = 0; k < (mlip_on_gpu(context) ? 1 : 3); k++) { /* test_device.c has larger ones for a GPU */
@@ -34,7 +40,7 @@ static void derivatives(void **) {
 static void derivatives_where_repulsion_takes_over(void **) {
   for (int k = 0; k < 4; k++) {
     a = dimer(0.8 + 0.13 * k, 0, k % 2);
-    a.x[a.n++][0] = -2;
+    add_bonded_atom(&a);
     assert_derivatives(potential, &a);
   }
 }
@@ -42,7 +48,8 @@ static void derivatives_where_repulsion_takes_over(void **) {
 static void assert_like_supercell(void) {
   b = a;
   for (int k = 0; k < 3; k++) {
-    int n = b.n, copies = b.periodic[k] ? 3 + k % 2 : 1;
+    const int n = b.n;
+    const int copies = b.periodic[k] ? 3 + k % 2 : 1;
     for (int i = n; i < n * copies; i++) {
       b.elements[b.n++] = b.elements[i % n];
       for (int c = 0; c < 3; c++)
@@ -74,10 +81,23 @@ static void small_thin_and_sheared_cells_match_their_supercells(void **) {
   a = random_sample(4, "TTT", 4);
   evaluate(context, &a);
   double energy = a.energy;
-  for (int c = 0; c < 3; c++)
-    a.cell[2][c] += 17 * (a.cell[1][c] += 9 * a.cell[0][c]); /* the same lattice */
+  for (int c = 0; c < 3; c++) { /* the same lattice */
+    a.cell[1][c] += 9 * a.cell[0][c];
+    a.cell[2][c] += 17 * a.cell[1][c];
+  }
   assert_like_supercell();
   assert_close(&a.energy, &energy, 1, ROUNDING);
+}
+
+/* m = 1 - 2 n nᵀ / n², for a random normal n. */
+static void random_reflection(uint64_t *state, double m[3][3]) {
+  double n[3];
+  for (int c = 0; c < 3; c++)
+    n[c] = random_normal(state);
+  const double square = n[0] * n[0] + n[1] * n[1] + n[2] * n[2];
+  for (int i = 0; i < 3; i++)
+    for (int j = 0; j < 3; j++)
+      m[i][j] = (i == j) - 2 * n[i] * n[j] / square;
 }
 
 static void rotated_mirrored_shifted_and_reordered(void **) {
@@ -86,15 +106,14 @@ static void rotated_mirrored_shifted_and_reordered(void **) {
     evaluate(context, &a);
     /* One reflection is a mirror, and two are a rotation. */
     static sample forces;
-    b = forces = a;
+    b = a;
+    forces = a;
     memcpy(forces.x, a.forces, sizeof a.x);
     uint64_t state = seed;
-    for (int reflections = 1 + seed % 2; reflections--;) {
-      double n[3], m[3][3];
-      for (int c = 0; c < 3; c++)
-        n[c] = random_normal(&state);
-      for (int k = 0; k < 9; k++)
-        m[k / 3][k % 3] = (k % 4 == 0) - 2 * n[k / 3] * n[k % 3] / (n[0] * n[0] + n[1] * n[1] + n[2] * n[2]);
+    const int n_reflections = 1 + seed % 2;
+    for (int k = 0; k < n_reflections; k++) {
+      double m[3][3];
+      random_reflection(&state, m);
       transform(&b, m);
       transform(&forces, m);
     }
@@ -132,9 +151,12 @@ static void atoms_beyond_the_cutoff_are_alone(void **) {
 
 static void a_pair_crosses_the_cutoff_smoothly(void **) {
   for (int k = 0; k < 16; k++) {
-    const double gap = pow(10, -6 - k / 2), cutoff = k % 2 ? 5 : mlip_cutoff(potential);
-    a = dimer(cutoff - gap, 1, 2), b = dimer(cutoff + gap, 1, 2);
-    a.x[a.n++][0] = b.x[b.n++][0] = -2; /* a bonded third atom, so that the pair's term is of first order */
+    const double gap = pow(10, -6 - k / 2);
+    const double cutoff = k % 2 ? 5 : mlip_cutoff(potential);
+    a = dimer(cutoff - gap, 1, 2);
+    b = dimer(cutoff + gap, 1, 2);
+    add_bonded_atom(&a); /* so that the pair's term is of first order */
+    add_bonded_atom(&b);
     evaluate(context, &a);
     evaluate(context, &b);
     assert_close(&a.energy, &b.energy, 1, 1e-7);
@@ -166,21 +188,35 @@ static void every_neighbour_counts(void **) {
 static void close_atoms_repel(void **) {
   for (int pair = 0; pair < N_ELEMENTS * N_ELEMENTS; pair++) {
     double last = -INFINITY;
-    for (double r = NETWORK_FROZEN * 1.4; r > 0.01; r *= 0.9, last = a.energy) {
+    for (double r = NETWORK_FROZEN * 1.4; r > 0.01; r *= 0.9) {
       a = dimer(r, pair / N_ELEMENTS, pair % N_ELEMENTS);
       evaluate(context, &a);
       assert_true(a.energy > last && a.forces[1][2] > 0);
+      last = a.energy;
     }
     assert_true(last > 1000);
   }
 }
 
 static void zbl_has_its_published_value(void **) {
-  a = dimer(0.5, 2, 2), b = dimer(0.25, 2, 2);
+  a = dimer(0.5, 2, 2);
+  b = dimer(0.25, 2, 2);
   evaluate(context, &a);
   evaluate(context, &b);
   /* Si-Si by LAMMPS's pair_style zbl. The frozen network cancels. */
   assert_close(&(double){b.energy - a.energy}, &(double){2564.74213602 - 470.49308581}, 1, 1e-5);
+}
+
+/* Adds column c of the moments of atom j of `a`, by central differences. */
+static void add_moments_by_differences(int j, int c, double moments[3][3]) {
+  for (int sign = -1; sign <= 1; sign += 2) {
+    b = a;
+    b.x[j][c] += sign * STEP;
+    evaluate(context, &b);
+    for (int i = 0; i < a.n; i++)
+      for (int axis = 0; axis < 3; axis++)
+        moments[axis][c] += sign * (a.x[i][axis] - a.x[j][axis]) * b.atom_energies[i] / (2 * STEP);
+  }
 }
 
 /* W[j][a][b] = Σ_i (r_i - r_j)[a] ∂U_i/∂r_j[b], atom by atom on a cluster. */
@@ -194,7 +230,8 @@ static void moments_meet_their_definition(void **) {
     return;
   }
   enum { N = 18 };
-  double found[N][3][3], expected[N][3][3] = {{{0}}};
+  double found[N][3][3];
+  double expected[N][3][3] = {{{0}}};
   c = context_with(potential, (mlip_options){.threads = 2, .moments = true});
   a = random_sample(N, "FFF", 6);
   transform(&a, (const double[3][3]){{1.6, 0, 0}, {0, 0.9, 0}, {0, 0, 0.9}});
@@ -202,15 +239,9 @@ static void moments_meet_their_definition(void **) {
   assert_int_equal(
       mlip_compute(c, &structure, 1, &(mlip_results){.energy = &a.energy, .moments = (double *)found}, NULL),
       MLIP_OK);
-  for (int k = 0; k < 3 * N; k++)
-    for (int j = k / 3, sign = -1; sign <= 1; sign += 2) {
-      b = a;
-      b.x[j][k % 3] += sign * STEP;
-      evaluate(context, &b);
-      for (int i = 0; i < N; i++)
-        for (int axis = 0; axis < 3; axis++)
-          expected[j][axis][k % 3] += sign * (a.x[i][axis] - a.x[j][axis]) * b.atom_energies[i] / (2 * STEP);
-    }
+  for (int j = 0; j < N; j++)
+    for (int column = 0; column < 3; column++)
+      add_moments_by_differences(j, column, expected[j]);
   assert_close((double *)found, (double *)expected, 9 * N, TOLERANCE);
   mlip_context_free(c);
 }
