@@ -81,6 +81,14 @@ static void note_overlap(worker *w) {
   }
 }
 
+/* The first stage can be empty, where a model begins on far edges. */
+static int first_stage_with_steps(const plan *p) {
+  int s = 1;
+  while (p->stages[s].n_steps == 0)
+    s++;
+  return s;
+}
+
 static void load_tile(const engine *e, worker *w, int stage_index, int tile_index) {
   const stage *st = &e->plan->stages[stage_index];
   cpu_tile *t = &w->tile;
@@ -88,7 +96,7 @@ static void load_tile(const engine *e, worker *w, int stage_index, int tile_inde
   t->on.n_atoms = t->part->tile_start[tile_index + 1] - t->first;
   t->on.first_row = t->part->first_row + t->first;
   t->structure = e->structure + t->on.first_row;
-  if (stage_index == 1)
+  if (stage_index == first_stage_with_steps(e->plan))
     e->simd->find_edges(t, e->graph->cutoff);
   t->is_far = st->edges == ON_FAR_EDGES;
   int n_edges = 0;

@@ -103,6 +103,17 @@ static void linear_by_element(graph *g) {
   dense_by_element(g, "w", x, y, 1);
   finish_atoms(g, y);
 }
+/* Nothing on near edges or atoms is needed before the sum over far ones, so the first stage is empty. */
+static void far_edges_first(graph *g) {
+  g->far_cutoff = 5;
+  view far = graph_tensor(g, ON_ATOMS, 1, 1);
+  formula *f = formula_new(g->arena);
+  expr x = times(f, 1 / g->far_cutoff, length_of(f, 0));
+  expr inside = apply(f, TERM_RAMP, sub(f, constant(f, 1), x));
+  store(f, 0, 0, mul(f, inside, mul(f, inside, inside)));
+  graph_formula(g, f, VIEWS(graph_role(g, ON_FAR_EDGES, ROLE_VECTOR, 3)), VIEWS(by(far, ROW_CENTRE)));
+  finish_atoms(g, product(g, atom_features(g), far));
+}
 static void splines_and_harmonics(graph *g) {
   knot_grid grid = {.intervals = 12};
   knot_grid_finish(g, &grid, C);
@@ -249,6 +260,7 @@ int main(void) {
       MODEL(linear_on_parameters),
       MODEL(linear_by_element),
       MODEL(total),
+      MODEL(far_edges_first),
       MODEL(splines_and_harmonics),
       cmocka_unit_test(totals_stay_within_their_structure),
       cmocka_unit_test(huge_sums_never_wrap_round),
