@@ -102,11 +102,12 @@ def test_spills(launch):
     assert counts["local"] > 0
 
 
-def test_a_floor_is_each_launch_at_its_slowest_resource():
-    idle = {count: 0 for count, _ in estimate.RESOURCES.values()}
-    launches = [idle | {"hbm_bytes": 3e6, "l2_bytes": 5e6}, idle | {"hbm_bytes": 3e6, "atomics": 375_000}]
-    assert [estimate.bound(launch) for launch in launches] == ["HBM", "atomics"]
-    assert estimate.floor(launches) == pytest.approx(3e-6)
+def test_a_floor_is_each_launch_at_its_slowest_resource(launch):
+    gather, _ = launch("gather", growth=3000)
+    swap, _ = launch("swap", 32, times=2)
+    assert [estimate.bound(gather), estimate.bound(swap)] == ["HBM", "L1"]
+    assert estimate.floor([gather]) == pytest.approx(3000 * 1280 / 3e12, rel=1e-5, abs=0)
+    assert estimate.floor([swap, swap]) == pytest.approx(2 * 132 / (132 * 1.755e9), rel=1e-5, abs=0)
 
 
 def test_the_compiled_code_of_a_training_step_equals_the_cpu(monkeypatch):

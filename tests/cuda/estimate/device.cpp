@@ -14,7 +14,19 @@ namespace {
 std::ostringstream records;
 bool is_capturing;
 bool skips_graphs;
-std::map<cublasHandle_t, cudaStream_t> blas_streams;
+double clock_seconds; // the sum of the floors so far
+std::map<cudaEvent_t, double> event_seconds;
+
+// How long each resource of an H100 needs for a launch. The slowest sets the launch's floor.
+std::vector<std::pair<const char *, double>> seconds_of(const tally &t) {
+  constexpr double SM_CLOCKS = 132 * 1.755e9; // a second, of all SMs
+  return {{"issue", t.instructions / (4 * SM_CLOCKS)},
+          {"L1", t.l1_bytes / (LINE_BYTES * SM_CLOCKS)},
+          {"L2", t.l2_bytes / 5.5e12},
+          {"atomics", t.atomics * sizeof(uint64_t) / 1.5e12},
+          {"HBM", t.hbm_bytes / 3.0e12},
+          {"SGEMM", t.library_flops / 34e12}};
+}
 
 // Queues `work`, which counts what it does. `about` holds more members of the record, each with its comma.
 void observe(cudaStream_t s, const std::string &kind, const std::string &name, const std::string &about,
@@ -29,12 +41,19 @@ void observe(cudaStream_t s, const std::string &kind, const std::string &name, c
     records << "{\"kind\": \"" << kind << "\", \"name\": \"" << name << "\", " << about;
 #define MEMBER(count) records << "\"" #count "\": " << std::to_string(real.count) << ", ";
     COUNTS(MEMBER)
-    records << "\"grows\": " << real.grows << "}\n";
+    records << "\"grows\": " << real.grows;
+    double floor = 0;
+    for (const auto &[resource, seconds] : seconds_of(real)) {
+      records << ", \"seconds of " << resource << "\": " << seconds;
+      floor = std::max(floor, seconds);
+    }
+    records << "}\n";
+    clock_seconds += floor;
   });
 }
 
-void launch(const kernel &k, triple size, triple block_size, size_t shared, void **arguments,
-            cudaStream_t s) {
+void queue_kernel(const kernel &k, triple size, triple block_size, size_t shared, void **arguments,
+                  cudaStream_t s) {
   const launch_plan plan = plan_launch(k, size, block_size, shared, arguments[0]);
   std::ostringstream about;
   about << "\"registers\": " << k.registers << ", \"spilled\": " << k.spilled_bytes
@@ -111,18 +130,44 @@ int cuModuleGetFunction(CUfunction *f, CUmodule m, const char *name) {
   return 0;
 }
 
+int cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction f) {
+  const kernel *k = reinterpret_cast<const kernel *>(f);
+  switch (attribute) {
+  case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES:
+    *value = k->spilled_bytes;
+    break;
+  case CU_FUNC_ATTRIBUTE_NUM_REGS:
+    *value = k->registers;
+    break;
+  }
+  return 0;
+}
+
 int cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                    unsigned shared, cudaStream_t s, void **args, void **) {
-  launch(*reinterpret_cast<const kernel *>(f), {gx, gy, gz}, {bx, by, bz}, shared, args, s);
+  queue_kernel(*reinterpret_cast<const kernel *>(f), {gx, gy, gz}, {bx, by, bz}, shared, args, s);
   return 0;
 }
 
 cudaError_t cudaLaunchKernel(const void *name, dim3 size, dim3 block_size, void **args, size_t shared,
                              cudaStream_t s) {
   static const kernel_set built = read_built_kernels();
-  launch(built.at(static_cast<const char *>(name)), {size.x, size.y, size.z},
-         {block_size.x, block_size.y, block_size.z}, shared, args, s);
+  queue_kernel(built.at(static_cast<const char *>(name)), {size.x, size.y, size.z},
+               {block_size.x, block_size.y, block_size.z}, shared, args, s);
   return cudaSuccess;
+}
+
+// ---- A launch takes its floor, so a back end that times its kernels chooses by this model. ----
+
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t e, cudaStream_t s, unsigned flags) {
+  enqueue(s, [e] { event_seconds[e] = clock_seconds; });
+  return EMULATED(cudaEventRecordWithFlags)(e, s, flags);
+}
+
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  const cudaError_t status = EMULATED(cudaEventElapsedTime)(milliseconds, start, end);
+  *milliseconds = 1e3 * (event_seconds[end] - event_seconds[start]);
+  return status;
 }
 
 // ---- What the emulation does, and this only counts ----
@@ -178,7 +223,7 @@ int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasO
   const bool adds = *static_cast<const float *>(beta) != 0;
   std::ostringstream name;
   name << "cuBLAS " << count << "x" << n << "x" << k << "x" << m;
-  observe(blas_streams.at(h), "library", name.str(), "", [=] {
+  observe(h->on, "library", name.str(), "", [=] {
     counted.library_flops = 2.0 * m * n * k * count;
     count_matrices(left, count, access_kind::load);
     count_matrices(right, count, access_kind::load);
@@ -189,9 +234,4 @@ int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasO
   return EMULATED(cublasGemmStridedBatchedEx)(h, on_a, on_b, m, n, k, alpha, a, a_type, lda, stride_a, b,
                                               b_type, ldb, stride_b, beta, c, c_type, ldc, stride_c, count,
                                               type, algorithm);
-}
-
-int cublasSetStream(cublasHandle_t h, cudaStream_t s) {
-  blas_streams[h] = s;
-  return EMULATED(cublasSetStream)(h, s);
 }

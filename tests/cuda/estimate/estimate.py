@@ -22,18 +22,7 @@ from mlip_native.potential import Array, Context, Potential
 
 LIBRARY = Path(__file__).resolve().parents[3] / "build/estimate/libmlip_cuda.so"
 
-# ---- The roofline of an H100 ----
-
-SM_CLOCKS = 132 * 1.755e9  # a second, of all SMs
-# Each resource, with the count that it serves and how many of those it serves a second.
-RESOURCES = {
-    "issue": ("instructions", 4 * SM_CLOCKS),
-    "L1": ("l1_bytes", 128 * SM_CLOCKS),
-    "L2": ("l2_bytes", 5.5e12),
-    "atomics": ("atomics", 1.5e12 / 8),
-    "HBM": ("hbm_bytes", 3.0e12),
-    "SGEMM": ("library_flops", 34e12),
-}
+RESOURCES = ("issue", "L1", "L2", "atomics", "HBM", "SGEMM")  # device.cpp has their rates
 LAUNCH_SECONDS = 2.5e-6
 EFFICIENCIES = (0.75, 0.5)  # the fractions of the floor's speed that real kernels may reach
 
@@ -41,8 +30,7 @@ Launch = dict[str, Any]  # a record of device.cpp
 
 
 def seconds(launch: Launch, resource: str) -> float:
-    count, rate = RESOURCES[resource]
-    return float(launch[count] / rate)
+    return float(launch[f"seconds of {resource}"])
 
 
 def bound(launch: Launch) -> str:
@@ -237,7 +225,7 @@ def summary(e: Estimate) -> dict[str, str]:
         "  warps' global loads": number(an_atom("loads")),
         "  atomics": number(an_atom("atomics")),
         "  cuBLAS, MFLOP": number(1e-6 * an_atom("library_flops")),
-        **{f"  {level}, MB": number(1e-6 * an_atom(RESOURCES[level][0])) for level in ("L1", "L2", "HBM")},
+        **{f"  {level}, MB": number(1e-6 * an_atom(f"{level.lower()}_bytes")) for level in ("L1", "L2", "HBM")},
         "  floor, µs": number(1e6 * floor(e.growing) / e.atoms),
         **{
             f"    bound by {resource}": number(
