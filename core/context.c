@@ -49,9 +49,11 @@ static void create_engine(mlip_context *c) {
   /* The setting is NaN if it is absent, so only `false` turns the tables off. */
   const bool allows_tables = mlip_number_setting(p, "tables", 0) != 0;
   if (allows_tables && !options->training && sizeof(real) == sizeof(float))
-    c->tables = tables_fit(a, &c->table_memory, model, p->weights);
+    c->tables = tables_fit(a, &c->table_memory, model, p->weights, c->backend->table_budget);
   if (c->tables)
     model = graph_with_tables(a, c->tables);
+  if (c->backend->inlines_edge_scalars)
+    model = graph_inline_edge_scalars(a, model);
   const graph *g = graph_derive(a, model, options);
   const size_t budget = options->training ? SIZE_MAX : MAX(g->budget, c->backend->budget);
   c->plan = plan_graph(a, g, budget, sharding_of(options->optimiser));

@@ -1,6 +1,5 @@
 #include "compile.h"
 
-#include "source.h"
 #include "toolkit.h"
 
 #include <stdlib.h>
@@ -11,14 +10,18 @@
   extern const char name[] __attribute__((visibility("hidden")))
 EMBED(common_header, "cuda/kernels/common.h");
 EMBED(device_header, "cuda/kernels/device.cuh");
+EMBED(formulas_header, "cuda/kernels/formulas.cuh");
+EMBED(product_header, "cuda/kernels/product.cuh");
 
-static const char *body_of(arena *a, const graph *g, const step *s) {
+static const char *body_of(arena *a, const plan *p, const launch *l, int widest) {
   char *text = NULL;
   size_t size;
   FILE *out = open_memstream(&text, &size);
-  const kernel_layout layout = layout_of(g, s);
-  if (out)
-    write_kernel(out, a, &s->op, &layout);
+  if (out) {
+    arena *work = arena_temporary(a);
+    write_kernel(out, work, p, l, widest);
+    arena_free(work);
+  }
   if (!out || fclose(out))
     fail(a, MLIP_NO_MEMORY, "out of memory");
   const char *body = arena_printf(a, "%s", text);
@@ -26,72 +29,80 @@ static const char *body_of(arena *a, const graph *g, const step *s) {
   return body;
 }
 
-static const char *source_of(arena *a, arena *work, const plan *p, compiled_formulas *out) {
-  const char **bodies = NULL, *source = "#include \"device.cuh\"\n";
-  out->kernel_of = NEW(a, int *, p->n_stages);
-  for (int index = 0; index < p->n_stages; index++) {
-    const stage *st = &p->stages[index];
-    out->kernel_of[index] = NEW(a, int, st->n_steps);
-    for (int k = 0; k < st->n_steps; k++) {
-      if (st->steps[k].op.kind != OP_FORMULA)
+kernel_list list_kernels(arena *a, const plan *p, stage_schedule *schedules) {
+  kernel_list list = {.plan = p};
+  arena *work = arena_temporary(a);
+  const char **bodies = NULL;
+  for (stage_schedule *s = schedules; s < schedules + p->n_stages; s++) {
+    for (launch *l = s->launches; l < s->launches + s->n_launches; l++) {
+      if (l->kind == LAUNCH_LIBRARY)
         continue;
-      const char *body = GROW(work, bodies, out->n_kernels + 1)[out->n_kernels] =
-          body_of(work, p->graph, &st->steps[k]);
-      int *same = &out->kernel_of[index][k];
-      while (strcmp(bodies[*same], body))
-        ++*same;
-      if (*same == out->n_kernels)
-        source = arena_printf(work, "%sextern \"C\" KERNEL_OF(kernel_%d, formula_args) %s", source,
-                              out->n_kernels++, body);
+      GROW(work, bodies, list.n_kernels + 1);
+      bodies[list.n_kernels] = body_of(work, p, l, WIDEST);
+      l->kernel = 0;
+      while (strcmp(bodies[l->kernel], bodies[list.n_kernels]))
+        l->kernel++;
+      if (l->kernel < list.n_kernels)
+        continue;
+      GROW(a, list.examples, list.n_kernels + 1);
+      list.examples[list.n_kernels++] = l;
     }
   }
+  arena_free(work);
+  return list;
+}
+
+const char *source_of(arena *a, const kernel_list *list, const char *widths) {
+  const char *source = "#include \"product.cuh\"\n";
+  for (int k = 0; k < list->n_kernels; k++)
+    source = arena_printf(a, "%sextern \"C\" KERNEL_OF(kernel_%d, kernel_args) %s", source, k,
+                          body_of(a, list->plan, list->examples[k], widths[k] - '0'));
   return source;
 }
 
 /* A GPU that is newer than NVRTC gets PTX, which its driver finishes. */
-static int newest_known(arena *work, int capability) {
-  int count = 0, best = 0;
+static int newest_known(arena *a, int capability) {
+  int count = 0;
   nvrtcGetNumSupportedArchs(&count);
-  int *known = NEW(work, int, count);
+  int *known = NEW(a, int, count);
   nvrtcGetSupportedArchs(known);
+  int best = 0;
   for (int k = 0; k < count; k++)
     if (known[k] <= capability)
       best = MAX(best, known[k]);
   return best;
 }
 
-compiled_formulas compile_formulas(arena *a, const plan *p, int capability) {
-  compiled_formulas out = {0};
-  arena *work = arena_temporary(a);
-  const char *source = source_of(a, work, p, &out);
-  const int target = newest_known(work, capability);
+compiled_source compile_source(arena *a, const char *source, int capability) {
+  enum { LONGEST_QUOTE = 250 };
+  const int target = newest_known(a, capability);
   const bool native = target == capability;
-  const char *options[] = {arena_printf(work, "--gpu-architecture=%s_%d", native ? "sm" : "compute", target),
+  const char *options[] = {arena_printf(a, "--gpu-architecture=%s_%d", native ? "sm" : "compute", target),
                            "--std=c++17", "--ptxas-options=--verbose"};
+  const char *headers[] = {common_header, device_header, formulas_header, product_header};
+  const char *names[] = {"common.h", "device.cuh", "formulas.cuh", "product.cuh"};
 
   nvrtcProgram program = NULL;
-  size_t log_size = 1, image_size = 0;
-  nvrtcResult status =
-      nvrtcCreateProgram(&program, source, "formulas.cu", 2, (const char *[]){common_header, device_header},
-                         (const char *[]){"common.h", "device.cuh"});
+  size_t log_size = 1;
+  size_t image_size = 0;
+  nvrtcResult status = nvrtcCreateProgram(&program, source, "formulas.cu", COUNT(headers), headers, names);
   if (!status)
     status = nvrtcCompileProgram(program, COUNT(options), options);
   if (program)
     nvrtcGetProgramLogSize(program, &log_size);
   if (!status)
     status = (native ? nvrtcGetCUBINSize : nvrtcGetPTXSize)(program, &image_size);
-  out.log = NEW(a, char, log_size), out.image = NEW(a, char, image_size);
-  if (program)
-    nvrtcGetProgramLog(program, out.log);
+  const compiled_source out = {.image = NEW(a, char, image_size), .log = NEW(a, char, log_size)};
   if (!status)
     status = (native ? nvrtcGetCUBIN : nvrtcGetPTX)(program, out.image);
-  if (program)
+  if (program) {
+    nvrtcGetProgramLog(program, out.log);
     nvrtcDestroyProgram(&program);
+  }
   if (status)
     fail(a, MLIP_NO_DEVICE,
          "NVRTC cannot compile the potential's kernels: %s, %.*s; check the CUDA toolkit, or use the device "
          "cpu",
-         nvrtcGetErrorString(status), (int)MIN(250, strcspn(out.log, "\n")), out.log);
-  arena_free(work);
+         nvrtcGetErrorString(status), (int)MIN(LONGEST_QUOTE, strcspn(out.log, "\n")), out.log);
   return out;
 }

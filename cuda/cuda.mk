@@ -4,8 +4,8 @@ NVCC := $(shell command -v nvcc)
 CUDA_HOST := $(wildcard cuda/*.c)
 CUDA_DEVICE := $(wildcard cuda/kernels/*.cu)
 # The stateless parts of the core that a back end calls.
-CUDA_CORE := $(patsubst %,build/float32/core/%.o,base/arena backend/binding backend/layout graph/formula graph/graph)
-build/cuda/cuda/compile.o build/emulated/cuda/compile.o: cuda/kernels/common.h cuda/kernels/device.cuh
+CUDA_CORE := $(patsubst %,build/float32/core/%.o,base/arena backend/binding backend/layout graph/formula graph/graph graph/memory)
+build/cuda/cuda/compile.o build/emulated/cuda/compile.o: cuda/kernels/common.h $(wildcard cuda/kernels/*.cuh)
 
 ifneq ($(NVCC),)
 CUDA_HOME := $(shell $(NVCC) --dryrun -x cu -c /dev/null 2>&1 | sed -n 's/^.. TOP=//p')
@@ -32,7 +32,7 @@ build/lib/libmlip_cuda.so: $(patsubst %,build/cuda/%.o,$(basename $(CUDA_HOST) $
 	@mkdir -p $(@D)
 	$(Q)$(NVCC) -shared $(GENCODE) $^ -L$(CUDA_LIB)/stubs -lcuda -lcublas -ldl -lnvrtc \
 	  -Xlinker -z,defs,--enable-new-dtags,-rpath,$(CUDA_LIB) -o $@
-build/cuda/report: $(patsubst %,build/cuda/%.o,tests/cuda/report cuda/compile cuda/source) $(float32_CORE)
+build/cuda/report: $(patsubst %,build/cuda/%.o,tests/cuda/report cuda/arithmetic cuda/compile cuda/schedule cuda/source) $(float32_CORE)
 	$(Q)$(CC) $^ $(LINKING) $(CORE_LIBS) $(CUDA_LIB)/libnvrtc.so -Wl,-rpath,$(CUDA_LIB),--allow-shlib-undefined -o $@
 build/cuda/bench: build/float32/tests/cuda/bench.o $(float32_CORE)
 	$(Q)$(CC) $^ $(LINKING) $(CORE_LIBS) -o $@

@@ -1,3 +1,4 @@
+/* The CUDA back end, as the core sees it: backend/backend.h says what each function must do. */
 #include "engine.h"
 
 #include <stdio.h>
@@ -6,32 +7,39 @@
 
 /* Tiles of about 1 GB of scratch fill any GPU, and leave its memory to the atoms. */
 static int tile_limit_of(const plan *p) {
+  enum { SCRATCH_VALUES = 1 << 28, SMALLEST = 256, LARGEST = 1 << 16, LARGEST_GIVEN = 1 << 20 };
+  enum { USUAL_EDGES = 100, USUAL_FAR_EDGES = 1000 }; /* of an atom */
   const char *given = getenv("MLIP_CUDA_TILE");
   if (given && atoi(given) > 0)
-    return MIN(atoi(given), 1 << 20);
-  long usual_edges = p->graph->far_cutoff > 0 ? 1000 : 100;
-  long columns = p->scratch_columns[ON_ATOMS] + usual_edges * p->scratch_columns[ON_EDGES];
-  return (int)MIN(65536, MAX(256, (1L << 28) / columns));
+    return MIN(atoi(given), LARGEST_GIVEN);
+  const long edges = p->graph->far_cutoff > 0 ? USUAL_FAR_EDGES : USUAL_EDGES;
+  const long columns = p->scratch_columns[ON_ATOMS] + edges * p->scratch_columns[ON_EDGES];
+  return (int)MIN(LARGEST, MAX(SMALLEST, SCRATCH_VALUES / columns));
 }
 
-static void create(arena *a, const plan *p, const mlip_options *options, engine **created) {
-  engine *e = *created = NEW(a, engine, 1);
-  int n = p->graph->n_tensors;
+static void create(arena *a, plan *p, const mlip_options *options, engine **created) {
+  stage_schedule *schedules = schedule_plan(a, p, options->precision);
+  engine *e = NEW(a, engine, 1);
+  *created = e;
   *e = (engine){.arena = a,
                 .plan = p,
                 .graph = p->graph,
+                .schedules = schedules,
+                .kernel_list = list_kernels(a, p, schedules),
                 .tile_limit = tile_limit_of(p),
-                .shadows = NEW(a, fixed *, n),
+                .accumulators = NEW(a, fixed *, p->graph->n_tensors),
                 .precision = options->precision,
-                .copies = NEW(a, real *, n),
+                .copies = NEW(a, real *, p->graph->n_tensors),
                 .on.plan = p};
   gpu *g = &e->gpu;
   gpu_open(g, a, options->local_rank);
   MIRROR_RESERVE(g, e->found, 1);
-  MIRROR_RESERVE(g, e->slope_unit, 1);
+  MIRROR_RESERVE(g, e->loss_unit, 1);
   GPU_RESERVE(g, e->on.sums, p->n_sums);
-  e->on.data = fixed_tensors(a, p, &cuda_algebra, e, GPU_RESERVE(g, e->weights, p->n_weight_slots));
-  prepare_steps(e);
+  GPU_RESERVE(g, e->weights, p->n_weight_slots);
+  e->on.data = fixed_tensors(a, p, &cuda_algebra, e, e->weights);
+  reserve_fixed_accumulators(e);
+  load_kernels(e);
 }
 
 static void destroy(engine *e) {
@@ -64,32 +72,35 @@ static void set_sites(engine *e, const site_set *sites, const double *positions)
 
 static void upload_elements(engine *e, const int *elements) {
   for (int site = 0; site < e->ranks.n_sites; site++) {
-    int element = e->elements.host[site] = elements[site];
+    const int element = elements[site];
+    e->elements.host[site] = element;
     if ((element < 0 || element >= e->graph->n_elements) && e->site_row.host[site] >= 0)
       fail_structure(e->arena, 0, site, -1, BAD_ELEMENT_CAUSE);
   }
   UPLOAD(&e->gpu, e->elements, e->ranks.n_sites);
 }
 
-static void convert(double *to, const fixed *from, int count) {
+/* An atom that is left out has the row -1, and gets zeros. */
+static void convert(double *to, const fixed *table, ptrdiff_t row, int stride, int count) {
   for (int k = 0; k < count; k++)
-    to[k] = from ? (double)from[k] / FIXED_ONE : 0;
+    to[k] = row < 0 ? 0 : (double)table[row * stride + k] / FIXED_ONE;
 }
 
 static void gather_results(const engine *e, const mlip_results *out) {
-  convert(out->energy, e->totals.host, e->n_structures);
-  if (out->virial)
-    convert(out->virial, e->totals.host + structure_slots(e), 6 * e->n_structures);
-  for (int s = 0; s < e->n_structures && e->found.host->overflow; s++)
-    out->energy[s] = NAN;
+  const fixed *virials = e->totals.host + structure_slots(e);
+  for (int s = 0; s < e->n_structures; s++) {
+    out->energy[s] = e->found.host->overflow ? NAN : (double)e->totals.host[s] / FIXED_ONE;
+    if (out->virial)
+      convert(out->virial + VIRIAL_WIDTH * s, virials, s, VIRIAL_WIDTH, VIRIAL_WIDTH);
+  }
   for (size_t atom = 0; atom < (size_t)e->ranks.n_atoms; atom++) {
-    const ptrdiff_t row = e->row_of[atom];
+    const int row = e->row_of[atom];
     if (out->forces)
-      convert(out->forces + 3 * atom, row < 0 ? NULL : e->force.host + 4 * row, 3);
+      convert(out->forces + 3 * atom, e->force.host, row, FORCE_WIDTH, 3);
     if (out->atom_energies)
-      convert(out->atom_energies + atom, row < 0 ? NULL : e->force.host + 4 * row + 3, 1);
+      convert(out->atom_energies + atom, e->force.host + ENERGY_COLUMN, row, FORCE_WIDTH, 1);
     if (out->atom_virials)
-      convert(out->atom_virials + 6 * atom, row < 0 ? NULL : e->atom_virial.host + 6 * row, 6);
+      convert(out->atom_virials + VIRIAL_WIDTH * atom, e->atom_virial.host, row, VIRIAL_WIDTH, VIRIAL_WIDTH);
   }
 }
 
@@ -97,7 +108,7 @@ static void compute(engine *e, const double *positions, const int *elements, con
   gpu *g = &e->gpu;
   gpu_enter(g);
   if (out->atom_virials)
-    MIRROR_RESERVE(g, e->atom_virial, 6 * (size_t)all_rows(e));
+    MIRROR_RESERVE(g, e->atom_virial, VIRIAL_WIDTH * (size_t)all_rows(e));
   upload_positions(e, positions);
   upload_elements(e, elements);
   run_forward(e, out->atom_virials);
@@ -113,45 +124,53 @@ static real *atom_row(engine *e, int t, int atom) {
                              : e->copies[t] + (size_t)e->row_of[atom] * row_stride(&e->graph->tensors[t]);
 }
 
-/* Fixed-point sums keep their digits only for terms near 1, and a mean loss has far smaller slopes. The
+/* Fixed-point sums keep their digits only for terms near 1, and a mean loss has far smaller derivatives. The
  * gradient is linear in them, so they are divided by a power of two, which is exact, and it is multiplied
  * again. With fp16 their size decides what overflows, so there it is the caller's to choose. */
-static void normalise_slopes(engine *e, size_t count) {
+static void normalise_loss_derivatives(engine *e, size_t count) {
   const int t = find_role(e->graph, ON_ATOMS, ROLE_LOSS_BY_CHARGE);
   real *by_charge = t < 0 ? NULL : e->copies[t];
   const size_t n_by_charge = by_charge ? (size_t)own_rows(e) * row_stride(&e->graph->tensors[t]) : 0;
   double largest = 0;
   for (size_t k = 0; k < count; k++)
-    largest = fmax(largest, fabs(e->slopes.host[k]));
+    largest = fmax(largest, fabs(e->loss_derivatives.host[k]));
   for (size_t k = 0; k < n_by_charge; k++)
     largest = fmax(largest, fabs(by_charge[k]));
   const double unit = isnormal(largest) && e->precision != MLIP_FP16 ? exp2(logb(largest)) : 1;
   for (size_t k = 0; k < count; k++)
-    e->slopes.host[k] /= unit;
+    e->loss_derivatives.host[k] /= unit;
   for (size_t k = 0; k < n_by_charge; k++)
     by_charge[k] = (real)(by_charge[k] / unit);
-  *e->slope_unit.host = unit;
+  *e->loss_unit.host = unit;
 }
 
 /* It returns while the GPU works, so that the host can prepare the next batch. */
-static real *gradient(engine *e, const mlip_loss_slopes *slopes) {
+static real *gradient(engine *e, const mlip_loss_slopes *loss_by) {
   gpu_enter(&e->gpu);
-  size_t slots = structure_slots(e), size = 7 * slots + 3 * (size_t)own_rows(e);
-  double *to = memset(e->slopes.host, 0, size * sizeof(double));
-  if (slopes->energy)
-    memcpy(to, slopes->energy, e->n_structures * sizeof(double));
-  if (slopes->virial)
-    memcpy(to + slots, slopes->virial, 6 * sizeof(double) * e->n_structures);
-  for (size_t atom = 0; atom < (size_t)e->ranks.n_atoms && slopes->forces; atom++)
-    memcpy(to + 7 * slots + 3 * (size_t)e->row_of[atom], slopes->forces + 3 * atom, 3 * sizeof(double));
-  normalise_slopes(e, size);
-  UPLOAD(&e->gpu, e->slopes, size);
-  UPLOAD(&e->gpu, e->slope_unit, 1);
+  const size_t size = count_structure_values(e) + 3 * (size_t)own_rows(e);
+  double *by_energy = e->loss_derivatives.host;
+  double *by_virial = by_energy + structure_slots(e);
+  double *by_force = by_energy + count_structure_values(e);
+  memset(by_energy, 0, size * sizeof(double));
+  if (loss_by->energy)
+    memcpy(by_energy, loss_by->energy, e->n_structures * sizeof(double));
+  if (loss_by->virial)
+    memcpy(by_virial, loss_by->virial, VIRIAL_WIDTH * sizeof(double) * e->n_structures);
+  if (loss_by->forces)
+    for (size_t atom = 0; atom < (size_t)e->ranks.n_atoms; atom++)
+      memcpy(by_force + 3 * (size_t)e->row_of[atom], loss_by->forces + 3 * atom, 3 * sizeof(double));
+  normalise_loss_derivatives(e, size);
+  UPLOAD(&e->gpu, e->loss_derivatives, size);
+  UPLOAD(&e->gpu, e->loss_unit, 1);
   run_gradient(e);
   return e->on.sums;
 }
 
-static const backend cuda_backend = {.budget = 12288 / sizeof(real),
+/* Kernels read the tables one slab of channels at a time, so far larger ones than on a CPU are served from
+ * cache. */
+static const backend cuda_backend = {.budget = (12 << 10) / sizeof(real),
+                                     .table_budget = (2ull << 30) / sizeof(real),
+                                     .inlines_edge_scalars = true,
                                      .create = create,
                                      .destroy = destroy,
                                      .describe = describe,

@@ -5,14 +5,14 @@
 #include <string.h>
 
 /* The first step that holds `needed`, on a fixed ladder whose steps lie 1 / `fineness` apart. */
-static int room_for(int needed, int fineness) {
-  int room = 0;
-  while (room < needed)
-    room += ROUND_UP(EDGE_BLOCK + room / fineness, EDGE_BLOCK);
-  return room;
+static int capacity_for(int needed, int fineness) {
+  int capacity = 0;
+  while (capacity < needed)
+    capacity += ROUND_UP(EDGE_BLOCK + capacity / fineness, EDGE_BLOCK);
+  return capacity;
 }
 
-/* Spare rows cost as much as atoms. The other counts vary more, and their spare room costs little. */
+/* Spare rows cost as much as atoms. The other counts vary more, and their spare capacity costs little. */
 enum { FINE = 16, COARSE = 4 };
 
 static bool sees_halo(const mlip_domain *d, int atom) {
@@ -36,10 +36,10 @@ static void assign_rows(engine *e, const mlip_domain *d) {
   for (int atom = 0; atom < d->n_atoms; atom++)
     if (row_of[atom] != ABSENT)
       count[row_of[atom]]++;
-  e->room.interior = room_for(count[INTERIOR], FINE);
-  e->room.boundary = room_for(count[BOUNDARY], FINE);
-  e->room.halo = room_for(d->n_halo, COARSE);
-  int next[2] = {0, e->room.interior};
+  e->capacity.interior = capacity_for(count[INTERIOR], FINE);
+  e->capacity.boundary = capacity_for(count[BOUNDARY], FINE);
+  e->capacity.halo = capacity_for(d->n_halo, COARSE);
+  int next[2] = {0, e->capacity.interior};
   for (int atom = 0; atom < d->n_atoms; atom++)
     if (row_of[atom] != ABSENT)
       row_of[atom] = next[row_of[atom]]++;
@@ -55,7 +55,7 @@ static void upload_rows(engine *e, const mlip_domain *d, const int *first_atom) 
       *export_rows = MIRROR_RESERVE(g, e->export_rows, d->n_exports);
   memset(row_site, -1, own_rows(e) * sizeof(int));
   for (int row = 0; row < all_rows(e); row++)
-    structure[row] = row < own_rows(e) ? e->room.structures : 0;
+    structure[row] = row < own_rows(e) ? e->capacity.structures : 0;
   for (int atom = 0, s = 0; atom < d->n_atoms; atom++) {
     while (atom >= first_atom[s + 1])
       s++;
@@ -177,11 +177,11 @@ static int most_tile_edges(const engine *e, int first_row, int n_rows) {
 
 static void reserve_tiles(engine *e) {
   gpu *g = &e->gpu;
-  room *r = &e->room;
+  capacity *r = &e->capacity;
   tile *on = &e->on;
   const int most_edges =
       MAX(most_tile_edges(e, 0, r->interior), most_tile_edges(e, r->interior, r->boundary));
-  r->tile_edges = room_for(1 + most_edges, COARSE);
+  r->tile_edges = capacity_for(1 + most_edges, COARSE);
   on->scratch_rows[ON_ATOMS] =
       ROUND_UP(MAX(tile_size(e, r->interior), tile_size(e, r->boundary)), EDGE_BLOCK);
   on->scratch_rows[ON_EDGES] = on->scratch_rows[ON_FAR_EDGES] = on->n_edges = r->tile_edges;
@@ -239,7 +239,7 @@ static void reserve_rows(engine *e) {
     if (place->has_remote_writers || place->has_remote_readers)
       widest = MAX(widest, stride * sizeof(real));
   }
-  reserve_shadows(e, false);
+  reserve_atom_accumulators(e);
   size_t n_totals = structures * e->plan->widest_total;
   MIRROR_RESERVE(g, e->feature_totals, n_totals);
   RESERVE(e->arena, e->summed, n_totals);
@@ -247,7 +247,7 @@ static void reserve_rows(engine *e) {
   MIRROR_RESERVE(g, e->totals, 7 * structures);
   GPU_RESERVE(g, e->row_virial, 6 * own);
   if (e->plan->n_sums)
-    MIRROR_RESERVE(g, e->slopes, 7 * structures + 3 * own);
+    MIRROR_RESERVE(g, e->loss_derivatives, 7 * structures + 3 * own);
   size_t message = widest * MAX(e->ranks.n_exports, e->ranks.n_halo);
   MIRROR_RESERVE(g, e->outgoing, message);
   MIRROR_RESERVE(g, e->incoming, message);
@@ -257,15 +257,17 @@ void lay_out(engine *e, const site_set *sites, const double *positions) {
   const mlip_domain *d = &sites->domain;
   e->ranks = *d;
   e->n_structures = sites->n_structures;
-  e->room.has_ranks = d->exchange != NULL;
-  e->room.sums_ranks = d->sum != NULL;
-  e->room.structures = room_for(sites->n_structures, COARSE);
+  e->capacity.has_ranks = d->exchange != NULL;
+  e->capacity.sums_ranks = d->sum != NULL;
+  e->capacity.structures = capacity_for(sites->n_structures, COARSE);
   assign_rows(e, d);
   MIRROR_RESERVE(&e->gpu, e->positions, 3 * (size_t)d->n_sites);
   MIRROR_RESERVE(&e->gpu, e->elements, d->n_sites);
   upload_rows(e, d, sites->first_atom);
   build_lists(e, d, positions);
   reserve_tiles(e);
+  reserve_orders(e);
+  reserve_partial_products(e);
   reserve_edges(e);
   reserve_rows(e);
 }

@@ -61,6 +61,7 @@ void gpu_open(gpu *g, arena *a, int local_rank) {
   g->ordinal = local_rank % count;
   gpu_enter(g);
   CUDA(g, cudaGetDeviceProperties(&about, g->ordinal));
+  g->n_multiprocessors = about.multiProcessorCount;
   g->capability = 10 * about.major + about.minor;
   g->description =
       arena_printf(a, "cuda (GPU %d of %d, %s, bus %02x)", g->ordinal, count, about.name, about.pciBusID);
@@ -222,10 +223,6 @@ static dim3 grid_for(size_t rows, int lanes) {
 
 void gpu_launch(gpu *g, const char *name, const void *kernel, size_t rows, int lanes, const void *args) {
   gpu_launch_grid(g, name, kernel, grid_for(rows, lanes), block_for(lanes), args);
-}
-
-void gpu_launch_formula(gpu *g, CUfunction kernel, size_t rows, int lanes, const formula_args *args) {
-  gpu_launch_generated(g, kernel, grid_for(rows, lanes), block_for(lanes), args);
 }
 
 /* cuBLAS is column-major, so it computes the transpose: cᵀ = bᵀ aᵀ. */

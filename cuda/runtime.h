@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
   arena *arena;
-  int ordinal, capability;
+  int ordinal, capability, n_multiprocessors;
   const char *description;
   cudaStream_t stream;
   cudaEvent_t packed; /* a message is ready, though later work may be running */
@@ -79,7 +79,6 @@ void *gpu_reserve(gpu *g, void *memory, size_t bytes, bool pinned);
 void gpu_copy(gpu *g, void *to, const void *from, size_t bytes);
 void gpu_zero(gpu *g, void *memory, size_t bytes);
 void gpu_launch(gpu *g, const char *name, const void *kernel, size_t rows, int lanes, const void *args);
-void gpu_launch_formula(gpu *g, CUfunction kernel, size_t rows, int lanes, const formula_args *args);
 #define LAUNCH(g, name, rows, lanes, args)                                                                   \
   gpu_launch(g, #name, name##_kernel, rows, lanes, (const name##_args *){args})
 /* Likewise, for kernels that choose their own grid, which may be empty. */

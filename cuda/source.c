@@ -1,220 +1,410 @@
-/* A thread takes one row and channel; or one centre and channel, with its sums in registers; or, where
- * channels are summed, a group of lanes takes a row. Operand k's row is p<k>, and term k is t<k>. */
+/* The loops around each task of a launch. arithmetic.c writes what is inside them, and kernels/formulas.cuh
+ * and kernels/product.cuh have the functions that they call. */
 #include "source.h"
 
+#include "arithmetic.h"
+#include "backend/binding.h"
 #include "kernels/common.h"
 
-enum { MOST_SUMS = 64 }; /* that a thread keeps in registers */
+enum {
+  SLAB = 32,       /* channels on edges: one cache line, so that a slab of the tables in use stays in L1 */
+  MOST_SUMS = 96,  /* that a thread keeps in registers; more take several passes over the edges */
+  MOST_LIVE = 176, /* of a thread's 255 registers; the rest are for addresses, and for loads that are early */
+};
+
+/* ---- Channels and passes ---- */
+
+bool has_channel_sums(const op *o) {
+  for (int slot = 0; slot < o->out.n; slot++)
+    if (o->out.at[slot].channels < o->channels)
+      return true;
+  return false;
+}
+
+/* Whether a result is summed over edges in registers. */
+static bool is_held(const op *o, const result *r) {
+  if (loop_of(o) == LOOP_CENTRES)
+    return true;
+  return is_summed_in_runs(o, r->slot);
+}
+
+/* The results [first, end), which one loop over the rows computes. */
+typedef struct {
+  int first, end;
+  int n_held;
+} pass;
+
+/* The pass that begins at a result. Passes are about equally full. */
+static pass pass_from(const op *o, int width, int first) {
+  const formula *f = o->formula;
+  int remaining = 0;
+  for (int k = first; k < f->n_results; k++)
+    remaining += is_held(o, &f->results[k]);
+  const int n_passes = MAX(1, DIVIDE_UP(remaining * width, MOST_SUMS));
+  pass p = {.first = first, .end = first};
+  for (; p.end < f->n_results; p.end++) {
+    const bool holds = is_held(o, &f->results[p.end]);
+    if (holds && p.n_held == DIVIDE_UP(remaining, n_passes))
+      break;
+    p.n_held += holds;
+  }
+  return p;
+}
+
+static bool fits_registers(arena *a, const op *o, const kernel_layout *layout, int width) {
+  for (pass p = pass_from(o, width, 0); p.first < p.end; p = pass_from(o, width, p.end)) {
+    const arithmetic terms = arithmetic_new(a, layout, width, p.first, p.end);
+    if (count_live_values(&terms) + p.n_held * width > MOST_LIVE)
+      return false;
+  }
+  return true;
+}
+
+channel_split split_channels(arena *a, const graph *g, const launch *l, const step *s, int widest) {
+  const op *o = &s->op;
+  const kernel_layout layout = layout_of(g, s);
+  channel_split split = {.width = widest, .lanes = 1};
+  while (split.width > 1 && (o->channels % split.width || !fits_registers(a, o, &layout, split.width)))
+    split.width /= 2;
+  const int most_lanes = l->kind == LAUNCH_ATOMS ? WARP : SLAB / split.width;
+  while (split.lanes < most_lanes && split.lanes * split.width < o->channels)
+    split.lanes *= 2;
+  split.n_slabs = DIVIDE_UP(o->channels, split.lanes * split.width);
+  return split;
+}
+
+/* ---- Addresses ---- */
 
 typedef struct {
   FILE *out;
   arena *arena;
+  const plan *plan;
+  const launch *launch;
+  /* Of the present formula: */
   const op *op;
-  const kernel_layout *layout;
-  bool totals_in_loop; /* sums over channels are too many to keep, so they go to memory on every turn */
+  kernel_layout layout;
+  channel_split split;
 } writer;
 
-bool is_scattered(const op *o, int slot) {
-  return o->kind == OP_FORMULA && o->out.at[slot].map != ROW_SAME && loop_of(o) != LOOP_CENTRES;
+static const tensor *tensor_at(const writer *w, int t) {
+  return &w->plan->graph->tensors[t];
 }
 
-static bool sums_channels(const kernel_layout *layout, int k) {
-  return layout->channels > 1 && !layout->at[k].per_channel;
+static const char *pointer_to(const writer *w, const char *type, address a) {
+  return arena_printf(w->arena, "((%s *)args.address[%d])", type, find_address(w->launch, a));
 }
 
-static int count_sums(const kernel_layout *layout) {
-  int count = 0;
-  for (int k = layout->n_in; k < layout->n_operands; k++)
-    count += sums_channels(layout, k) ? layout->at[k].dim : 0;
-  return count;
+static const char *values_of(const writer *w, int t) {
+  return pointer_to(w, "float", (address){.tensor = t});
 }
 
-int lanes_of(const kernel_layout *layout) {
-  return count_sums(layout) ? GROUP : layout->channels;
+/* Whether each component of each row starts at a multiple of `width` values. */
+static bool is_aligned(const writer *w, view v, int width) {
+  const size_t offsets = w->plan->places[v.tensor].offset | row_stride(tensor_at(w, v.tensor));
+  return (offsets | v.column | v.channels) % width == 0;
 }
 
-static void point_at_rows(const writer *w, int first, int end, const char *row) {
+/* The row that a view's map gives to the launch's row. */
+static const char *mapped_row(const writer *w, view v, const char *row) {
+  const char *table = NULL;
+  switch (v.map) {
+  case ROW_SAME:
+    return row;
+  case ROW_FIRST:
+    return "0";
+  case ROW_ELEMENT:
+    table = "element";
+    break;
+  case ROW_CENTRE:
+    if (w->launch->kind == LAUNCH_CENTRES)
+      return "centre";
+    table = "centre";
+    break;
+  case ROW_NEIGHBOUR:
+    table = "neighbour_row";
+    break;
+  case ROW_NEIGHBOUR_ELEMENT:
+    table = "neighbour_element";
+    break;
+  case ROW_PAIR:
+    table = "pair";
+    break;
+  case ROW_LOOKUP:
+    return arena_printf(w->arena, "%s[%s]", pointer_to(w, "const int", (address){.tensor = v.lookup}), row);
+  }
+  return arena_printf(w->arena, "__ldg(args.%s + %s)", table, row);
+}
+
+/* From a tensor's start to the view's first value, for the row called `row`. */
+static const char *offset_of(const writer *w, view v) {
+  const tensor *t = tensor_at(w, v.tensor);
+  if (t->blocked)
+    return arena_printf(w->arena, "((row & %d) * %dLL + (row & %d) + %d)", -EDGE_BLOCK, t->width,
+                        EDGE_BLOCK - 1, v.column * EDGE_BLOCK);
+  const bool has_one_row = t->on == ON_FIXED && t->rows == 1;
+  return arena_printf(w->arena, "(%s * %dLL + %d)", has_one_row ? "0" : mapped_row(w, v, "row"),
+                      row_stride(t), v.column);
+}
+
+static void point_at_operands(const writer *w, int first, int end) {
   for (int k = first; k < end; k++) {
-    const operand_layout *o = &w->layout->at[k];
-    const char *type = k < w->layout->n_in                        ? "const float"
-                       : is_scattered(w->op, k - w->layout->n_in) ? "fixed"
-                                                                  : "float";
-    fprintf(w->out, "  %s *p%d = (%s *)args.base[%d]", type, k, type, k);
-    if (o->rows == ROWS_DIRECT)
-      fprintf(w->out, " + %s * %dLL", row, o->stride);
-    if (o->rows == ROWS_INDEXED)
-      fprintf(w->out, " + __ldg(args.index[%d] + %s) * %dLL", k, row, o->stride);
-    if (o->rows == ROWS_BLOCKED)
-      fprintf(w->out, " + (%s & %d) * %dLL + (%s & %d)", row, -EDGE_BLOCK, o->stride, row, EDGE_BLOCK - 1);
-    fputs(";\n", w->out);
+    const address a = address_of(w->op, k);
+    fprintf(w->out, "  auto *const p%d = %s + %s;\n", k,
+            pointer_to(w, a.of_accumulator ? "fixed" : "float", a), offset_of(w, operand_view(w->op, k)));
   }
 }
 
-/* Of an operator or a function. */
-static const char *spelling(term_kind kind) {
-  switch (kind) {
-  case TERM_ADD:
-    return "+";
-  case TERM_SUB:
-    return "-";
-  case TERM_MUL:
-    return "*";
-  case TERM_INVERSE:
-    return "inverse";
-  case TERM_SQRT:
-    return "sqrtf";
-  case TERM_EXP:
-    return "exponential";
-  case TERM_LOG:
-    return "logf";
-  case TERM_SINE:
-    return "sinpif";
-  case TERM_ERF:
-    return "erff";
-  case TERM_SIGMOID:
-    return "sigmoid";
-  case TERM_SOFTPLUS:
-    return "softplus";
-  case TERM_RAMP:
-    return "ramp";
-  case TERM_STEP:
-    return "is_positive";
-  case TERM_FRACTION:
-    return "fraction";
-  case TERM_CONSTANT:
-  case TERM_LOAD:
+/* The read-only path serves what no task of the launch can write. */
+static const char *reader_of(const writer *w, view v) {
+  const int width = v.channels > 1 ? w->split.width : 1;
+  const bool is_read_only = w->launch->n_tasks == 1 || tensor_at(w, v.tensor)->on == ON_FIXED;
+  return arena_printf(w->arena, "read<%d, %d, %d>", width, is_aligned(w, v, width), is_read_only);
+}
+
+/* ---- Results ---- */
+
+/* `values` are the thread's channels of a result, or their sum, as a list. */
+static void write_store(const writer *w, const result *r, const char *values) {
+  const int k = w->op->in.n + r->slot;
+  const operand_layout *at = &w->layout.at[k];
+  const int offset = r->component * at->spacing;
+  const int width = w->split.width;
+  const int lanes = w->split.lanes;
+  if (!at->per_channel)
+    fprintf(w->out, "  put_sum<%d>(p%d + %d, is_active ? %s : 0, %d || slab > 0, args.found);\n", lanes, k,
+            offset, values, at->add);
+  else if (is_scattered(w->op, r->slot))
+    fprintf(w->out, "  scatter<%d, %d, %d>(p%d + %d, slab, {%s}, args.found);\n", width, lanes,
+            w->op->channels, k, offset, values);
+  else
+    fprintf(w->out, "  if (is_active) put<%d, %d, %d>(p%d + %d + c, {%s});\n", width,
+            is_aligned(w, w->op->out.at[r->slot], width), at->add, k, offset, values);
+}
+
+static const char *listed(const writer *w, const char *list, const char *item) {
+  return list ? arena_printf(w->arena, "%s, %s", list, item) : item;
+}
+
+static const char *held_sum(const writer *w, int index, int channel) {
+  return arena_printf(w->arena, "sum%d_%d", index, channel);
+}
+
+static void write_result(const writer *w, const arithmetic *terms, int index) {
+  const result *r = &w->op->formula->results[index];
+  if (sums_channels(&w->layout, r)) {
+    write_store(w, r, sum_of(terms, r->value));
+    return;
+  }
+  const char *values = NULL;
+  for (int channel = 0; channel < w->split.width; channel++) {
+    const char *value = value_of(terms, r->value, channel);
+    values = listed(w, values, value);
+    if (is_held(w->op, r))
+      fprintf(w->out, "  %s += %s;\n", held_sum(w, index, channel), value);
+  }
+  if (!is_held(w->op, r))
+    write_store(w, r, values);
+}
+
+/* Each result goes out as soon as it is known. */
+static void write_arithmetic(const writer *w, pass p) {
+  const formula *f = w->op->formula;
+  arithmetic terms = arithmetic_new(w->arena, &w->layout, w->split.width, p.first, p.end);
+  terms.out = w->out;
+  for (int k = 0; k < w->op->in.n; k++)
+    terms.readers[k] = reader_of(w, w->op->in.at[k]);
+  for (expr k = 0; k < f->n_terms; k++) {
+    write_term(&terms, k);
+    for (int index = p.first; index < p.end; index++)
+      if (f->results[index].value == k)
+        write_result(w, &terms, index);
+  }
+}
+
+/* With the type "float", this also declares them. */
+static void zero_held_sums(const writer *w, pass p, const char *type) {
+  for (int index = p.first; index < p.end; index++)
+    if (is_held(w->op, &w->op->formula->results[index]))
+      for (int channel = 0; channel < w->split.width; channel++)
+        fprintf(w->out, "  %s %s = 0;\n", type, held_sum(w, index, channel));
+}
+
+static void store_held_sums(const writer *w, pass p) {
+  for (int index = p.first; index < p.end; index++) {
+    const result *r = &w->op->formula->results[index];
+    const char *values = NULL;
+    for (int channel = 0; channel < w->split.width; channel++)
+      values = listed(w, values, held_sum(w, index, channel));
+    if (is_held(w->op, r))
+      write_store(w, r, values);
+  }
+}
+
+/* ---- Loops. A position counts the rows in the launch's order. ---- */
+
+static const char *row_at(const writer *w, const char *position) {
+  return w->launch->order < 0 ? position : arena_printf(w->arena, "__ldg(args.order + %s)", position);
+}
+
+/* Opens a loop over the rows of this thread's group, which are called `name`. It stops at the position `end`.
+ */
+static void open_rows(const writer *w, int lanes, const char *name) {
+  const launch *l = w->launch;
+  const bool counts_edges = is_on_edges(l->on) && l->kind != LAUNCH_CENTRES;
+  const char *count = counts_edges ? "__ldg(args.first_edge + args.n_rows)" : "args.n_rows";
+  if (l->kind == LAUNCH_ATOMS)
+    fprintf(w->out, "  const span rows = block_span<%d>(args.run, %s);\n", lanes, count);
+  else
+    fprintf(w->out, "  const span rows = group_span<%d>(args.run, %s);\n", lanes, count);
+  fputs("#pragma unroll 1\n  for (int at = rows.first; at < rows.end; at += rows.step) {\n", w->out);
+  fprintf(w->out, "  const int %s = %s;\n", name, row_at(w, "at"));
+}
+
+static void loop_centres(const writer *w, pass p) {
+  open_rows(w, w->split.lanes, "centre");
+  zero_held_sums(w, p, "float");
+  fputs("  const int end = __ldg(args.first_edge + centre + 1);\n#pragma unroll 1\n"
+        "  for (int row = __ldg(args.first_edge + centre); row < end; row++) {\n",
+        w->out);
+  point_at_operands(w, 0, w->op->in.n);
+  write_arithmetic(w, p);
+  fputs("  }\n", w->out);
+  point_at_operands(w, w->op->in.n, w->layout.n_operands);
+  store_held_sums(w, p);
+  fputs("  }\n", w->out);
+}
+
+static void loop_rows(const writer *w, pass p) {
+  zero_held_sums(w, p, "float");
+  open_rows(w, w->split.lanes, "row");
+  point_at_operands(w, 0, w->layout.n_operands);
+  write_arithmetic(w, p);
+  if (p.n_held) {
+    const view target = w->op->out.at[first_summed_in_runs(w->op)];
+    fprintf(w->out, "  if (at + 1 == rows.end || %s != %s) {\n", mapped_row(w, target, row_at(w, "at + 1")),
+            mapped_row(w, target, "row"));
+    store_held_sums(w, p);
+    zero_held_sums(w, p, "");
+    fputs("  }\n", w->out);
+  }
+  fputs("  }\n", w->out);
+}
+
+/* Lanes beyond the last channel repeat it, so that all lanes of a group can take part in its shuffles. */
+static void open_slabs(const writer *w) {
+  const channel_split *split = &w->split;
+  const int slab_size = split->lanes * split->width;
+  fputs("#pragma unroll 1\n", w->out);
+  if (w->launch->kind == LAUNCH_ATOMS || split->n_slabs == 1)
+    fprintf(w->out, "  for (int slab = 0; slab < %d; slab++) {\n", split->n_slabs);
+  else
+    fputs("  for (int slab = args.first_slab + blockIdx.y; slab < args.end_slab; slab += gridDim.y) {\n",
+          w->out);
+  fprintf(w->out, "  const int own = slab * %d + threadIdx.x %% %d * %d;\n", slab_size, split->lanes,
+          split->width);
+  fprintf(w->out, "  const bool is_active = %d || own < %d;\n", w->op->channels % slab_size == 0,
+          w->op->channels);
+  fprintf(w->out, "  const int c = is_active ? own : %d;\n", w->op->channels - split->width);
+}
+
+static void write_formula(writer *w, const step *s, int widest) {
+  const op *o = &s->op;
+  w->op = o;
+  w->layout = layout_of(w->plan->graph, s);
+  w->split = split_channels(w->arena, w->plan->graph, w->launch, s, widest);
+  open_slabs(w);
+  for (pass p = pass_from(o, w->split.width, 0); p.first < p.end; p = pass_from(o, w->split.width, p.end)) {
+    fputs("  {\n", w->out);
+    if (w->launch->kind == LAUNCH_CENTRES)
+      loop_centres(w, p);
+    else
+      loop_rows(w, p);
+    fputs("  }\n", w->out);
+  }
+  fputs("  }\n", w->out);
+}
+
+/* ---- The other tasks ---- */
+
+static void write_index(const writer *w, const op *o) {
+  const char *index = pointer_to(w, "int", (address){.tensor = o->out.at[0].tensor});
+  open_rows(w, 1, "row");
+  fprintf(w->out, "  %s[row] = whole_part(%s[row], %d)", index, values_of(w, o->in.at[0].tensor), o->limit);
+  if (o->in.n > 1)
+    fprintf(w->out, " + (int)%s[row]", values_of(w, o->in.at[1].tensor));
+  fputs(";\n  }\n", w->out);
+}
+
+static void write_product(const writer *w, const step *s) {
+  const factors f = factors_of(&s->op);
+  const bool is_matrix_aligned =
+      (w->plan->places[f.w.tensor].offset | f.x.channels | f.y.channels) % WIDEST == 0;
+  fprintf(w->out, "  multiply_atoms<%d, %d>(shared, block_span<BLOCK>(args.run, args.n_rows), %s, %s,\n",
+          f.y.channels, f.x.dim, w->launch->order < 0 ? "nullptr" : "args.order",
+          f.w.map == ROW_ELEMENT ? "args.element" : "nullptr");
+  fprintf(w->out, "    {%s + %d, %d, %d, %d},\n", values_of(w, f.x.tensor), f.x.column,
+          row_stride(tensor_at(w, f.x.tensor)), f.x.channels, is_aligned(w, f.x, WIDEST));
+  fprintf(w->out, "    {%s, %d, %d},\n", values_of(w, f.w.tensor), s->op.transposed, is_matrix_aligned);
+  fprintf(w->out, "    {%s + %d, %d, %d, %d}, %d);\n", values_of(w, f.y.tensor), f.y.column,
+          row_stride(tensor_at(w, f.y.tensor)), f.y.channels, is_aligned(w, f.y, WIDEST), !s->overwrite);
+}
+
+/* Opens loops over all of a tensor's values on the block's atoms, or on the thread's edge. Each is at
+ * `place`. */
+static void open_values(const writer *w, int t) {
+  const tensor *about = tensor_at(w, t);
+  const int lanes = about->blocked || about->width == 1 ? 1 : GROUP;
+  open_rows(w, lanes, "row");
+  fprintf(w->out, "  for (int k = threadIdx.x %% %d; k < %d; k += %d) {\n", lanes, about->width, lanes);
+  fprintf(w->out, "  const long long place = %s + k * %d;\n", offset_of(w, (view){.tensor = t}),
+          about->blocked ? EDGE_BLOCK : 1);
+}
+
+static void write_step(writer *w, const step *s, int widest) {
+  switch (s->op.kind) {
+  case OP_FORMULA:
+    write_formula(w, s, widest);
+    break;
+  case OP_INDEX:
+    write_index(w, &s->op);
+    break;
+  case OP_LINEAR:
+    write_product(w, s);
+    break;
+  case OP_OUTER: /* these two are never generated */
+  case OP_TOTAL:
     break;
   }
-  abort();
 }
 
-static void write_term(const writer *w, const term *t) {
-  if (t->kind == TERM_CONSTANT)
-    fprintf(w->out, "%af", (float)t->value);
-  else if (t->kind == TERM_LOAD)
-    fprintf(w->out, "__ldg(p%d + %d%s)", t->a, t->b * w->layout->at[t->a].spacing,
-            w->layout->at[t->a].per_channel ? " + c" : "");
-  else if (term_arity(t->kind) == 2)
-    fprintf(w->out, "t%d %s t%d", t->a, spelling(t->kind), t->b);
-  else
-    fprintf(w->out, "%s(t%d)", spelling(t->kind), t->a);
-}
-
-/* A load waits for its first use, which spares a register until then. */
-static void write_definition(const writer *w, expr k, bool *written) {
-  const term *t = &w->layout->formula->terms[k];
-  if (written[k])
-    return;
-  written[k] = true;
-  for (int which = 0; which < term_arity(t->kind); which++)
-    write_definition(w, which ? t->b : t->a, written);
-  fprintf(w->out, "  const float t%d = ", k);
-  write_term(w, t);
-  fputs(";\n", w->out);
-}
-
-static void write_store(const writer *w, const result *r, const char *value) {
-  int k = w->layout->n_in + r->slot;
-  const operand_layout *o = &w->layout->at[k];
-  fprintf(w->out, "  put(p%d + %d%s, %s, %d, args.found);\n", k, r->component * o->spacing,
-          o->per_channel ? " + c" : "", value, o->add);
-}
-
-/* Sums GROUP components of operand k over the lanes, from `first` on. Each ends in a lane of its own. */
-static void write_totals(const writer *w, int k, int first) {
-  const formula *f = w->layout->formula;
-  const operand_layout *o = &w->layout->at[k];
-  fputs("  {\n  float v[GROUP] = {};\n", w->out);
-  for (const result *r = f->results; r < f->results + f->n_results; r++)
-    if (r->slot == k - w->layout->n_in && r->component >= first && r->component < first + GROUP)
-      fprintf(w->out, "  v[%d] = sum%d;\n", r->component - first, (int)(r - f->results));
-  fprintf(w->out,
-          "  const float total = group_totals(v);\n  if (lane_index() < %d) put(p%d + (%d + lane_index()) "
-          "* %d, total, %d%s, args.found);\n  }\n",
-          o->dim - first, k, first, o->spacing, o->add, w->totals_in_loop ? " || c >= GROUP" : "");
-}
-
-/* Results are written by rising term, and then by index. */
-static bool completes_group(const formula *f, const result *r) {
-  for (const result *other = f->results; other < f->results + f->n_results; other++)
-    if (other->slot == r->slot && other->component / GROUP == r->component / GROUP &&
-        (other->value > r->value || (other->value == r->value && other > r)))
-      return false;
-  return true;
-}
-
-/* Results [first, end). Those that are summed, over edges or channels, go to sum<index>. */
-static void write_arithmetic(const writer *w, int first, int end) {
-  const formula *f = w->layout->formula;
-  bool *used = NEW(w->arena, bool, f->n_terms), *written = NEW(w->arena, bool, f->n_terms);
-  formula_mark(f, first, end, used);
-  for (int k = 0; k < f->n_terms; k++) {
-    if (!used[k])
-      continue;
-    if (f->terms[k].kind != TERM_LOAD)
-      write_definition(w, k, written);
-    for (int index = first; index < end; index++) {
-      const result *r = &f->results[index];
-      if (r->value != k)
-        continue;
-      write_definition(w, k, written);
-      if (w->layout->loop == LOOP_CENTRES || sums_channels(w->layout, w->layout->n_in + r->slot))
-        fprintf(w->out, w->totals_in_loop ? "  const float sum%d = t%d;\n" : "  sum%d += t%d;\n", index, k);
-      else
-        write_store(w, r, arena_printf(w->arena, "t%d", k));
-      if (w->totals_in_loop && sums_channels(w->layout, w->layout->n_in + r->slot) && completes_group(f, r))
-        write_totals(w, w->layout->n_in + r->slot, r->component / GROUP * GROUP);
-    }
+static void write_task(writer *w, const task *t, int widest) {
+  switch (t->kind) {
+  case TASK_STEP:
+    write_step(w, &t->step, widest);
+    break;
+  case TASK_CLEAR:
+    open_values(w, t->tensor);
+    fprintf(w->out, "  %s[place] = 0;\n  }\n  }\n", values_of(w, t->tensor));
+    break;
+  case TASK_FLUSH:
+    open_values(w, t->tensor);
+    fprintf(w->out, "  %s[place] += take(%s + place);\n  }\n  }\n", values_of(w, t->tensor),
+            pointer_to(w, "fixed", (address){.tensor = t->tensor, .of_accumulator = true}));
+    break;
   }
 }
 
-static void loop_centres(const writer *w) {
-  const kernel_layout *layout = w->layout;
-  const int n = layout->formula->n_results, n_passes = (n + MOST_SUMS - 1) / MOST_SUMS;
-  fprintf(w->out,
-          "  const int centre = row_index(), c = lane_index();\n  if (centre >= args.n_centres || c >= %d) "
-          "return;\n",
-          layout->channels);
-  point_at_rows(w, layout->n_in, layout->n_operands, "centre");
-  for (int pass = 0; pass < n_passes; pass++) {
-    int first = n * pass / n_passes, end = n * (pass + 1) / n_passes;
-    for (int k = first; k < end; k++)
-      fprintf(w->out, "  float sum%d = 0;\n", k);
-    fputs(
-        "  for (int row = args.first_edge[centre], end = args.first_edge[centre + 1]; row < end; row++) {\n",
-        w->out);
-    point_at_rows(w, 0, layout->n_in, "row");
-    write_arithmetic(w, first, end);
-    fputs("  }\n", w->out);
-    for (int k = first; k < end; k++)
-      write_store(w, &layout->formula->results[k], arena_printf(w->arena, "sum%d", k));
-  }
-}
-
-static void loop_rows(const writer *w) {
-  const kernel_layout *layout = w->layout;
-  const formula *f = layout->formula;
-  fprintf(w->out, "  const int row = row_index();\n  if (row >= %s) return;\n",
-          is_on_edges(w->op->on) ? "args.first_edge[args.n_centres]" : "args.rows");
-  point_at_rows(w, 0, layout->n_operands, "row");
-  for (int k = 0; k < f->n_results && !w->totals_in_loop; k++)
-    if (sums_channels(layout, layout->n_in + f->results[k].slot))
-      fprintf(w->out, "  float sum%d = 0;\n", k);
-  if (count_sums(layout))
-    fprintf(w->out, "#pragma unroll 1\n  for (int c = lane_index(); c < %d; c += GROUP) {\n",
-            layout->channels);
-  else
-    fprintf(w->out, "  if (const int c = lane_index(); c < %d) {\n", layout->channels);
-  write_arithmetic(w, 0, f->n_results);
-  fputs("  }\n", w->out);
-  for (int k = layout->n_in; k < layout->n_operands && !w->totals_in_loop; k++)
-    for (int first = 0; sums_channels(layout, k) && first < layout->at[k].dim; first += GROUP)
-      write_totals(w, k, first);
-}
-
-void write_kernel(FILE *out, arena *a, const op *o, const kernel_layout *layout) {
-  const writer w = {out, a, o, layout, count_sums(layout) > MOST_SUMS && layout->channels % GROUP == 0};
+void write_kernel(FILE *out, arena *a, const plan *p, const launch *l, int widest) {
+  writer w = {.out = out, .arena = a, .plan = p, .launch = l};
   fputs("{\n", out);
-  (layout->loop == LOOP_CENTRES ? loop_centres : loop_rows)(&w);
+  if (l->kind == LAUNCH_ATOMS)
+    fputs("  [[maybe_unused]] __shared__ product_tiles shared;\n", out);
+  for (int k = 0; k < l->n_tasks; k++) {
+    if (k > 0 && l->kind == LAUNCH_ATOMS)
+      fputs("  __syncthreads();\n", out);
+    fputs("  {\n", out);
+    write_task(&w, &l->tasks[k], widest);
+    fputs("  }\n", out);
+  }
   fputs("}\n", out);
 }

@@ -1,12 +1,22 @@
-/* Writes a formula as a CUDA kernel, with its widths and strides built in. */
+/* Writes a launch as a CUDA kernel, with its widths and strides built in. */
 #pragma once
-#include "backend/layout.h"
+#include "schedule.h"
 
 #include <stdio.h>
 
-/* Whether several threads add to an output. They then add to a shadow of `fixed` values. */
-bool is_scattered(const op *o, int slot);
-/* Over how many lanes its kernel is launched. */
-int lanes_of(const kernel_layout *layout);
-/* The kernel's body; its argument is a formula_args named `args`. */
-void write_kernel(FILE *out, arena *a, const op *o, const kernel_layout *layout);
+enum { WIDEST = 4 }; /* the most channels that a thread takes: a float4 */
+
+/* How the channels of a formula are dealt out. A slab is what a group of lanes takes at a time. */
+typedef struct {
+  int width; /* channels of a thread */
+  int lanes; /* threads of a group, a power of two */
+  int n_slabs;
+} channel_split;
+
+/* `widest` is 1, 2 or 4. A formula gets less if that does not divide its channels, or would spill. */
+channel_split split_channels(arena *a, const graph *g, const launch *l, const step *s, int widest);
+/* Whether some output is the sum over the channels. Its slabs must then run one after another. */
+bool has_channel_sums(const op *o);
+
+/* The kernel's body. Its argument is a kernel_args named `args`. */
+void write_kernel(FILE *out, arena *a, const plan *p, const launch *l, int widest);

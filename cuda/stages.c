@@ -20,7 +20,7 @@ static exchange exchange_of(const engine *e, const action *a) {
   case ACTION_FORWARD_EXCHANGE:
     return (exchange){e->on.data[a->tensor], stride, FEATURES_AS_REAL};
   case ACTION_REVERSE_EXCHANGE:
-    return (exchange){e->shadows[a->tensor], stride, SUMS_AS_REAL};
+    return (exchange){e->accumulators[a->tensor], stride, SUMS_AS_REAL};
   case ACTION_EXCHANGE_FORCES:
     return (exchange){e->force.device, 4, SUMS_AS_DOUBLE};
   case ACTION_EXCHANGE_ATOM_VIRIALS:
@@ -106,7 +106,7 @@ static void send_gradients(engine *e, const void *argument) {
 /* ---- Recording ---- */
 
 static void finish_gradient(engine *e) {
-  const scaled_gradient args = {e->plan->n_gradient_slots, e->on.sums, e->slope_unit.device, e->found.device};
+  const scaled_gradient args = {e->plan->n_gradient_slots, e->on.sums, e->loss_unit.device, e->found.device};
   LAUNCH(&e->gpu, finish_gradient, args.n, 1, &args);
 }
 
@@ -117,7 +117,7 @@ typedef struct {
 } pass;
 
 static void record_exchange(pass *p, const action *a) {
-  if (!p->e->room.has_ranks)
+  if (!p->e->capacity.has_ranks)
     return;
   if (p->packed != a)
     gpu_pause(&p->e->gpu, (host_task){pack, a});
@@ -129,8 +129,8 @@ static void record_reverse_exchange(pass *p, const action *a) {
   const int t = a->tensor;
   const size_t stride = row_stride(&e->graph->tensors[t]);
   record_exchange(p, a);
-  flush_rows(e, e->shadows[t], e->on.data[t], own_rows(e), t);
-  gpu_zero(&e->gpu, e->shadows[t] + own_rows(e) * stride, e->room.halo * stride * sizeof(fixed));
+  flush_rows(e, t, e->on.data[t], own_rows(e));
+  gpu_zero(&e->gpu, e->accumulators[t] + own_rows(e) * stride, e->capacity.halo * stride * sizeof(fixed));
 }
 
 static void record_total(engine *e, const step *s) {
@@ -148,7 +148,7 @@ static void record_total(engine *e, const step *s) {
                          e->found.device};
   gpu_zero(g, rows.totals, structure_slots(e) * rows.width * sizeof(fixed));
   LAUNCH(g, sum_structures, (rows.n_rows + RUN_ROWS - 1) / RUN_ROWS, rows.width, &rows);
-  if (e->room.sums_ranks)
+  if (e->capacity.sums_ranks)
     gpu_pause(g, (host_task){sum_over_ranks, x});
   rows.stride = row_stride(&e->graph->tensors[y->tensor]);
   rows.values = e->on.data[y->tensor] + y->column;
@@ -163,15 +163,15 @@ static void record_all_tiles(pass *p, const action *a) {
   engine *e = p->e;
   const stage *st = &e->plan->stages[a->stage];
   const action *next = a + 1;
-  record_tiles(e, a->stage, e->room.interior, e->room.boundary, p->atom_virials);
-  if (e->room.has_ranks && next < e->plan->actions + e->plan->n_actions && exchange_of(e, next).width) {
+  record_tiles(e, a->stage, e->capacity.interior, e->capacity.boundary, p->atom_virials);
+  if (e->capacity.has_ranks && next < e->plan->actions + e->plan->n_actions && exchange_of(e, next).width) {
     gpu_pause(&e->gpu, (host_task){pack, next});
     p->packed = next;
   }
-  record_tiles(e, a->stage, 0, e->room.interior, p->atom_virials);
+  record_tiles(e, a->stage, 0, e->capacity.interior, p->atom_virials);
   for (int t = 0; t < e->graph->n_tensors; t++)
-    if (st->uses[t] && e->plan->places[t].kept == KEPT_SUMMED && e->shadows[t])
-      flush_rows(e, e->shadows[t], tensor_base(&e->on, st, t), e->graph->tensors[t].rows, t);
+    if (st->uses[t] && e->plan->places[t].kept == KEPT_SUMMED && e->accumulators[t])
+      flush_rows(e, t, tensor_base(&e->on, st, t), e->graph->tensors[t].rows);
 }
 
 static void record_action(pass *p, const action *a) {
@@ -202,7 +202,7 @@ static void record_action(pass *p, const action *a) {
     record_all_tiles(p, a);
     break;
   case ACTION_RUN_FIXED:
-    record_steps(e, a->stage);
+    record_launches(e, a->stage);
     break;
   case ACTION_SEND_GRADIENTS:
     finish_gradient(e);
@@ -286,28 +286,28 @@ static void record_refresh(pass *p) {
 
 /* ---- Replaying ---- */
 
-static void forget_room(room_programs *programs) {
+static void forget_capacity(capacity_programs *programs) {
   gpu_forget(&programs->forward[false]);
   gpu_forget(&programs->forward[true]);
   gpu_forget(&programs->backward);
 }
 
 void forget_recordings(engine *e) {
-  for (int k = 0; k < KEPT_ROOMS; k++)
-    forget_room(&e->recorded[k]);
+  for (int k = 0; k < KEPT_CAPACITIES; k++)
+    forget_capacity(&e->recorded[k]);
 }
 
-static room_programs *programs_for_room(engine *e) {
+static capacity_programs *programs_for_capacity(engine *e) {
   if (e->gpu.moved)
     forget_recordings(e);
   e->gpu.moved = false;
-  for (int k = 0; k < KEPT_ROOMS; k++)
-    if (!memcmp(&e->recorded[k].room, &e->room, sizeof e->room))
+  for (int k = 0; k < KEPT_CAPACITIES; k++)
+    if (!memcmp(&e->recorded[k].capacity, &e->capacity, sizeof e->capacity))
       return &e->recorded[k];
-  room_programs *programs = &e->recorded[e->oldest_recorded];
-  e->oldest_recorded = (e->oldest_recorded + 1) % KEPT_ROOMS;
-  forget_room(programs);
-  programs->room = e->room;
+  capacity_programs *programs = &e->recorded[e->oldest_recorded];
+  e->oldest_recorded = (e->oldest_recorded + 1) % KEPT_CAPACITIES;
+  forget_capacity(programs);
+  programs->capacity = e->capacity;
   return programs;
 }
 
@@ -325,8 +325,8 @@ void run_refresh(engine *e) {
   run(e, &e->refresh, record_refresh, false);
 }
 void run_forward(engine *e, bool atom_virials) {
-  run(e, &programs_for_room(e)->forward[atom_virials], record_forward, atom_virials);
+  run(e, &programs_for_capacity(e)->forward[atom_virials], record_forward, atom_virials);
 }
 void run_gradient(engine *e) {
-  run(e, &programs_for_room(e)->backward, record_backward, false);
+  run(e, &programs_for_capacity(e)->backward, record_backward, false);
 }

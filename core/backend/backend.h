@@ -9,8 +9,10 @@
 typedef struct {
   /* How many values an atom may always keep between stages, whatever the graph asks. */
   size_t budget;
+  size_t table_budget;       /* how many values the radial tables may have in all */
+  bool inlines_edge_scalars; /* see graph/inline.c */
   /* Sets *e before anything can fail that `destroy` must undo. */
-  void (*create)(arena *a, const plan *p, const mlip_options *options, engine **e);
+  void (*create)(arena *a, plan *p, const mlip_options *options, engine **e);
   void (*destroy)(engine *e); /* frees what the arena does not hold */
   const char *(*describe)(const engine *e);
   /* The device's copy of the weights. After a change, `refresh` runs stage 0. */

@@ -85,35 +85,32 @@ int op_rows(const tile *on, const op *o) {
   return rows_of(on, o->on, o->on == ON_FIXED ? fixed_rows_of(on->plan->graph, o) : 0);
 }
 
-static operand operand_of(const tile *on, const stage *st, view v, bool writes) {
-  const tensor *t = &on->plan->graph->tensors[v.tensor];
-  operand o = {.base = tensor_base(on, st, v.tensor)};
+const int *mapped_rows(const tile *on, const stage *st, view v, bool writes) {
   switch (v.map) {
   case ROW_SAME:
   case ROW_FIRST:
     break;
   case ROW_ELEMENT:
-    o.index = on->element;
-    break;
+    return on->element;
   case ROW_CENTRE:
-    o.index = on->centre;
-    break;
-  case ROW_NEIGHBOUR: /* counted from the first of all rows, not of the tile's */
-    o.base = on->data[v.tensor];
-    o.index = writes ? on->sum_row : on->neighbour_row;
-    break;
+    return on->centre;
+  case ROW_NEIGHBOUR:
+    return writes ? on->sum_row : on->neighbour_row;
   case ROW_NEIGHBOUR_ELEMENT:
-    o.index = on->neighbour_element;
-    break;
+    return on->neighbour_element;
   case ROW_PAIR:
-    o.index = on->pair;
-    break;
+    return on->pair;
   case ROW_LOOKUP:
-    o.index = (const void *)tensor_base(on, st, v.lookup);
-    break;
+    return (const void *)tensor_base(on, st, v.lookup);
   }
-  o.base += t->blocked ? v.column * EDGE_BLOCK : v.column;
-  return o;
+  return NULL;
+}
+
+/* A remote row counts from the first of all rows, not of the tile's. */
+static operand operand_of(const tile *on, const stage *st, view v, bool writes) {
+  real *start = is_remote(v.map) ? on->data[v.tensor] : tensor_base(on, st, v.tensor);
+  const int column_spacing = on->plan->graph->tensors[v.tensor].blocked ? EDGE_BLOCK : 1;
+  return (operand){.base = start + v.column * column_spacing, .index = mapped_rows(on, st, v, writes)};
 }
 
 void bind_formula(const tile *on, const stage *st, const step *s, kernel_call *call) {

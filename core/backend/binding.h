@@ -56,6 +56,8 @@ real *role_base(const tile *on, const stage *st, role r); /* NULL if the stage d
 /* How many values a tensor has on this tile. */
 size_t tensor_size(const tile *on, int t);
 int op_rows(const tile *on, const op *o);
+/* For each row of an op, the row of the view's tensor; NULL where no table is needed for that. */
+const int *mapped_rows(const tile *on, const stage *st, view v, bool writes);
 void bind_formula(const tile *on, const stage *st, const step *s, kernel_call *call);
 
 /* The operands of OP_LINEAR and OP_OUTER: y[m] = x[m] · w, or w = Σ_m x[m]ᵀ · y[m]. */

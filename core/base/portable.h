@@ -16,4 +16,5 @@ enum { EXP_LIMIT = sizeof(real) == sizeof(double) ? 700 : 80 };
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
-#define ROUND_UP(n, step) (((n) + (step) - 1) / (step) * (step))
+#define DIVIDE_UP(n, step) (((n) + (step) - 1) / (step))
+#define ROUND_UP(n, step) (DIVIDE_UP(n, step) * (step))

@@ -135,7 +135,7 @@ static void set_up_worker(engine *e, worker *w, size_t workspace) {
   w->workspace = NEW(e->arena, real, workspace);
 }
 
-static void create(arena *a, const plan *p, const mlip_options *options, engine **created) {
+static void create(arena *a, plan *p, const mlip_options *options, engine **created) {
   engine *e = NEW(a, engine, 1);
   *created = e;
   const instruction_set *sets[MOST_INSTRUCTION_SETS + 1];
@@ -308,6 +308,7 @@ static real *gradient(engine *e, const mlip_loss_slopes *loss_by) {
 enum { KEPT_BYTES_PER_ATOM = 2048 };
 
 const backend cpu_backend = {.budget = KEPT_BYTES_PER_ATOM / sizeof(real),
+                             .table_budget = 32 << 20, /* more is no faster, for want of cache */
                              .create = create,
                              .destroy = destroy,
                              .describe = describe,

@@ -175,6 +175,16 @@ static views chosen(const views *all, slot_set set) {
   return some;
 }
 
+void mark_inputs(const op *o, bool *marks) {
+  for (int k = 0; k < o->in.n; k++)
+    marks[o->in.at[k].tensor] = true;
+  for (int k = 0; k < o->in.n + o->out.n; k++) {
+    const view v = operand_view(o, k);
+    if (v.map == ROW_LOOKUP)
+      marks[v.lookup] = true;
+  }
+}
+
 op op_restrict(arena *a, const op *o, slot_set outputs) {
   op part = *o;
   slot_set inputs;

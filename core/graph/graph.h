@@ -186,12 +186,17 @@ static inline view operand_view(const op *o, int k) {
   return k < o->in.n ? o->in.at[k] : o->out.at[k - o->in.n];
 }
 
+/* Sets marks[t] for each tensor that the op reads. */
+void mark_inputs(const op *o, bool *marks);
+
 /* Whether another output of the op is in the same tensor as this one. */
 bool is_aliased(const op *o, int slot);
 
 /* The op that computes only some outputs of `o`, from only the inputs that they need. */
 op op_restrict(arena *a, const op *o, slot_set outputs);
 
+/* A copy of a model's graph in which formulas compute the edge scalars that they read; see inline.c. */
+graph *graph_inline_edge_scalars(arena *a, const graph *model);
 /* A copy of a model's graph that also gives ∂E/∂d on each edge and, for training, the gradient of a loss on
  * its results. */
 graph *graph_derive(arena *a, const graph *model, const mlip_options *options);

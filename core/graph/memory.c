@@ -51,10 +51,10 @@ static bool lies_in_scratch(storage kept) {
 }
 
 /* Also fills in st->uses and st->with_role. */
-static void find_lifetimes(planner *p, stage *st, lifetime *lives) {
+static void find_lifetimes(arena *a, const plan *p, stage *st, lifetime *lives) {
   const graph *g = p->graph;
-  bool *is_touched = NEW(p->arena, bool, g->n_tensors);
-  st->uses = NEW(p->arena, bool, g->n_tensors);
+  bool *is_touched = NEW(a, bool, g->n_tensors);
+  st->uses = NEW(a, bool, g->n_tensors);
   for (int t = 0; t < g->n_tensors; t++)
     lives[t] = NEVER;
   for (role r = 0; r < N_ROLES; r++)
@@ -62,19 +62,22 @@ static void find_lifetimes(planner *p, stage *st, lifetime *lives) {
   /* Forces and virials need the edge vectors, whether the ops do or not. */
   st->with_role[ROLE_VECTOR] = find_role(g, st->edges, ROLE_VECTOR);
 
+  int now = 0; /* steps that run together count as the first of them */
   for (int k = 0; k < st->n_steps; k++) {
     const op *o = &st->steps[k].op;
+    if (!st->steps[k].joins_previous)
+      now = k;
     memset(is_touched, 0, g->n_tensors * sizeof *is_touched);
     mark_inputs(o, is_touched);
     for (int slot = 0; slot < o->out.n; slot++)
       is_touched[o->out.at[slot].tensor] = true;
     for (int t = 0; t < g->n_tensors; t++) {
       st->uses[t] |= is_touched[t];
-      if (!is_touched[t] || !lies_in_scratch(p->plan->places[t].kept))
+      if (!is_touched[t] || !lies_in_scratch(p->places[t].kept))
         continue;
       if (lives[t].first == NEVER.first)
-        lives[t].first = k;
-      lives[t].last = k;
+        lives[t].first = now;
+      lives[t].last = now;
       if (g->tensors[t].role != ROLE_NONE)
         st->with_role[g->tensors[t].role] = t;
     }
@@ -100,17 +103,24 @@ static void place_in_scratch(plan *p, stage *st, int t, const lifetime *lives, s
   *n_columns = MAX(*n_columns, st->column[t] + width);
 }
 
-static void lay_out_scratch(planner *p, stage *st, span *taken) {
+static void lay_out_scratch(arena *a, plan *p, stage *st) {
   const int n_tensors = p->graph->n_tensors;
-  lifetime *lives = NEW(p->arena, lifetime, n_tensors);
-  find_lifetimes(p, st, lives);
-  st->column = NEW(p->arena, int, n_tensors);
+  lifetime *lives = NEW(a, lifetime, n_tensors);
+  span *taken = NEW(a, span, n_tensors);
+  find_lifetimes(a, p, st, lives);
+  st->column = NEW(a, int, n_tensors);
   for (int t = 0; t < n_tensors; t++)
     st->column[t] = -1;
   for (int k = 0; k <= st->n_steps; k++)
     for (int t = 0; t < n_tensors; t++)
       if (lives[t].first == k)
-        place_in_scratch(p->plan, st, t, lives, taken);
+        place_in_scratch(p, st, t, lives, taken);
+}
+
+void plan_scratch(arena *a, plan *p) {
+  memset(p->scratch_columns, 0, sizeof p->scratch_columns);
+  for (int s = 0; s < p->n_stages; s++)
+    lay_out_scratch(a, p, &p->stages[s]);
 }
 
 /* ---- Weights and sums ---- */
@@ -174,8 +184,7 @@ static void lay_out_sums(plan *p, span *taken) {
 void lay_out_memory(planner *p) {
   plan *out = p->plan;
   span *taken = NEW(p->arena, span, p->graph->n_tensors);
-  for (int s = 0; s < out->n_stages; s++)
-    lay_out_scratch(p, &out->stages[s], taken);
+  plan_scratch(p->arena, out);
   out->n_weight_slots = lay_out_role(out, ROLE_PARAMETER, out->shards_weights, taken);
   lay_out_sums(out, taken);
   for (const op *o = p->ops; o < p->ops + p->n_ops; o++)

@@ -14,16 +14,6 @@ bool reads_remote_rows(const op *o, view input) {
   abort();
 }
 
-void mark_inputs(const op *o, bool *marks) {
-  for (int k = 0; k < o->in.n; k++)
-    marks[o->in.at[k].tensor] = true;
-  for (int k = 0; k < o->in.n + o->out.n; k++) {
-    const view v = operand_view(o, k);
-    if (v.map == ROW_LOOKUP)
-      marks[v.lookup] = true;
-  }
-}
-
 /* Goes backwards from the results, and keeps of each op only the outputs that lead to one. */
 static void drop_dead_ops(planner *p) {
   const graph *g = p->graph;

@@ -23,8 +23,9 @@ typedef struct {
 /* An op, or the part of it that one stage needs. */
 typedef struct {
   op op;
-  slot_set clear;     /* outputs whose whole tensor is zeroed first */
-  slot_set overwrite; /* outputs that are stored rather than added to */
+  slot_set clear;      /* outputs whose whole tensor is zeroed first */
+  slot_set overwrite;  /* outputs that are stored rather than added to */
+  bool joins_previous; /* a back end runs it at the same time as that; see plan_scratch */
 } step;
 
 /* A back end talks to other ranks only in these actions, and executes them in order, so ranks on different
@@ -89,6 +90,8 @@ typedef struct {
 
 /* Keeps at most about `budget` values an atom between stages, and recomputes the rest. */
 plan *plan_graph(arena *a, const graph *g, size_t budget, mlip_sharding sharding);
+/* Lays out the tiles' scratch. A back end that sets step.joins_previous calls this again. */
+void plan_scratch(arena *a, plan *p);
 /* In the stages that give results, for each row of a domain. A lone sum or product counts as one. */
 double count_multiply_adds(const plan *p, domain on);
 
@@ -98,10 +101,11 @@ static inline bool runs_on_tiles(const plan *p, int stage_index) {
 
 enum { LINE_VALUES = 16 }; /* in a cache line, as float32 */
 
-/* The distance between rows. Wide rows are padded so that a column does not crowd into few cache sets. */
+/* The distance between rows. Wide rows are padded so that a column does not crowd into few cache sets. The
+ * padding is a GPU's cache line, so that they still start on one. */
 static inline int row_stride(const tensor *t) {
   const bool crowds = t->on != ON_FIXED && !t->blocked && t->width % (8 * LINE_VALUES) == 0;
-  return crowds ? t->width + LINE_VALUES : t->width;
+  return crowds ? t->width + 2 * LINE_VALUES : t->width;
 }
 
 /* How the kernel of a formula loops. */

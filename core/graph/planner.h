@@ -24,5 +24,3 @@ static inline const tensor *tensor_of(const planner *p, view v) {
 
 /* Whether the op needs rows of this input that belong to other tiles. */
 bool reads_remote_rows(const op *o, view input);
-/* Sets marks[t] for each tensor that the op reads. */
-void mark_inputs(const op *o, bool *marks);

@@ -28,8 +28,7 @@ enum {
   END_ORDER = 6,
   FIRST_INTERVALS = END_ORDER, /* the fewest that have such a difference */
   MOST_INTERVALS = 2048,       /* in a segment */
-  MOST_VALUES = 32 << 20, /* in all tables; more would be no faster than the networks, for want of cache */
-  FEWEST_ROWS = 160       /* that a table is likely to have */
+  FEWEST_ROWS = 160            /* that a table is likely to have */
 };
 
 /* Of one path in one segment. The errors are of the slope. */
@@ -237,7 +236,7 @@ static bool fit_tables(arena *scratch, table_set *set, const real *weights, bool
   set->n_rows = 0;
   for (int table = 0; table < n_tables; table++) {
     const size_t likely_rows = set->n_rows + (size_t)(n_tables - table) * FEWEST_ROWS;
-    if (likely_rows * width > MOST_VALUES)
+    if (likely_rows * width > set->budget)
       return false;
     segment *cells = set->segments + (size_t)table * set->n_cells;
     if (!fit_table(&f, radial->grid.pair_of[table], cells))
@@ -276,11 +275,12 @@ static void lay_out_cells(arena *a, table_set *set) {
   }
 }
 
-table_set *tables_fit(arena *a, arena *scratch, const graph *model, const real *weights) {
+table_set *tables_fit(arena *a, arena *scratch, const graph *model, const real *weights, size_t budget) {
   if (!model->radial || !model->radial->n_functions)
     return NULL;
   table_set *set = NEW(a, table_set, 1);
   set->model = model;
+  set->budget = budget;
   lay_out_cells(a, set);
   return fit_tables(scratch, set, weights, true) ? set : NULL;
 }

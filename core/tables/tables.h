@@ -31,6 +31,7 @@ static inline int count_control_points(const segment *s) {
 
 typedef struct {
   const graph *model; /* with its networks on the edges */
+  size_t budget;      /* how many values all tables may have */
   int n_cells;        /* of each table */
   int n_rows;         /* of all tables together */
   int most_intervals; /* in any segment */
@@ -43,7 +44,7 @@ typedef struct {
 
 /* NULL if the model has no radial networks, or if their tables would be too large or cannot keep the bound.
  */
-table_set *tables_fit(arena *a, arena *scratch, const graph *model, const real *weights);
+table_set *tables_fit(arena *a, arena *scratch, const graph *model, const real *weights, size_t budget);
 /* For other weights, on the same knots. Returns whether those still keep the bound. */
 bool tables_refit(arena *scratch, table_set *set, const real *weights);
 

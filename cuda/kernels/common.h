@@ -17,13 +17,19 @@ typedef struct {
   int overflow;               /* a term or a sum was not finite, or too large for `fixed` */
 } faults;
 
-enum { MOST_OPERANDS = 48 };
+enum {
+  MOST_ATOMS = 32,     /* that a block takes through a kernel on atoms */
+  MOST_ADDRESSES = 160 /* of a kernel */
+};
 
-/* Of a generated kernel. On edges, first_edge[n_centres] is the number of rows. */
+/* Of a generated kernel. */
 typedef struct {
   faults *found;
-  int rows, n_centres;
+  int n_rows;               /* the tile's atoms, or fixed rows; the count of edges is first_edge[n_rows] */
+  int run;                  /* how many rows a block or a group takes */
+  int first_slab, end_slab; /* of the channels */
   const int *first_edge;
-  void *base[MOST_OPERANDS];
-  const int *index[MOST_OPERANDS];
-} formula_args;
+  const int *order; /* of the rows, if they are sorted */
+  const int *element, *centre, *neighbour_row, *neighbour_element, *pair; /* see `tile` */
+  void *address[MOST_ADDRESSES];
+} kernel_args;

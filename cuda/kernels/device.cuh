@@ -36,34 +36,26 @@ template <class number> DEVICE number group_sum(number x) {
   return x;
 }
 
-/* Gives lane k the group's sum of v[k], for k < GROUP, in GROUP - 1 shuffles. v is used up. */
-template <int step = GROUP / 2> DEVICE float group_totals(float *v) {
-  const bool upper = threadIdx.x & step;
-#pragma unroll
-  for (int k = 0; k < step; k++) {
-    const float low = v[k], high = v[k + step];
-    v[k] = (upper ? high : low) + __shfl_xor_sync(group_mask(), upper ? low : high, step);
+/* Where the keys begin to exceed `key`, among the positions [first, end) of an order that sorts them. */
+DEVICE int end_of_key(const int *keys, const int *order, int first, int end, int key) {
+  while (first < end) {
+    const int middle = (first + end) / 2;
+    if (__ldg(keys + (order ? __ldg(order + middle) : middle)) > key)
+      end = middle;
+    else
+      first = middle + 1;
   }
-  if constexpr (step > 1)
-    return group_totals<step / 2>(v);
-  else
-    return v[0];
+  return first;
 }
 
 /* ---- Fixed-point sums ---- */
 
-DEVICE fixed to_fixed(float x, faults *found) {
-  if (fabsf(x) < (float)FIXED_LIMIT)
-    return llrintf(x * (float)FIXED_ONE);
-  found->overflow = 1;
-  return 0;
+DEVICE fixed rounded_to_fixed(float x) {
+  return llrintf(x * (float)FIXED_ONE);
 }
 
-DEVICE fixed to_fixed(double x, faults *found) {
-  if (fabs(x) < FIXED_LIMIT)
-    return llrint(x * FIXED_ONE);
-  found->overflow = 1;
-  return 0;
+DEVICE fixed rounded_to_fixed(double x) {
+  return llrint(x * FIXED_ONE);
 }
 
 DEVICE float to_real(fixed x) {
@@ -81,45 +73,14 @@ DEVICE bool is_below(fixed x, double limit) {
 /* Only large terms wait for the sum, to check it. It would take 2^24 small ones to carry it from the limit to
  * where it wraps, which is far more than any sum has. */
 template <class number> DEVICE void accumulate(fixed *sum, number term, faults *found) {
-  constexpr double SMALL = 16;
-  const fixed x = to_fixed(term, found);
+  constexpr number SMALL = 16;
   unsigned long long *bits = reinterpret_cast<unsigned long long *>(sum);
-  if (x == 0)
+  if (fabs(term) < SMALL) {
+    if (term != 0)
+      atomicAdd(bits, (unsigned long long)rounded_to_fixed(term));
     return;
-  if (is_below(x, SMALL))
-    atomicAdd(bits, (unsigned long long)x);
-  else if (!is_below((fixed)(atomicAdd(bits, (unsigned long long)x) + x), FIXED_LIMIT))
+  }
+  const fixed x = fabs(term) < (number)FIXED_LIMIT ? rounded_to_fixed(term) : 0;
+  if (x == 0 || !is_below((fixed)(atomicAdd(bits, (unsigned long long)x) + x), FIXED_LIMIT))
     found->overflow = 1;
-}
-
-/* ---- For generated kernels ---- */
-
-DEVICE float inverse(float x) {
-  return 1 / x;
-}
-/* Within the CPU's bounds, which keep 1 / (1 + exp x) and its slope finite. NaN stays. */
-DEVICE float exponential(float x) {
-  return expf(fabsf(x) > 80 ? copysignf(80, x) : x);
-}
-DEVICE float sigmoid(float x) {
-  return 1 / (1 + exponential(-x));
-}
-DEVICE float ramp(float x) {
-  return x > 0 ? x : 0;
-}
-DEVICE float softplus(float x) {
-  return ramp(x) + log1pf(exponential(-fabsf(x)));
-}
-DEVICE float is_positive(float x) {
-  return x > 0;
-}
-DEVICE float fraction(float x) {
-  return x - truncf(x);
-}
-
-DEVICE void put(float *at, float x, bool add, faults *) {
-  *at = add ? *at + x : x;
-}
-DEVICE void put(fixed *at, float x, bool, faults *found) {
-  accumulate(at, x, found);
 }

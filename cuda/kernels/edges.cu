@@ -41,8 +41,8 @@ KERNEL(load_tile) {
       args.first_edge[i + 1] = first + count;
     if (args.one)
       args.one[i] = 1;
-    if (args.energy_slope)
-      args.energy_slope[i] = (real)args.by_energy[structure];
+    if (args.loss_by_energy)
+      args.loss_by_energy[i] = (real)args.by_energy[structure];
   }
   for (int k = lane; k < count; k += GROUP) {
     const int site = lists.near[lists.list_start[row] + k], edge = first + k;
@@ -56,17 +56,10 @@ KERNEL(load_tile) {
     args.neighbour_row[edge] = neighbour;
     args.neighbour_element[edge] = element;
     args.pair[edge] = lists.row_element[row] * lists.n_elements + element;
-    if (args.force_slope)
+    if (args.loss_by_force)
       edge_loss_gradient(d, args.by_force + 3 * (size_t)row, args.by_force + 3 * (size_t)neighbour,
-                         args.by_virial + 6 * (size_t)structure, edge_vector(args.force_slope, edge));
+                         args.by_virial + 6 * (size_t)structure, edge_vector(args.loss_by_force, edge));
   }
-}
-
-KERNEL(make_index) {
-  const int row = row_index();
-  if (row >= (args.n_edges ? *args.n_edges : args.n_rows))
-    return;
-  args.index[row] = index_of(args.position[row], args.limit) + (args.first ? (int)args.first[row] : 0);
 }
 
 KERNEL(collect_tile) {

@@ -20,6 +20,9 @@
   const void *const name##_kernel = KERNEL_HANDLE(name);                                                     \
   static KERNEL_OF(name, name##_args)
 
+/* The columns of a row of forces: x, y, z, and the atom's energy. */
+enum { ENERGY_COLUMN = 3, FORCE_WIDTH = 4, VIRIAL_WIDTH = 6 };
+
 /* ---- cell_list.cu ---- */
 
 typedef struct {
@@ -45,10 +48,33 @@ DECLARE_KERNEL(fill_bins, cell_list_args);
 DECLARE_KERNEL(order_bins, cell_list_args);
 DECLARE_KERNEL(search_bins, cell_list_args);
 
-/* ---- scan.cu: an exclusive prefix sum. Without `work`, it only sets the bytes that it needs. ---- */
+/* ---- cub.cu. Without `work`, these only set the bytes that they need. ---- */
 
+/* out[k] = in[0] + ... + in[k - 1] */
 C_LINKAGE cudaError_t prefix_sum(void *work, size_t *bytes, const int *in, int *out, int n,
                                  cudaStream_t stream);
+
+/* By the lowest `bits` of the keys. It is stable. */
+C_LINKAGE cudaError_t sort_pairs(void *work, size_t *bytes, const unsigned *keys, unsigned *sorted_keys,
+                                 const int *rows, int *sorted_rows, int n, int bits, cudaStream_t stream);
+
+/* ---- sort.cu ---- */
+
+enum { KEY_BITS = 32 };
+
+/* A row's key is its target: the row that it reads or adds to. Spare rows get the highest. */
+typedef struct {
+  int n_rows, n_atoms;
+  const int *first_edge; /* NULL if the rows are atoms */
+  const int *targets;
+  /* Where the targets are neighbours, the centre's position counts first. Otherwise `centre` is NULL. */
+  const int *centre, *site;
+  const double *positions;
+  double cutoff;
+  unsigned *keys;
+  int *rows; /* 0, 1, 2, ... */
+} key_sources;
+DECLARE_KERNEL(make_keys, key_sources);
 
 /* ---- edges.cu ---- */
 
@@ -70,26 +96,17 @@ typedef struct {
   edge_lists lists;
   int first_row, n_atoms;
   int *first_edge, *centre, *neighbour_row, *neighbour_element, *pair;
-  real *vectors, *one, *energy_slope, *force_slope;
-  const double *by_energy, *by_virial, *by_force; /* the loss's slopes, by structure and by row */
+  real *vectors, *one, *loss_by_energy, *loss_by_force;
+  const double *by_energy, *by_virial, *by_force; /* the loss's derivatives, by structure and by row */
 } tile_sources;
 DECLARE_KERNEL(load_tile, tile_sources);
-
-typedef struct {
-  int n_rows;
-  const int *n_edges; /* in its place, or NULL */
-  const real *position, *first;
-  int *index;
-  real limit;
-} index_args;
-DECLARE_KERNEL(make_index, index_args);
 
 /* Adds those of a tile's sinks that are not NULL to the sums by row. */
 typedef struct {
   int first_row, n_atoms;
   const int *first_edge, *neighbour_row;
   const real *vectors, *energy, *gradient;
-  fixed *force;       /* x, y, z, and the energy */
+  fixed *force;
   fixed *virial;      /* of the centre's edges */
   fixed *atom_virial; /* or NULL */
   faults *found;
@@ -98,14 +115,14 @@ DECLARE_KERNEL(collect_tile, tile_sinks);
 
 /* ---- rows.cu ---- */
 
-/* values += shadow, and shadow = 0. After an overflow, values become NaN if `found` is given. */
+/* values += sums, and sums = 0. After an overflow, values become NaN if `found` is given. */
 typedef struct {
   int n_rows, width;
-  fixed *shadow;
+  fixed *sums;
   real *values;
   const faults *found;
-} shadow_rows;
-DECLARE_KERNEL(flush_shadow, shadow_rows);
+} accumulated_rows;
+DECLARE_KERNEL(flush_accumulator, accumulated_rows);
 
 /* What a table holds, and what its rows are sent as. */
 typedef enum { FEATURES_AS_REAL, SUMS_AS_REAL, SUMS_AS_DOUBLE } row_format;
@@ -160,17 +177,19 @@ typedef struct {
 } partial_sums;
 DECLARE_KERNEL(add_parts, partial_sums);
 
-/* ---- products.cu: OP_LINEAR and OP_OUTER with a matrix for each element ---- */
+/* ---- products.cu: OP_OUTER with a matrix for each element ---- */
+
+enum { CHUNK_ROWS = 256, THREAD_INPUTS = 8 };
 
 typedef struct {
   int n_rows, dim, n_in, n_out, x_stride, y_stride, n_elements;
-  bool transposed, add;
-  mlip_precision precision;
+  const int *order; /* of the atoms, by element; NULL if there is only one */
   const int *element;
-  real *x, *w, *y;
-} element_product;
-DECLARE_KERNEL(multiply_by_element, element_product);
-DECLARE_KERNEL(outer_by_element, element_product);
+  const real *x, *y;
+  real *parts, *w;
+} element_outer;
+DECLARE_KERNEL(outer_of_chunks, element_outer); /* on (chunks × n_in / THREAD_INPUTS) × n_out */
+DECLARE_KERNEL(add_chunks, element_outer);      /* on (n_elements × n_in) × n_out */
 
 /* ---- optimiser.cu ---- */
 

@@ -7,11 +7,11 @@
   if (row >= (size_t)(n_rows) || column >= (size_t)args.width)                                               \
   return
 
-KERNEL(flush_shadow) {
+KERNEL(flush_accumulator) {
   ROW_AND_COLUMN(args.n_rows);
   const size_t at = row * args.width + column;
-  args.values[at] += args.found && args.found->overflow ? NAN : to_real(args.shadow[at]);
-  args.shadow[at] = 0;
+  args.values[at] += args.found && args.found->overflow ? NAN : to_real(args.sums[at]);
+  args.sums[at] = 0;
 }
 
 DEVICE size_t place_in_table(const message_rows &args, size_t row, size_t column) {

@@ -132,7 +132,8 @@ static double fraction_of_bound(const table_set *set, exact_functions *exact, in
 }
 
 static void tables_keep_their_bound(void **) {
-  const table_set *set = tables_fit(&memory, &memory, potential->exact, potential->weights);
+  const table_set *set =
+      tables_fit(&memory, &memory, potential->exact, potential->weights, cpu_backend.table_budget);
   assert_non_null(set);
   const radial_functions *radial = set->model->radial;
   exact_functions *exact = exact_functions_new(&memory, set->model, potential->weights);
@@ -209,7 +210,7 @@ static void they_follow_the_weights(void **) {
 static void networks_too_sharp_or_too_many_stay_on_the_edges(void **) {
   potential = random_potential(models[0]);
   scale_networks(potential, 1e4, 1);
-  assert_null(tables_fit(&memory, &memory, potential->exact, potential->weights));
+  assert_null(tables_fit(&memory, &memory, potential->exact, potential->weights, cpu_backend.table_budget));
   mlip_potential_free(potential);
 
   int numbers[89];
@@ -217,7 +218,7 @@ static void networks_too_sharp_or_too_many_stay_on_the_edges(void **) {
     numbers[k] = k + 1;
   const char *settings = "{\"channels\": 8, \"agnesi\": [1.08, 0.92, 4.58]}";
   assert_int_equal(mlip_create("mace", settings, numbers, COUNT(numbers), 1, &potential, NULL), MLIP_OK);
-  assert_null(tables_fit(&memory, &memory, potential->exact, potential->weights));
+  assert_null(tables_fit(&memory, &memory, potential->exact, potential->weights, cpu_backend.table_budget));
   mlip_potential_free(potential);
 }
 

@@ -1,6 +1,7 @@
 // Streams, events and graphs. Work is only queued, and runs when something waits for it.
 #include "emulation.h"
 
+#include <algorithm>
 #include <climits>
 #include <deque>
 #include <memory>
@@ -220,6 +221,31 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, int, cudaS
 cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t s) {
   require_device(memory, bytes);
   return enqueue(s, [=] { memset(memory, value, bytes); });
+}
+
+cudaError_t emulated_sort_pairs(void *work, size_t *bytes, const unsigned *keys, unsigned *sorted_keys,
+                                const int *values, int *sorted_values, int n, int first_bit, int end_bit,
+                                cudaStream_t s) {
+  const size_t needed = 512 + n * (sizeof *keys + sizeof *values);
+  if (!work) {
+    *bytes = needed;
+    return cudaSuccess;
+  }
+  if (*bytes < needed)
+    return cudaErrorInvalidValue;
+  require_device(work, *bytes);
+  for (const void *array : std::initializer_list<const void *>{keys, sorted_keys, values, sorted_values})
+    require_device(array, n * sizeof(int));
+  return launch(s, 1, [=] {
+    const auto bits_at = [=](int k) { return (keys[k] & ((1ull << end_bit) - 1)) >> first_bit; };
+    std::vector<int> order(n);
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return bits_at(a) < bits_at(b); });
+    for (int k = 0; k < n; k++) {
+      sorted_keys[k] = keys[order[k]];
+      sorted_values[k] = values[order[k]];
+    }
+  });
 }
 
 // As in CUB, a call without memory to work in asks how much is needed, which grows with n.

@@ -135,6 +135,9 @@ int cusolverDnXsyevd(cusolverDnHandle_t h, cusolverDnParams_t settings, cusolver
 /* ---- The emulation's own ---- */
 
 const char *emulated_solver_library(void);
+cudaError_t emulated_sort_pairs(void *work, size_t *bytes, const unsigned *keys, unsigned *sorted_keys,
+                                const int *values, int *sorted_values, int n, int first_bit, int end_bit,
+                                cudaStream_t s);
 cudaError_t emulated_prefix_sum(void *work, size_t *bytes, const int *in, int *out, int n, cudaStream_t s);
 
 typedef struct {

@@ -212,6 +212,28 @@ cudaError_t emulated_prefix_sum(void *work, size_t *bytes, const int *in, int *o
   return EMULATED(emulated_prefix_sum)(work, bytes, in, out, n, s);
 }
 
+// CUB's "onesweep" sort counts the digits, scans the counts, and then moves all pairs once for each 8 bits.
+cudaError_t emulated_sort_pairs(void *work, size_t *bytes, const unsigned *keys, unsigned *sorted_keys,
+                                const int *values, int *sorted_values, int n, int first_bit, int end_bit,
+                                cudaStream_t s) {
+  constexpr int DIGIT_BITS = 8;
+  if (work) {
+    const size_t size = n * sizeof(int);
+    observe(s, "library", "CUB histogram", "", [=] { count_range(keys, size, access_kind::load); });
+    observe(s, "library", "CUB prepare", "", [] {});
+    for (int bit = first_bit; bit < end_bit; bit += DIGIT_BITS) {
+      observe(s, "library", "CUB sort", "", [=] {
+        count_range(keys, size, access_kind::load);
+        count_range(values, size, access_kind::load);
+        count_range(sorted_keys, size, access_kind::store);
+        count_range(sorted_values, size, access_kind::store);
+      });
+    }
+  }
+  return EMULATED(emulated_sort_pairs)(work, bytes, keys, sorted_keys, values, sorted_values, n, first_bit,
+                                       end_bit, s);
+}
+
 int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasOperation_t on_b, int m, int n,
                                int k, const void *alpha, const void *a, int a_type, int lda,
                                long long stride_a, const void *b, int b_type, int ldb, long long stride_b,

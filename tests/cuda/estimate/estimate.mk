@@ -2,7 +2,7 @@
 
 .PHONY: gpu-estimate
 ifneq ($(NVCC),)
-ESTIMATE_CUBINS := $(patsubst %.cu,build/estimate/%.cubin,$(filter-out %/scan.cu,$(CUDA_DEVICE)))
+ESTIMATE_CUBINS := $(patsubst %.cu,build/estimate/%.cubin,$(filter-out %/cub.cu,$(CUDA_DEVICE)))
 # The interpreter reads this version's listing.
 NVDISASM_PACKAGE := nvidia-cuda-nvdisasm==13.5.37
 NVDISASM := build/estimate/nvidia/cu13/bin/nvdisasm
