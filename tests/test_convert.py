@@ -277,6 +277,12 @@ def test_text_stays_text():
     np.testing.assert_array_equal(found.info["f"], np.eye(2))
 
 
+def test_a_kept_value_may_end_in_an_equals_sign():
+    Path("in.xyz").write_text("1\nenergy=-1.0 hash=YWI= empty= after=1\nH 0 0 0\n")
+    mlip("pack", "in.xyz", "-o", "out.xyz")
+    assert ' hash=YWI= empty="" after=1' in Path("out.xyz").read_text()
+
+
 def test_a_database_states_its_units():
     database = ase.db.connect("a.db")
     database.write(

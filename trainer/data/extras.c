@@ -39,7 +39,7 @@ static void keep_entry(FILE *out, const xyz_file *x, const xyz_entry *entry, fat
   }
   if (from)
     fwrite(from, 1, end - from, out);
-  if (end[-1] == '=')
+  if (!*entry->value && end[-1] == '=')
     fputs("\"\"", out); /* or it would take the next key for its value */
 }
 
