@@ -286,6 +286,43 @@ def siesta(steps):
     return text
 
 
+def qbox(steps, commands="", last_changes=(1e-8, 1e-3)):
+    """MD, in which a step's loop follows the atoms of the step before.
+
+    The loop's energy ends on the first of `last_changes` if it converges, and else on the second.
+    """
+
+    def loop(step):
+        change = last_changes[not step.converged]
+        energies = step.energy / Hartree + np.array([0.1, 2 * change, change, 0])
+        return lines("  <etotal_int> {1} </etotal_int>", energies)
+
+    def tensor(unit, name, values):
+        pairs = [("xx", 0, 0), ("yy", 1, 1), ("zz", 2, 2), ("xy", 0, 1), ("yz", 1, 2), ("xz", 0, 2)]
+        six = "".join(f"<{name}_{axes}> {values[a, b]:.8f} </{name}_{axes}>\n" for axes, a, b in pairs)
+        return f'<stress_tensor unit="{unit}">\n{six}</stress_tensor>\n'
+
+    atoms = steps[0].atoms
+    text = '<fpmd:simulation xmlns:fpmd="fpmd-1.0">\n<release> 1.76 </release>\n'
+    text += lines(
+        '<species name="kind{0}">\n<atomic_number>{1}</atomic_number>\n</species>', map(str, atoms.numbers)
+    )
+    text += f"[qbox] <cmd>set net_charge 1</cmd>\n{commands}\n[qbox] <cmd>run 4 4</cmd>\n"
+    for k, step in enumerate(steps):
+        text += f'<iteration count="{k + 1}">\n' + ("" if k else loop(step))
+        text += f"<etotal> {step.energy / Hartree:.8f} </etotal>\n"
+        text += tensor("atomic_units", "sigma_eks", -step.stress * Bohr**3 / Hartree)
+        text += "<atomset>\n<unit_cell\n" + lines('{1}="{2}"', "abc", step.atoms.cell / Bohr) + "/>\n"
+        text += lines(
+            '<atom name="A{0}" species="kind{0}">\n<position> {1} </position>\n<force> {2} </force>\n</atom>',
+            step.atoms.positions / Bohr,
+            step.forces * Bohr / Hartree,
+        )
+        text += "</atomset>\n" + tensor("GPa", "sigma_eks", -step.stress / GPa)
+        text += "".join(map(loop, steps[k + 1 : k + 2])) + "</iteration>\n"
+    return text
+
+
 def abinit(steps):
     text = ".Version 9.10.3 of ABINIT\n echo values of preprocessed input variables\n  cellcharge 1.0E+00\n"
     text += f"  typat 1 2\n   3\n  znucl {spelled(steps[0].atoms.numbers)}\n"

@@ -35,6 +35,7 @@ CODES = {
     "gpaw": "cell stress",
     "siesta": "cell stress",
     "abinit": "cell stress",
+    "qbox": "cell stress",
     "ml_ab": "cell stress",
 }
 RUNS = dft_logs.steps_of("SiCO", 1), dft_logs.steps_of("GeNS", 2)
@@ -121,6 +122,19 @@ def test_what_vasps_force_field_predicts_is_no_label():
     (atoms,), dropped = converted("OUTCAR")
     assert_is_step(atoms, GOOD[0], "cell stress")
     assert dropped == {Dropped.PREDICTED: 2}
+
+
+@pytest.mark.parametrize(
+    "commands, last_changes",
+    [("", (1e-6, 1e-4)), ("[qbox] <cmd>set scf_tol 1.e-7</cmd>", (2e-8, 1e-6))],
+    ids=["fixed iterations", "scf_tol"],
+)
+def test_qbox_is_judged_by_the_energies_of_its_iterations(commands, last_changes):
+    Path("md.r").write_text(dft_logs.qbox(RUNS[0], commands, last_changes))
+    frames, dropped = converted("md.r")
+    assert dropped == {Dropped.UNCONVERGED: 1}
+    for atoms, step in zip(frames, GOOD[:3], strict=True):
+        assert_is_step(atoms, step, CODES["qbox"])
 
 
 def test_abacus_is_read_from_its_folder():

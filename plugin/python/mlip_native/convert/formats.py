@@ -9,7 +9,7 @@ from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 
 from ..library import MLIPError
 from . import libraries, sets
-from .codes import abinit, castep, cp2k, espresso, gaussian, orca, others, siesta, vasp
+from .codes import abinit, castep, cp2k, espresso, gaussian, orca, others, qbox, siesta, vasp
 from .codes.logs import has
 from .files import files_named, plain, plain_name, read_text
 from .frames import Job, Reader
@@ -81,7 +81,7 @@ FORMATS = [
     Format("gamess-us-out", GAMESS, "GAMESS VERSION"),
     Format("onetep-out", ONETEP, "Linear-Scaling Ab Initio Total Energy Program"),
     Format("psi4/out", PSI4, "Psi4: An Open-Source"),
-    Format("qbox", libraries.from_qbox, ":simulation xmlns:"),
+    Format("qbox", qbox.read, ":simulation xmlns:"),
     Format("runnerdata n2p2", partial(from_ase, form="runnerdata"), r"\A\s*begin\b"),
     Format("deepmd deepmd/npy deepmd/raw deepmd/comp deepmd/npy/mixed", libraries.from_deepmd),
     Format("lammps-dump-text lammps/dump", partial(from_lammps, form="lammps-dump-text"), r"\AITEM: "),

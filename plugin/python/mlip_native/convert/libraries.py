@@ -60,15 +60,6 @@ def from_lammps(path: Path, job: Job, form: str) -> Iterator[Step]:
         yield frame
 
 
-def from_qbox(path: Path, job: Job) -> Iterator[Step]:
-    """ASE leaves Qbox's own units, and its stress, which is positive under compression."""
-    for frame in from_ase(path, job, "qbox"):
-        frame.info |= {"energy_unit": "Hartree", "length_unit": "bohr", "stress_unit": "GPa"}
-        if "stress" in frame.info:
-            frame.info["stress"] = -np.asarray(frame.info["stress"])
-        yield frame
-
-
 def from_database(path: Path, job: Job) -> Iterator[Step]:
     """SchNetPack keeps its labels in each row's data, and their units in the metadata."""
     database = ase.db.connect(plain(path, job.scratch), type="db", use_lock_file=False)
