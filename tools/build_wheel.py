@@ -19,7 +19,8 @@ def folder_of(package: str, name: str) -> Path:
 class NativeBuild(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self.scratch = tempfile.TemporaryDirectory()
-        source, prefix = Path(self.scratch.name, "source"), Path(self.scratch.name, "prefix")
+        source = Path(self.scratch.name, "source")
+        prefix = Path(self.scratch.name, "prefix")
         shutil.copytree(self.root, source, ignore=shutil.ignore_patterns(".*", "build", "dist", "venv"))
         variables = {
             "PREFIX": prefix,
@@ -28,8 +29,8 @@ class NativeBuild(BuildHookInterface):
             "MPICXX": "$(CXX)",
         }
         # The trainer needs the system's mpicc; that of the package mpich is gone after the build.
-        passing = folder_of("mpich", "mpicc").resolve()
-        path = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder).resolve() != passing)
+        temporary = folder_of("mpich", "mpicc").resolve()
+        path = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder).resolve() != temporary)
         command = ["make", "-C", str(source), "install", *(f"{k}={v}" for k, v in variables.items())]
         subprocess.run(command, check=True, env=os.environ | {"PATH": path})
         build_data["force_include"] = {str(prefix): "mlip_native"}

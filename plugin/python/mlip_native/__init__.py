@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .potential import Potential
 
 __all__ = ["MLIPCalculator", "MLIPError", "Potential"]
-_MODULES = dict(zip(__all__, [".calculator", ".library", ".potential"], strict=True))
+_MODULES = {"MLIPCalculator": ".calculator", "MLIPError": ".library", "Potential": ".potential"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""python -m mlip_native train|deploy|eval|pack|convert|import ..."""
+"""Usage: python -m mlip_native train|deploy|eval|pack|convert|import ..."""
 
 import sys
 

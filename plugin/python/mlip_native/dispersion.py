@@ -29,7 +29,8 @@ class Dispersion:
         if atoms.numbers.max() > atomic_numbers[HEAVIEST]:
             raise MLIPError(f"D3 has no elements beyond {HEAVIEST}")
         interface = _interface()
-        positions, cell = atoms.positions / Bohr, _full_cell(atoms) / Bohr
+        positions = atoms.positions / Bohr
+        cell = _full_cell(atoms) / Bohr
         periodic = np.full(3, atoms.pbc.any())
         try:
             model = interface.DispersionModel(atoms.numbers, positions, cell, periodic)

@@ -11,11 +11,12 @@ from typing import IO, Any
 
 OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 ENDINGS = (".gz", ".bz2", ".xz")
+START = 1 << 16  # the characters at a file's start, in which it shows what it is
 
 
 def opener_of(path: Path) -> Callable[..., IO[Any]]:
     with open(path, "rb") as file:
-        start = file.read(8)
+        start = file.read(max(map(len, OPENERS)))
     return next((opener for magic, opener in OPENERS.items() if start.startswith(magic)), open)
 
 

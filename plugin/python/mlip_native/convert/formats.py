@@ -10,8 +10,8 @@ from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 from ..library import MLIPError
 from . import libraries, sets
 from .codes import abinit, castep, cp2k, espresso, gaussian, orca, others, qbox, siesta, vasp
-from .codes.logs import has
-from .files import files_named, plain, plain_name, read_text
+from .codes.logs import NEVER, has
+from .files import START, files_named, plain, plain_name, read_text
 from .frames import Job, Reader
 from .libraries import from_ase, from_dpdata, from_lammps
 
@@ -19,7 +19,7 @@ from .libraries import from_ase, from_dpdata, from_lammps
 class Format(NamedTuple):
     names: str  # for --format: ours, then ASE's and dpdata's
     read: Reader | None  # None if mlip-pack reads it
-    signature: str = "(?!)"  # a pattern near its start
+    signature: str = NEVER  # a pattern near its start
     files: str = ""  # or else, the names that it usually has
 
 
@@ -88,7 +88,6 @@ FORMATS = [
     Format("lammps-dump-binary", partial(from_lammps, form="lammps-dump-binary")),
     Format("lammps-data lammps/lmp", partial(from_lammps, form="lammps-data"), r"^ *\d+ +atom types"),
 ]
-START = 1 << 16  # the characters in which a signature is looked for
 
 
 def _name_of_folder(path: Path) -> str:
@@ -104,7 +103,8 @@ def _name_of_folder(path: Path) -> str:
 
 
 def _name_of_file(path: Path, job: Job) -> str:
-    start, name = read_text(path, START), plain_name(path).lower()
+    start = read_text(path, START)
+    name = plain_name(path).lower()
     found = [form for form in FORMATS if has(form.signature, start)]
     found += [form for form in FORMATS if any(fnmatch(name, pattern) for pattern in form.files.split())]
     if found:

@@ -96,7 +96,8 @@ def calculated(
     `energy` is the one that the forces differentiate. `state` may have the charge and the multiplicity.
     """
     lengths = [(positions, len(symbols)), (forces, len(symbols)), (stress, 3), (cell, 3)]
-    if energy is None or positions is None or any(t is not None and len(t) != n for t, n in lengths):
+    is_cut_short = any(table is not None and len(table) != length for table, length in lengths)
+    if energy is None or positions is None or is_cut_short:
         return Dropped.INCOMPLETE
     atoms = Atoms(symbols, positions, cell=cell, pbc=cell is not None and pbc)
     atoms.info = {"energy": energy, "free_energy": energy, "energy_unit": "eV"}
@@ -119,21 +120,38 @@ def write_frame(file: TextIO, atoms: Atoms) -> None:
     """As extended XYZ, with all its digits; ASE's writer rounds columns to eight decimals."""
     columns = {"species": np.array(atoms.get_chemical_symbols()), "pos": atoms.positions} | atoms.arrays
     del columns["numbers"], columns["positions"]
-    properties, fields = [], []
+    properties = []
+    fields = []  # of each, its text for every atom
     for name, values in columns.items():
         table = values.reshape(len(atoms), -1)
-        kind = {"f": "R", "i": "I", "u": "I", "b": "L"}.get(table.dtype.kind, "S")
+        kind, spell = COLUMN_TYPES.get(table.dtype.kind, ("S", _word))
         properties.append(f"{_word(name).replace(':', '_')}:{kind}:{table.shape[1]}")
-        spell = {"L": "FT".__getitem__, "S": _word}.get(kind, repr)
         fields += [map(spell, column) for column in table.T.tolist()]
-    header = atoms.info | {"Properties": ":".join(properties), "pbc": atoms.pbc}
+    print(len(atoms), file=file)
+    print(_header_of(atoms, ":".join(properties)), file=file)
+    file.writelines(" ".join(row) + "\n" for row in zip(*fields, strict=True))
+
+
+def _logical(value: bool) -> str:
+    return "T" if value else "F"
+
+
+# By NumPy's kind: the column's type in Properties, and how a value is spelled. All else is text.
+COLUMN_TYPES: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "f": ("R", repr),
+    "i": ("I", repr),
+    "u": ("I", repr),
+    "b": ("L", _logical),
+}
+
+
+def _header_of(atoms: Atoms, properties: str) -> str:
+    header = atoms.info | {"Properties": properties, "pbc": atoms.pbc}
     if atoms.cell.any():
         header["Lattice"] = atoms.cell.array
     header |= {key: np.ravel(header[key]) for key in ("Lattice", "stress", "virial") if key in header}
     entries = {_word(key): _text_of(value) for key, value in header.items() if value is not None}
-    print(len(atoms), file=file)
-    print(*(f"{_quoted(key)}={_quoted(text)}" for key, text in entries.items() if text), file=file)
-    file.writelines(" ".join(row) + "\n" for row in zip(*fields, strict=True))
+    return " ".join(f"{_quoted(key)}={_quoted(text)}" for key, text in entries.items() if text)
 
 
 def _text_of(value: Any) -> str:
@@ -141,7 +159,7 @@ def _text_of(value: Any) -> str:
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     items = value if isinstance(value, list | tuple) else [value]
     if all(isinstance(item, int | float) for item in items):
-        return " ".join("FT"[item] if isinstance(item, bool) else str(item) for item in items)
+        return " ".join(_logical(item) if isinstance(item, bool) else str(item) for item in items)
     if isinstance(value, list | tuple | dict):
         return "_JSON " + json.dumps(value, skipkeys=True, default=_listed)
     return " ".join(str(getattr(value, "symbol", value)).split())  # a space group has a symbol

@@ -14,7 +14,7 @@ from ase.data import chemical_symbols
 from ase.io.extxyz import per_atom_properties
 
 from ..library import MLIPError
-from .files import plain, read_text
+from .files import START, plain, read_text
 from .frames import Dropped, Job, Step, add_values, element_of, set_moves
 
 # ---- ASE ----
@@ -22,21 +22,25 @@ from .frames import Dropped, Job, Step, add_values, element_of, set_moves
 
 def moves_of(atoms: Atoms) -> Any:
     """The components that its constraints would not zero."""
+    rounding = 1e-12
     forces = np.tile(np.sqrt([2, 3, 5]), (len(atoms), 1))  # in no special direction
     for constraint in atoms.constraints:
         if isinstance(constraint, FixAtoms | FixCartesian | FixScaled | FixedLine | FixedPlane):
             constraint.adjust_forces(atoms, forces)
-    return np.abs(forces) > 1e-12
+    return np.abs(forces) > rounding
 
 
 def with_results(atoms: Atoms) -> Atoms:
     """Takes a calculator's results as they are, since a constraint would zero forces."""
     frame: Atoms = atoms.copy()
     set_moves(frame, moves_of(atoms))
-    for name, result in (atoms.calc.results if atoms.calc else {}).items():
-        if result is not None and name in per_atom_properties:
+    results = atoms.calc.results if atoms.calc else {}
+    for name, result in results.items():
+        if result is None:
+            continue
+        if name in per_atom_properties:
             frame.arrays[name] = np.reshape(result, (len(atoms), -1))
-        elif result is not None:
+        else:
             frame.info[name] = result
     return frame
 
@@ -48,7 +52,7 @@ def from_ase(path: Path, job: Job, form: str) -> Iterator[Atoms]:
 
 def from_lammps(path: Path, job: Job, form: str) -> Iterator[Step]:
     """ASE would take type 1 for hydrogen, and gives a dump an energy of zero."""
-    start = read_text(path, 1 << 16)
+    start = read_text(path, START)
     names_elements = re.search(r"(?m)^ITEM: ATOMS.* (element|mass)\b|^Masses", start)
     for frame in from_ase(path, job, form):
         frame.info.pop("energy", None)
@@ -67,7 +71,7 @@ def from_database(path: Path, job: Job) -> Iterator[Step]:
         frame = with_results(row.toatoms())
         add_values(frame, row.key_value_pairs | dict(row.data))
         for name, unit in database.metadata.get("_property_unit_dict", {}).items():
-            frame.info[f"{name}_unit"] = re.sub(r"(/\w+)\1\1", r"\1^3", unit)
+            frame.info[f"{name}_unit"] = re.sub(r"(/\w+)\1\1", r"\1^3", unit)  # as in eV/Ang/Ang/Ang
         if "_distance_unit" in database.metadata:
             frame.info["length_unit"] = database.metadata["_distance_unit"]
         yield frame
@@ -127,14 +131,15 @@ def _frames_of(data: dict[str, Any], job: Job) -> Iterator[Atoms]:
 
 def from_dpdata(path: Path, job: Job, form: str) -> Iterator[Atoms]:
     reader = dpdata_format(form)
-    name = str(
-        plain(path, job.scratch) if path.exists() else path
-    )  # some formats take the stem of several files
+    # Some formats take the stem of several files.
+    name = str(plain(path, job.scratch) if path.exists() else path)
     try:
         systems = reader.from_labeled_system(name)
     except NotImplementedError:
         systems = reader.from_system(name)
-    for data in [systems] if isinstance(systems, dict) else systems:
+    if isinstance(systems, dict):
+        systems = [systems]
+    for data in systems:
         yield from _frames_of(data, job)
 
 
@@ -145,7 +150,8 @@ def from_pwmat(path: Path, job: Job) -> Iterator[Step]:
         if "virial" in frame.info:
             frame.info["pwmat_stress"] = frame.info.pop("virial")
         yield frame
-    yield from [Dropped.UNCONVERGED] * (len(re.findall(r"atoms,Iteration", read_text(path))) - len(frames))
+    n_steps = read_text(path).count("atoms,Iteration")
+    yield from [Dropped.UNCONVERGED] * (n_steps - len(frames))
 
 
 def from_deepmd(path: Path, job: Job) -> Iterator[Step]:

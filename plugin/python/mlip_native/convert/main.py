@@ -105,7 +105,9 @@ def write_frames(steps: Iterable[Step], target: Path, dropped: Counter[Dropped])
     return count
 
 
-def as_xyz(path: Path, name: str | None, job: Job, target: Path, dropped: Counter[Dropped]) -> Path | None:
+def as_xyz(
+    path: Path, format_name: str | None, job: Job, target: Path, dropped: Counter[Dropped]
+) -> Path | None:
     """A file with its frames that mlip-pack can read, or None if it has none."""
     if path.is_file() and not path.stat().st_size:
         return None
@@ -113,8 +115,8 @@ def as_xyz(path: Path, name: str | None, job: Job, target: Path, dropped: Counte
         target = target.with_suffix("") / path.name
         target.parent.mkdir()
         target.write_bytes(path.read_bytes())
-        return as_xyz(target, name, job, target.with_name("frames.xyz"), dropped)
-    form = format_of(path, name, job)
+        return as_xyz(target, format_name, job, target.with_name("frames.xyz"), dropped)
+    form = format_of(path, format_name, job)
     if not form.read:
         is_gzipped_text = opener_of(path) is gzip.open and re.search(r"xyz\.gz$", path.name.lower())
         return path if is_gzipped_text else plain(path, job.scratch)
@@ -131,13 +133,13 @@ def as_xyz(path: Path, name: str | None, job: Job, target: Path, dropped: Counte
 
 
 def read_input(
-    path: Path, name: str | None, job: Job, target: Path, dropped: Counter[Dropped]
+    path: Path, format_name: str | None, job: Job, target: Path, dropped: Counter[Dropped]
 ) -> Path | None:
     """Other packages' chatter is silenced, and each failure is one line that names the input."""
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return as_xyz(path, name, job, target, dropped)
+            return as_xyz(path, format_name, job, target, dropped)
     except MLIPError as error:
         raise MLIPError(f"{path}: {error}") from None
     except (OSError, *DAMAGED) as error:
@@ -152,8 +154,9 @@ def listed(dropped: Counter[Dropped]) -> list[str]:
 
 
 def read_inputs(args: Any, job: Job) -> list[tuple[str, Path]]:
-    """The input that each file for mlip-pack stands for. Tells what was left out."""
-    sources, empty = [], []
+    """Returns each file for mlip-pack with the input that it stands for, and prints what was left out."""
+    sources = []
+    empty = []  # a sentence for each input that gives no frame
     total: Counter[Dropped] = Counter()
     for count, path in enumerate(map(Path, args.inputs)):
         dropped: Counter[Dropped] = Counter()
@@ -162,15 +165,14 @@ def read_inputs(args: Any, job: Job) -> list[tuple[str, Path]]:
         if converted:
             sources.append((str(converted), path))
         else:
-            empty.append(
-                f"{path}: it gives no frame" + "".join(f"; it has {line}" for line in listed(dropped))
-            )
+            reasons = "".join(f"; it has {line}" for line in listed(dropped))
+            empty.append(f"{path}: it gives no frame{reasons}")
     for line in listed(total):
         print(f"Dropped {line}.")
     for line in empty:
         print(f"{line}.")
     if not sources:
-        raise MLIPError(empty[0] + ("; nor does any other input" if empty[1:] else ""))
+        raise MLIPError(empty[0] + ("; nor does any other input" if len(empty) > 1 else ""))
     return sources
 
 

@@ -1,4 +1,4 @@
-"""The training sets of other potentials."""
+"""The training sets of other potentials: NumPy's .npz, and MLIP's .cfg."""
 
 import re
 from collections.abc import Iterator
@@ -22,6 +22,7 @@ NPZ_NAMES = {
 
 
 def _take(arrays: dict[str, Any], *names: str) -> Any:
+    """Removes and returns the first of these that there is, or None."""
     return next((arrays.pop(name) for name in names if name in arrays), None)
 
 
@@ -31,7 +32,8 @@ def _with_usual_names(arrays: dict[str, Any], job: Job) -> dict[str, Any]:
         is_by_atom = name == "energies" and name in arrays and arrays[name][0].size > 1
         if name in arrays and usual not in renamed and name not in job.keys and not is_by_atom:
             renamed[usual] = renamed.pop(name)
-    renamed.setdefault("energy_unit", np.array("kcal/mol" if "old_indices" in arrays else "not stated"))
+    is_rmd17 = "old_indices" in arrays
+    renamed.setdefault("energy_unit", np.array("kcal/mol" if is_rmd17 else "not stated"))
     return {
         name: values.astype(str) if values.dtype.kind == "S" else values for name, values in renamed.items()
     }

@@ -41,6 +41,7 @@ class Conversion:
 
 
 def require(holds: Any, option: str) -> None:
+    """`option` is what the model has if it does not hold."""
     if not holds:
         raise MLIPError(f"mlip does not support {option}")
 
@@ -50,6 +51,7 @@ def array(tensor: Any) -> Array:
 
 
 def kind(module: Any) -> str:
+    """The name of its class, also if TorchScript has compiled it."""
     return str(getattr(module, "original_name", type(module).__name__))
 
 
@@ -59,6 +61,7 @@ def finished(potential: Potential, parameters: Parameters, reference_energies: A
 
 
 def coupling(l1: int, l2: int, l3: int) -> Array:
+    """Our Clebsch-Gordan coefficients, by m1, m2 and m3."""
     shape = 2 * l1 + 1, 2 * l2 + 1, 2 * l3 + 1
     entry = library("float32").mlip_coupling
     return np.reshape([entry(l1, l2, l3, *index) for index in np.ndindex(shape)], shape)
@@ -66,12 +69,13 @@ def coupling(l1: int, l2: int, l3: int) -> Array:
 
 def ratio(theirs: Array, ours: Array, option: str) -> float:
     """The factor by which two arrays differ, which must be all that they differ by."""
+    tolerance = 1e-5  # of the largest value; checkpoints hold float32
     factor = float(np.vdot(theirs, ours) / np.vdot(ours, ours))
-    require(np.allclose(theirs, factor * ours, rtol=0, atol=1e-5 * np.abs(theirs).max()), option)
+    require(np.allclose(theirs, factor * ours, rtol=0, atol=tolerance * np.abs(theirs).max()), option)
     return factor
 
 
-PROBES = np.array([-1.3, 0.4, 2.1])
+PROBES = np.array([-1.3, 0.4, 2.1])  # arbitrary arguments, at which activations are compared
 
 
 def silu(x: Array) -> Array:
@@ -89,8 +93,7 @@ def require_activation(function: Any, expected: Callable[[Array], Array], what: 
 def from_calculator(calculator: Any) -> Callable[[Atoms], Results]:
     def original(atoms: Atoms) -> Results:
         calculator.calculate(atoms, ["energy", "forces", "stress"])
-        return {
-            name: calculator.results[name] for name in ("energy", "forces", "stress")[: 2 + atoms.pbc.all()]
-        }
+        names = ["energy", "forces", "stress"] if atoms.pbc.all() else ["energy", "forces"]
+        return {name: calculator.results[name] for name in names}
 
     return original

@@ -16,42 +16,42 @@ TOLERANCES = {"energy": 1e-5, "forces": 2e-4, "stress": 1e-5, "charges": 1e-4}  
 INTERVALS = 48, 64, 96, 128, 160, 192, 256, 320, 384, 512
 TRAINING_TOLERANCE = 2e-3  # eV/Å, well below the error of a fit
 WILD_FORCE = 100  # eV/Å, root mean square
+LEAST_RADIUS = 0.5  # Å
+VOLUME_BY_RADIUS = 14  # an atom's volume over the cube of its covalent radius
+LEAST_VOLUME = 10  # Å³ an atom
+SKEW = 0.2  # of a cell's components, relative to its side
+SHRINKING = 0.9999  # of the radii at each try, so that every atom finds a place in the end
 
 
 def random_structure(numbers: Sequence[int], count: int, packing: float, periodic: bool, seed: int) -> Atoms:
     """Atoms at least `packing` times the sum of their radii apart, in a skewed cell."""
     random = np.random.default_rng(seed)
     chosen = random.choice(numbers, count)
-    radii = packing * np.maximum(covalent_radii[chosen], 0.5)
-    cell = (
-        packing
-        * np.cbrt(np.maximum(14 * covalent_radii[chosen] ** 3, 10).sum())
-        * (np.eye(3) + random.uniform(-0.2, 0.2, (3, 3)))
-    )
+    radii = packing * np.maximum(covalent_radii[chosen], LEAST_RADIUS)
+    volume = np.maximum(VOLUME_BY_RADIUS * covalent_radii[chosen] ** 3, LEAST_VOLUME).sum()
+    cell = packing * np.cbrt(volume) * (np.eye(3) + random.uniform(-SKEW, SKEW, (3, 3)))
     shifts = (np.array(list(np.ndindex(3, 3, 3))) - 1) @ cell * periodic
     positions = np.zeros((0, 3))
-    while (k := len(positions)) < count:
+    while len(positions) < count:
+        k = len(positions)
         trial = random.random(3) @ cell
         distances = np.linalg.norm(positions[:, None] + shifts - trial, axis=2)
         if (distances > (radii[:k, None] + radii[k])).all():
             positions = np.vstack([positions, trial])
-        radii *= 0.9999  # so that there is always room in the end
+        radii *= SHRINKING
     return Atoms(chosen, positions, cell=cell * periodic, pbc=periodic)
 
 
 def sample_structures(potential: Potential) -> list[Atoms]:
     """Molecules, small triclinic cells and a compressed one, of up to four elements each."""
+    kinds = [(9, 1, False), (14, 1, False), (3, 1, True), (8, 1, True), (6, 0.85, True)]
     frames = []
-    for seed, (count, packing, periodic) in enumerate(
-        [(9, 1, False), (14, 1, False), (3, 1, True), (8, 1, True), (6, 0.85, True)]
-    ):
+    for seed, (count, packing, periodic) in enumerate(kinds):
         numbers = np.random.default_rng(seed).permutation(potential.numbers)[:4].tolist()
-        frames.append(
-            random_structure(numbers, count, packing, periodic and np.isfinite(potential.cutoff), seed)
-        )
-        for name, value in ("charge", seed % 3 - 1), ("multiplicity", 1 + seed % 2):
-            if potential.settings[name] == "any":
-                frames[-1].info[name] = value
+        atoms = random_structure(numbers, count, packing, periodic and np.isfinite(potential.cutoff), seed)
+        state = {"charge": seed % 3 - 1, "multiplicity": 1 + seed % 2}
+        atoms.info = {name: value for name, value in state.items() if potential.settings[name] == "any"}
+        frames.append(atoms)
     return frames
 
 
@@ -74,7 +74,8 @@ def largest_errors(
     it."""
     errors: dict[str, float] = {}
     for atoms, theirs in zip(frames, expected, strict=True):
-        ours, scale = predict(potential, atoms, device), max(1, rms_force(theirs))
+        ours = predict(potential, atoms, device)
+        scale = max(1, rms_force(theirs))
         for name, value in theirs.items():
             error = np.abs(ours[name] - value).max() / scale / (len(atoms) if name == "energy" else 1)
             errors[name] = max(errors.get(name, 0), float(np.nan_to_num(error, nan=np.inf)))
@@ -102,9 +103,8 @@ def with_training_tables(potential: Potential) -> Potential:
     lightest = potential.derive(sorted(potential.numbers)[:2])
     dimers = []
     for pair in combinations_with_replacement(lightest.numbers, 2):
-        dimers += dimer_curve(
-            pair, np.linspace(0.9 * covalent_radii[list(pair)].sum(), potential.cutoff, 100)
-        )
+        shortest = 0.9 * covalent_radii[list(pair)].sum()
+        dimers += dimer_curve(pair, np.linspace(shortest, potential.cutoff, num=100))
 
     def forces(model: Potential, training: bool) -> Array:
         return Context(model, "cpu", training=training).compute(dimers, ["forces"])["forces"]
@@ -118,7 +118,8 @@ def with_training_tables(potential: Potential) -> Potential:
 
 
 def verified(potential: Potential, original: Callable[[Atoms], Results]) -> tuple[Potential, dict[str, Any]]:
-    potential = with_training_tables(potential) if "intervals" in potential.settings else potential
+    if "intervals" in potential.settings:
+        potential = with_training_tables(potential)
     errors = largest_errors(potential, *tame_samples(sample_structures(potential), original))
     if any(error > TOLERANCES[name] for name, error in errors.items()):
         found = ", ".join(f"{error:.1e} in {name}" for name, error in errors.items())

@@ -3,6 +3,7 @@
 Its harmonics are ours with the axes permuted, which an invariant energy cannot see.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from ..potential import Array, Potential
 from .common import PROBES, Parameters, array, coupling, finished, ratio, require, require_activation, silu
 
 Module = Callable[..., Any]
+HIGHEST_L = 3
 
 
 def positions(irreps: Any, ir: Any) -> Any:
@@ -34,10 +36,10 @@ def response(function: Module, size: int, inputs: Any) -> Array:
 
 
 def matrix(linear: Any, ir: Any = "0e") -> Array:
+    """What an equivariant linear layer does to the channels of one irrep."""
     require(linear.bias is None or not linear.bias.numel(), "biases in linear layers")
-    return response(linear, linear.irreps_in.dim, positions(linear.irreps_in, ir))[
-        :, positions(linear.irreps_out, ir)
-    ]
+    rows = response(linear, linear.irreps_in.dim, positions(linear.irreps_in, ir))
+    return rows[:, positions(linear.irreps_out, ir)]
 
 
 def given(product: Any, attributes: Array) -> Module:
@@ -47,11 +49,31 @@ def given(product: Any, attributes: Array) -> Module:
 
 def network_matrices(network: Any) -> list[Array]:
     """Of a FullyConnectedNet, for plain silu between them."""
-    matrices, gain = [], 1.0
+    matrices = []
+    gain = 1.0
     for layer in network:
         matrices.append(gain * array(layer.weight) / np.sqrt(layer.h_in * layer.var_in / layer.var_out))
-        gain = require_activation(layer.act, silu, "the radial network") if layer is not network[-1] else 1
+        if layer is not network[-1]:
+            gain = require_activation(layer.act, silu, "the radial network")
     return matrices
+
+
+def path_factor(product: Any, step: Any, weight: int, random: np.random.Generator) -> float:
+    """By which a path of their tensor product exceeds our coupling. `weight` is the path's first."""
+    n_probes = 4
+    first = product.irreps_in1[step.i_in1].ir
+    harmonic = product.irreps_in2[step.i_in2].ir
+    out = product.irreps_out[step.i_out].ir
+    x = random.normal(size=(n_probes, product.irreps_in1.dim))
+    y = random.normal(size=(n_probes, product.irreps_in2.dim))
+    weights = np.zeros((n_probes, sum(each.path_shape[0] for each in product.instructions)))
+    weights[:, weight] = 1
+    result = array(product(torch.tensor(x), torch.tensor(y), torch.tensor(weights)))
+    theirs = result[:, product.irreps_out.slices()[step.i_out]][:, : out.dim]
+    first_channel = x[:, product.irreps_in1.slices()[step.i_in1]][:, : first.dim]
+    harmonics = y[:, product.irreps_in2.slices()[step.i_in2]]
+    ours = np.einsum("abc,na,nb->nc", coupling(first.l, harmonic.l, out.l), first_channel, harmonics)
+    return ratio(theirs, ours, "this basis of harmonics")
 
 
 def convolution(
@@ -61,37 +83,29 @@ def convolution(
     require(
         all(step.connection_mode == "uvu" for step in product.instructions), "this kind of tensor product"
     )
-    parameters = {f"{name}.radial.{k}": weights for k, weights in enumerate(radial[:-1])}
     starts = np.cumsum([0] + [step.path_shape[0] for step in product.instructions])
     random = np.random.default_rng(1)
     paths = []
     for step, start in zip(product.instructions, starts, strict=False):
-        (channels, first), (_, harmonic) = product.irreps_in1[step.i_in1], product.irreps_in2[step.i_in2]
+        channels, first = product.irreps_in1[step.i_in1]
         out = product.irreps_out[step.i_out].ir
         if str(out) not in columns:
             continue
-        x, y = (
-            random.normal(size=(4, product.irreps_in1.dim)),
-            random.normal(size=(4, product.irreps_in2.dim)),
-        )
-        weights = np.zeros((4, starts[-1]))
-        weights[:, start] = 1
-        at = product.irreps_out.slices()[step.i_out]
-        theirs = array(product(*map(torch.tensor, (x, y, weights))))[:, at][:, : out.dim]
-        factors = (
-            x[:, product.irreps_in1.slices()[step.i_in1]][:, : first.dim],
-            y[:, product.irreps_in2.slices()[step.i_in2]],
-        )
-        ours = np.einsum("abc,na,nb->nc", coupling(first.l, harmonic.l, out.l), *factors)
-        functions = ratio(theirs, ours, "this basis of harmonics") * radial[-1][:, start : start + channels]
-        rows = response(mix, product.irreps_out.dim, range(at.start, at.stop, out.dim))[:, columns[str(out)]]
-        paths.append((list(columns).index(str(out)), harmonic.l, str(first), str(out), functions, rows))
-    for *_, first, out, functions, rows in sorted(paths, key=lambda path: path[:2]):
-        for key, part, axis in (
-            (f"{name}.radial.{first}", functions, 1),
-            (f"{name}.mix.{first}.{out}", rows, 0),
-        ):
-            parameters[key] = np.concatenate([parameters[key], part], axis) if key in parameters else part
+        order = list(columns).index(str(out)), product.irreps_in2[step.i_in2].ir.l
+        functions = path_factor(product, step, start, random) * radial[-1][:, start : start + channels]
+        span = product.irreps_out.slices()[step.i_out]
+        rows = response(mix, product.irreps_out.dim, range(span.start, span.stop, out.dim))
+        paths.append((order, str(first), str(out), functions, rows[:, columns[str(out)]]))
+
+    # Ours has the paths side by side, in the order of their outputs and then of their harmonics.
+    all_functions = defaultdict(list)
+    all_rows = defaultdict(list)
+    for _, first, out, functions, rows in sorted(paths, key=lambda path: path[0]):
+        all_functions[f"{name}.radial.{first}"].append(functions)
+        all_rows[f"{name}.mix.{first}.{out}"].append(rows)
+    parameters = {f"{name}.radial.{k}": weights for k, weights in enumerate(radial[:-1])}
+    parameters |= {key: np.hstack(parts) for key, parts in all_functions.items()}
+    parameters |= {key: np.vstack(parts) for key, parts in all_rows.items()}
     return parameters
 
 
@@ -99,11 +113,11 @@ def convolution(
 class GatedLayer:
     """Of NequIP or SevenNet."""
 
-    up: Any
+    up: Any  # the linear layer before the convolution
     sender_scale: Array  # by element
-    product: Any
-    radial: list[Array]
-    mix: Module
+    product: Any  # of the neighbours' features with the harmonics
+    radial: list[Array]  # the matrices of the network that gives the product's weights
+    mix: Module  # the linear layer after it
     skips: list[Module]  # none, one for all elements, or one for each
     gate: Any
 
@@ -119,21 +133,29 @@ def read_gate(gate: Any, kept: list[str]) -> tuple[dict[str, Any], dict[str, flo
     )
     outputs = array(gate(torch.tensor(PROBES)[:, None].expand(-1, gate.irreps_in.dim)))
     owners = np.array([str(ir) for channels, ir in gate.irreps_gated for _ in range(channels)], str)
-    columns, factors = {}, {}
+    columns = {}
+    factors = {}
     for ir in kept:
-        is_scalar = ir.startswith("0")
-        columns[ir] = (
-            scalars[positions(gate.irreps_scalars, ir)]
-            if is_scalar
-            else gated[positions(gate.irreps_gated, ir)]
-        )
-        if not is_scalar:
+        if ir.startswith("0"):
+            columns[ir] = scalars[positions(gate.irreps_scalars, ir)]
+            ours = np.tanh(PROBES) if ir == "0o" else silu(PROBES)
+        else:  # its gates follow the scalars
+            columns[ir] = gated[positions(gate.irreps_gated, ir)]
             columns["0e"] = np.concatenate([columns["0e"], gates[owners == ir]])
-        ours = np.tanh(PROBES) if ir == "0o" else silu(PROBES) * (1 if is_scalar else PROBES)
-        factors[ir] = ratio(
-            outputs[:, positions(gate.irreps_out, ir)[0]], ours, "activations other than silu and tanh"
-        )
+            ours = silu(PROBES) * PROBES
+        theirs = outputs[:, positions(gate.irreps_out, ir)[0]]
+        factors[ir] = ratio(theirs, ours, "activations other than silu and tanh")
     return columns, factors
+
+
+def first_layer_parameters(layer: GatedLayer, embedding: Array, columns: Any) -> Parameters:
+    """Its input is the embedding, so ours has a row for each element in place of the linear layers."""
+    skipped = np.zeros((len(embedding), len(columns)))
+    if layer.skips:
+        for k, row in enumerate(embedding):
+            skip = layer.skips[k % len(layer.skips)]
+            skipped[k] = array(skip(torch.tensor(row)[None]))[0, columns]
+    return {"layer0.up": layer.sender_scale[:, None] * embedding @ matrix(layer.up), "layer0.skip": skipped}
 
 
 def gated_network(
@@ -144,8 +166,9 @@ def gated_network(
     readout: list[Array],
     shifts: Array,
 ) -> Potential:
+    """Our `nequip`. The factor by which their gate exceeds ours goes into the weights that follow it."""
     harmonics = layers[0].product.irreps_in2
-    require(harmonics.lmax <= 3, "l_max above 3")
+    require(harmonics.lmax <= HIGHEST_L, f"l_max above {HIGHEST_L}")
     settings = settings | {
         "l_max": harmonics.lmax,
         "parity": "none" if harmonics.count("1e") else "both",
@@ -153,7 +176,7 @@ def gated_network(
         "embedding": embedding.shape[1],
         "radial_hidden": [len(weights) for weights in layers[0].radial[1:]],
         "readout_hidden": [len(weights) for weights in readout[1:]],
-        "skip": ["none", "shared", "element"][min(len(layers[-1].skips), 2)],
+        "skip": {0: "none", 1: "shared"}.get(len(layers[-1].skips), "element"),
         "up_by_element": bool(np.ptp(layers[-1].sender_scale)),
     }
     potential = Potential.create("nequip", settings, numbers)
@@ -179,15 +202,9 @@ def gated_network(
                 ]
                 parameters[f"layer{t}.skip.{ir}"] = factor * np.array(skips)
         if t == 0:
-            parameters["layer0.up"] = layer.sender_scale[:, None] * embedding @ matrix(layer.up)
-            parameters["layer0.skip"] = np.zeros((len(numbers), len(columns["0e"])))
-            for k, row in enumerate(embedding if layer.skips else ()):
-                parameters["layer0.skip"][k] = array(
-                    layer.skips[k % len(layer.skips)](torch.tensor(row)[None])
-                )[0, columns["0e"]]
+            parameters |= first_layer_parameters(layer, embedding, columns["0e"])
         factors = next_factors
     readout = [factors["0e"] * readout[0], *readout[1:]]
-    parameters |= {f"readout.{k}": weights for k, weights in enumerate(readout[:-1])} | {
-        "readout": readout[-1]
-    }
+    parameters |= {f"readout.{k}": weights for k, weights in enumerate(readout[:-1])}
+    parameters["readout"] = readout[-1]
     return finished(potential, parameters, shifts)

@@ -31,6 +31,12 @@ INTERACTIONS = {
 }
 
 
+# The constants of ZBL as MACE has them.
+ZBL_RATES = [3.2, 0.9423, 0.4028, 0.2016]
+BOHR = 0.529  # Å
+COULOMB = 14.3996  # e²/4πε₀, in eV Å
+
+
 def load(request: Request) -> Any:
     request.require_trust()
     family, _, name = request.source.partition(":")
@@ -72,7 +78,9 @@ def check(model: Any) -> None:
 
 
 def settings_of(model: Any, head: int, scale: float) -> dict[str, Any]:
-    radial, first, numbers = model.radial_embedding, model.interactions[0], model.atomic_numbers
+    radial = model.radial_embedding
+    first = model.interactions[0]
+    numbers = model.atomic_numbers
     settings = {
         "r_max": float(model.r_max),
         "layers": len(model.interactions),
@@ -91,34 +99,42 @@ def settings_of(model: Any, head: int, scale: float) -> dict[str, Any]:
         "neighbours": float(first.avg_num_neighbors),
         "energy_scale": scale,
     }
-    if agnesi := getattr(radial, "distance_transform", None):
+    agnesi = getattr(radial, "distance_transform", None)
+    if agnesi:
         settings["agnesi"] = [float(agnesi.a), float(agnesi.q), float(agnesi.p)]
         settings["radii"] = array(agnesi.covalent_radii[numbers])
-    if zbl := getattr(model, "pair_repulsion_fn", None):
+    zbl = getattr(model, "pair_repulsion_fn", None)
+    if zbl:
         settings |= {
-            "taper_terms": [*array(zbl.c), 3.2, 0.9423, 0.4028, 0.2016],
-            "taper_screening": array(numbers) ** float(zbl.a_exp) / (0.529 * float(zbl.a_prefactor)),
+            "taper_terms": [*array(zbl.c), *ZBL_RATES],
+            "taper_screening": array(numbers) ** float(zbl.a_exp) / (BOHR * float(zbl.a_prefactor)),
             "taper_radii": array(zbl.covalent_radii[numbers]),
-            "taper_strength": 14.3996 * scale,
+            "taper_strength": COULOMB * scale,
             "taper_power": int(zbl.p),
         }
     return settings
 
 
 def monomial_values(x: Array, L: int, l1: int, l2: int, pair: int, l3: int) -> Array:
+    """Of ((l1 x l2 -> pair) x l3 -> L), for features x of all l. A negative l2 or l3 is a factor less."""
+
     def couple(a: Array, l_a: int, l_b: int, l_out: int) -> Array:
         return np.asarray(
             np.einsum("abc,na,nb->nc", coupling(l_a, l_b, l_out), a, x[:, l_b**2 : (l_b + 1) ** 2])
         )
 
     value = x[:, l1**2 : (l1 + 1) ** 2]
-    value = value if l2 < 0 else couple(value, l1, l2, pair)
-    return (value if l3 < 0 else couple(value, pair, l3, L)).ravel()
+    if l2 >= 0:
+        value = couple(value, l1, l2, pair)
+    if l3 >= 0:
+        value = couple(value, pair, l3, L)
+    return value.ravel()
 
 
 def product_weights(contractions: Any, monomials: list[list[int]], n_elements: int) -> Array:
     """Their polynomials are fitted by ours, which is exact since ours are a basis."""
-    x = np.random.default_rng(1).normal(size=(200, contractions[0].U_tensors(1).shape[-2]))
+    n_probes = 200
+    x = np.random.default_rng(1).normal(size=(n_probes, contractions[0].U_tensors(1).shape[-2]))
     weights = np.zeros((n_elements, len(monomials), contractions[0].num_features))
     for L, contraction in enumerate(contractions):
         own = [k for k, monomial in enumerate(monomials) if monomial[0] == L]
@@ -141,39 +157,42 @@ def product_weights(contractions: Any, monomials: list[list[int]], n_elements: i
 
 def layer_parameters(model: Any, t: int, settings: dict[str, Any], after: Array | None) -> Parameters:
     """`after` is a linear map of the layer's scalars that ours has folded in."""
-    block, product, name = model.interactions[t], model.products[t], f"layer{t}"
-    one_hot, interaction = np.eye(len(model.atomic_numbers)), INTERACTIONS[kind(block)]
+    name = f"layer{t}"
+    block = model.interactions[t]
+    product = model.products[t]
+    one_hot = np.eye(len(model.atomic_numbers))
+    interaction = INTERACTIONS[kind(block)]
     basis_scale = float(model.radial_embedding.bessel_fn.prefactor) / 2
     radial = network_matrices(block.conv_tp_weights)
     radial[0] = radial[0] * basis_scale
-    radial[-1] = (
-        radial[-1]
-        * np.sqrt(settings["neighbours"])
-        / (1 if "density" in interaction else float(block.avg_num_neighbors))
-    )
+    divisor = 1 if "density" in interaction else float(block.avg_num_neighbors)
+    radial[-1] = radial[-1] * np.sqrt(settings["neighbours"]) / divisor
     targets = {str(ir): positions(block.linear.irreps_out, ir) for _, ir in block.linear.irreps_out}
     parameters = convolution(name, block.conv_tp, radial, block.linear, targets)
     if "density" in interaction:
         parameters[f"{name}.density"] = basis_scale * network_matrices(block.density_fn)[0]
 
     def skips(ir: Any) -> Array:
-        kinds, out = block.skip_tp.irreps_in1, positions(block.skip_tp.irreps_out, ir)
+        """By element."""
+        kinds = block.skip_tp.irreps_in1
+        out = positions(block.skip_tp.irreps_out, ir)
         return np.array(
             [response(given(block.skip_tp, row), kinds.dim, positions(kinds, ir))[:, out] for row in one_hot]
         )
 
-    if "residual" not in interaction:
+    if "residual" not in interaction:  # then skip_tp follows the mixing, and ours has it folded in
         by_element = {ir: skips(ir) for ir in targets}
         parameters |= {
-            key: value @ by_element[key[-2:]] for key, value in parameters.items() if ".mix." in key
+            key: value @ by_element[key.rpartition(".")[2]]
+            for key, value in parameters.items()
+            if ".mix." in key
         }
     embedding = matrix(model.node_embedding.linear)
     parameters |= {f"{name}.up.{ir}": matrix(block.linear_up, ir) for _, ir in block.linear_up.irreps_in}
     parameters[f"{name}.up"] = embedding @ parameters[f"{name}.up.0e"]
     monomials = settings[f"{name}.monomials"]
-    contractions = product.symmetric_contractions.contractions[
-        : 1 + max(monomial[0] for monomial in monomials)
-    ]
+    highest_l = max(monomial[0] for monomial in monomials)
+    contractions = product.symmetric_contractions.contractions[: highest_l + 1]
     parameters[f"{name}.product"] = product_weights(contractions, monomials, len(one_hot))
     for _, ir in product.linear.irreps_out[: len(contractions)]:
         fold = np.eye(settings["channels"]) if after is None else after
@@ -185,38 +204,47 @@ def layer_parameters(model: Any, t: int, settings: dict[str, Any], after: Array 
     return parameters
 
 
-def convert(model: Any, request: Request) -> Conversion:
-    check(model := model.double())
-    head, head_name = choose_head(model, request.head)
-    scale, shift = 1.0, 0.0
-    if scale_shift := getattr(model, "scale_shift", None):
-        scale, shift = (float(np.atleast_1d(array(x))[head]) for x in (scale_shift.scale, scale_shift.shift))
-    potential = Potential.create("mace", settings_of(model, head, scale), model.atomic_numbers.tolist())
+def scale_and_shift(model: Any, head: int) -> tuple[float, float]:
+    block = getattr(model, "scale_shift", None)
+    if not block:
+        return 1.0, 0.0
+    return float(np.atleast_1d(array(block.scale))[head]), float(np.atleast_1d(array(block.shift))[head])
 
-    last, width, final = model.readouts[-1], potential.settings["hidden"], len(model.interactions) - 1
-    own = slice(head * width, (head + 1) * width)
-    ones = torch.ones(1, last.linear_2.irreps_in.dim, dtype=torch.float64)
-    gain = ratio(
-        np.array([float(last.non_linearity(x * ones)[0, 0]) for x in (-1, 2)]),
-        silu(np.array([-1.0, 2])),
-        "a gate other than silu",
-    )
-    parameters = {f"layer{final}.readout": gain * matrix(last.linear_2)[own, head]}
-    for t in range(final + 1):
-        parameters |= layer_parameters(
-            model, t, potential.settings, matrix(last.linear_1)[:, own] if t == final else None
-        )
+
+def gain_of_gate(readout: Any) -> float:
+    """The factor by which its activation exceeds silu."""
+    probes = np.array([-1.0, 2.0])
+    ones = torch.ones(1, readout.linear_2.irreps_in.dim, dtype=torch.float64)
+    theirs = np.array([float(readout.non_linearity(float(x) * ones)[0, 0]) for x in probes])
+    return ratio(theirs, silu(probes), "a gate other than silu")
+
+
+def parameters_of(model: Any, head: int, settings: dict[str, Any]) -> Parameters:
+    """The last layer has the first half of the non-linear read-out folded in."""
+    final = len(model.interactions) - 1
+    parameters: Parameters = {}
     for t in range(final):
-        has_readout = len(model.readouts) > 1
-        parameters[f"layer{t}.readout"] = (
-            matrix(model.readouts[t].linear)[:, head]
-            if has_readout
-            else np.zeros(potential.settings["channels"])
-        )
+        parameters |= layer_parameters(model, t, settings, after=None)
+        if len(model.readouts) > 1:
+            parameters[f"layer{t}.readout"] = matrix(model.readouts[t].linear)[:, head]
+        else:
+            parameters[f"layer{t}.readout"] = np.zeros(settings["channels"])
+    readout = model.readouts[-1]
+    of_head = slice(head * settings["hidden"], (head + 1) * settings["hidden"])
+    parameters |= layer_parameters(model, final, settings, after=matrix(readout.linear_1)[:, of_head])
+    parameters[f"layer{final}.readout"] = gain_of_gate(readout) * matrix(readout.linear_2)[of_head, head]
+    return parameters
+
+
+def convert(model: Any, request: Request) -> Conversion:
+    model = model.double()
+    check(model)
+    head, head_name = choose_head(model, request.head)
+    scale, shift = scale_and_shift(model, head)
+    potential = Potential.create("mace", settings_of(model, head, scale), model.atomic_numbers.tolist())
     energies = np.atleast_2d(array(model.atomic_energies_fn.atomic_energies))[head] + shift
+    finished(potential, parameters_of(model, head, potential.settings), energies)
     calculator = calculators.MACECalculator(
         models=model, default_dtype="float64", device="cpu", head=head_name
     )
-    return Conversion(
-        finished(potential, parameters, energies), from_calculator(calculator), {"head": head_name}
-    )
+    return Conversion(potential, from_calculator(calculator), {"head": head_name})

@@ -29,6 +29,12 @@ from .common import (
 )
 from .equivariant import GatedLayer, gated_network, given
 
+# The constants of ZBL as the framework has them: four coefficients and four rates, and the screening length.
+ZBL_TERMS = [0.18175, 0.50986, 0.28022, 0.02817, 3.1998, 0.94229, 0.4029, 0.20162]
+ZBL_EXPONENT = 0.23
+ZBL_LENGTH = 0.4685  # Å
+MOST_HALF_COULOMB = 10  # half of e²/4πε₀ is 7.2 in units metal, and 166 in units real
+
 
 def load(request: Request) -> Any:
     request.require_trust()
@@ -50,7 +56,8 @@ def by_element(values: Any, numbers: list[int], default: float = 0) -> Array:
 
 
 def shared_settings(parts: dict[str, Any], bessel: Any, numbers: list[int]) -> dict[str, Any]:
-    norm, scales = parts["edge_norm"], parts["per_type_energy_scale_shift"].scales
+    norm = parts["edge_norm"]
+    scales = parts["per_type_energy_scale_shift"].scales
     settings = {
         "r_max": norm.r_max,
         "radial_basis": bessel.num_bessels,
@@ -60,12 +67,13 @@ def shared_settings(parts: dict[str, Any], bessel: Any, numbers: list[int]) -> d
     }
     if norm._per_edge_type:
         settings["pair_cutoffs"] = np.minimum(1 / array(norm._rmax_recip), norm.r_max)
-    if (zbl := parts.get("pair_potential")) is not None:
+    zbl = parts.get("pair_potential")
+    if zbl is not None:
         require(kind(zbl) == "ZBL", f"the pair potential {kind(zbl)}")
-        require(float(zbl._qqr2exesquare) < 10, "units other than metal")
+        require(float(zbl._qqr2exesquare) < MOST_HALF_COULOMB, "units other than metal")
         settings |= {
-            "taper_terms": [0.18175, 0.50986, 0.28022, 0.02817, 3.1998, 0.94229, 0.4029, 0.20162],
-            "taper_screening": np.power(numbers, 0.23) / 0.4685,
+            "taper_terms": ZBL_TERMS,
+            "taper_screening": np.power(numbers, ZBL_EXPONENT) / ZBL_LENGTH,
             "taper_strength": 2 * float(zbl._qqr2exesquare),
             "taper_power": zbl.cutoff.p,
         }
@@ -78,7 +86,8 @@ def convert_nequip(parts: dict[str, Any], numbers: list[int], shifts: Array) -> 
         "categorical_graph_field_embed",
     )
     settings = shared_settings(parts, parts["bessel_encode"], numbers)
-    embedding, layers = array(parts["type_embed"].embed_module.weight), []
+    embedding = array(parts["type_embed"].embed_module.weight)
+    layers = []
     for layer in (part for part in parts.values() if kind(part) == "ConvNetLayer"):
         require(not layer.resnet, "convnet_resnet")
         require(kind(layer.equivariant_nonlin) == "Gate", "convnet_nonlinearity_type norm")
@@ -91,13 +100,13 @@ def convert_nequip(parts: dict[str, Any], numbers: list[int], shifts: Array) -> 
         skips = [given(block.sc, row) for row in embedding] if block.sc is not None else []
         layers.append(
             GatedLayer(
-                block.linear_1,
-                scales / scales.mean(),
-                block.tp_scatter.tp,
-                radial,
-                block.linear_2,
-                skips,
-                layer.equivariant_nonlin,
+                up=block.linear_1,
+                sender_scale=scales / scales.mean(),
+                product=block.tp_scatter.tp,
+                radial=radial,
+                mix=block.linear_2,
+                skips=skips,
+                gate=layer.equivariant_nonlin,
             )
         )
     return gated_network(
@@ -127,13 +136,15 @@ def path_weights(product: Any) -> Array:
 
 
 def convert_allegro(parts: dict[str, Any], numbers: list[int], shifts: Array) -> Potential:
-    embed, body = dict(parts["radial_chemical_embed"].named_children()), parts["allegro"]
+    """S is the number of scalars, and C that of the tensors' channels."""
+    embed = dict(parts["radial_chemical_embed"].named_children())
+    body = parts["allegro"]
     require("bessel_encode" in embed, "two-body embeddings other than TwoBodyBesselScalarEmbed")
-    S, C, types = body.num_scalar_features, body.num_tensor_features, embed["type_embed"]
-    two_body, readout = (
-        matrices(parts["scalar_embed_mlp"].mlp_module),
-        matrices(parts["edge_readout"].mlp_module),
-    )
+    S = body.num_scalar_features
+    C = body.num_tensor_features
+    types = embed["type_embed"]
+    two_body = matrices(parts["scalar_embed_mlp"].mlp_module)
+    readout = matrices(parts["edge_readout"].mlp_module)
     latents = [matrices(latent) for latent in body.latents]
     require(len(readout) > 1 and len(latents[0]) > 1, "an Allegro or read-out MLP without a hidden layer")
     l_max = body.tps[0].irreps_in2.lmax
@@ -153,16 +164,14 @@ def convert_allegro(parts: dict[str, Any], numbers: list[int], shifts: Array) ->
     }
 
     def by_l(weights: Array) -> Array:
-        return np.broadcast_to(weights.reshape(len(weights), C, -1), (len(weights), C, l_max + 1)).transpose(
-            0, 2, 1
-        )
+        """From columns by channel, and perhaps by l, to columns by l and then by channel."""
+        by_channel = np.broadcast_to(weights.reshape(len(weights), C, -1), (len(weights), C, l_max + 1))
+        return by_channel.transpose(0, 2, 1)
 
     parameters: Parameters = {f"two_body.{k}": weights for k, weights in enumerate(two_body[:-1])}
     parameters["two_body.basis"] = matrices(types.basis_linear)[0] * settings["r_max"] / (2 * np.pi)
-    parameters["two_body.centre"], parameters["two_body.neighbour"] = (
-        array(types.center_embed.weight),
-        array(types.neighbor_embed.weight),
-    )
+    parameters["two_body.centre"] = array(types.center_embed.weight)
+    parameters["two_body.neighbour"] = array(types.neighbor_embed.weight)
     parameters["two_body.tensor"] = by_l(two_body[-1] @ matrices(parts["tensor_embed"].env_embed_linear)[0])
     output = two_body[-1] @ matrices(body.first_layer_env_embed_projection)[0]
     to_scalars = [output[:, :S]]  # from each of our sources to their x
@@ -174,10 +183,8 @@ def convert_allegro(parts: dict[str, Any], numbers: list[int], shifts: Array) ->
         parameters.update({f"{name}.{k}": weights for k, weights in enumerate(layers[1:-1])})
 
     for t, latent in enumerate(latents):
-        parameters[f"layer{t}.environment"], parameters[f"layer{t}.product"] = (
-            by_l(output[:, S:]),
-            path_weights(body.tps[t]),
-        )
+        parameters[f"layer{t}.environment"] = by_l(output[:, S:])
+        parameters[f"layer{t}.product"] = path_weights(body.tps[t])
         add_mlp(f"layer{t}.latent", latent)
         output = latent[-1]
         parameters[f"layer{t}.scalars"] = output[:, :S]
@@ -186,6 +193,14 @@ def convert_allegro(parts: dict[str, Any], numbers: list[int], shifts: Array) ->
     return finished(
         Potential.create("allegro", settings, numbers), parameters | {"readout": readout[-1]}, shifts
     )
+
+
+def parts_of(model: Any) -> dict[str, Any]:
+    """Its modules in order, by the last part of their names. Of several with one name, the first counts."""
+    parts: dict[str, Any] = {}
+    for name, module in model.named_modules():
+        parts.setdefault(name.rpartition(".")[2], module)
+    return parts
 
 
 def convert(model: Any, request: Request) -> Conversion:
@@ -197,17 +212,17 @@ def convert(model: Any, request: Request) -> Conversion:
         f"type_names that are not chemical symbols: {model.type_names}",
     )
     numbers = [atomic_numbers[name] for name in model.type_names]
-    parts = {name.rpartition(".")[2]: module for name, module in reversed(list(model.named_modules()))}
-    parts = dict(reversed(parts.items()))
+    parts = parts_of(model)
     shifts = by_element(parts["per_type_energy_scale_shift"].shifts, numbers)
-    potential = (convert_allegro if "allegro" in parts else convert_nequip)(parts, numbers, shifts)
+    convert_parts = convert_allegro if "allegro" in parts else convert_nequip
+    potential = convert_parts(parts, numbers, shifts)
 
     def original(atoms: Atoms) -> Results:
         data = compute_neighborlist_(from_ase(atoms), r_max=potential.cutoff)
         out = model.eval()(data | {"atom_types": torch.tensor([numbers.index(z) for z in atoms.numbers])})
         results = {"energy": float(out["total_energy"].detach()), "forces": array(out["forces"])}
-        return results | (
-            {"stress": full_3x3_to_voigt_6_stress(array(out["stress"])[0])} if atoms.pbc.all() else {}
-        )
+        if atoms.pbc.all():
+            results["stress"] = full_3x3_to_voigt_6_stress(array(out["stress"])[0])
+        return results
 
     return Conversion(potential, original)

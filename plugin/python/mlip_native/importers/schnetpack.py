@@ -7,6 +7,7 @@ import schnetpack as spk
 import torch
 from ase import Atoms
 from ase.neighborlist import neighbor_list
+from ase.stress import full_3x3_to_voigt_6_stress
 
 from ..library import MLIPError
 from ..potential import Potential
@@ -21,6 +22,10 @@ from .common import (
     require,
     require_activation,
     silu,
+)
+
+KNOWN_MODULES = (
+    "Atomwise Forces Strain PairwiseDistances AddOffsets CastTo64 CastTo32 DipoleMoment Polarizability"
 )
 
 
@@ -40,29 +45,28 @@ def schnet_parameters(body: Any) -> Parameters:
         require_activation(block.f2out[0].activation, lambda x: np.logaddexp(0, x) - np.log(2), "SchNet")
         parameters |= dense(f"layer{t}.in", block.in2f)
         for k in range(2):
-            parameters |= dense(f"layer{t}.filter.{k}", block.filter_network[k]) | dense(
-                f"layer{t}.out.{k}", block.f2out[k]
-            )
+            parameters |= dense(f"layer{t}.filter.{k}", block.filter_network[k])
+            parameters |= dense(f"layer{t}.out.{k}", block.f2out[k])
     return parameters
 
 
 def painn_parameters(body: Any) -> Parameters:
+    """Messages and updates have three parts each. Ours lacks the part that would act on the first layer's
+    vectors, which are zero, and the one that would update the last layer's, which nothing reads."""
     parameters: Parameters = {}
     thirds = np.arange(3 * body.n_atom_basis).reshape(3, -1)
     for t, (block, mixing) in enumerate(zip(body.interactions, body.mixing, strict=True)):
-        message, update = block.interatomic_context_net, mixing.intraatomic_context_net
+        message = block.interatomic_context_net
+        update = mixing.intraatomic_context_net
         require_activation(message[0].activation, silu, "PaiNN")
-        sent, changed = (
-            thirds[: 3 if t else 2].ravel(),
-            thirds[:: 1 if t + 1 < body.n_interactions else 2].ravel(),
-        )
-        parameters |= dense(
-            f"layer{t}.filter", body.filter_net, sent + (0 if body.share_filters else t * thirds.size)
-        )
-        parameters |= dense(f"layer{t}.message.0", message[0]) | dense(
-            f"layer{t}.message.1", message[1], sent
-        )
-        parameters |= dense(f"layer{t}.update.0", update[0]) | dense(f"layer{t}.update.1", update[1], changed)
+        sent = thirds[[0, 1]] if t == 0 else thirds
+        changed = thirds[[0, 2]] if t == body.n_interactions - 1 else thirds
+        first_filter = 0 if body.share_filters else t * thirds.size
+        parameters |= dense(f"layer{t}.filter", body.filter_net, first_filter + sent.ravel())
+        parameters |= dense(f"layer{t}.message.0", message[0])
+        parameters |= dense(f"layer{t}.message.1", message[1], sent.ravel())
+        parameters |= dense(f"layer{t}.update.0", update[0])
+        parameters |= dense(f"layer{t}.update.1", update[1], changed.ravel())
         parameters |= dense(f"layer{t}.mix", mixing.mu_channel_mix)
     return parameters
 
@@ -70,11 +74,7 @@ def painn_parameters(body: Any) -> Parameters:
 def energy_head(model: Any, name: str | None) -> Any:
     heads = {module.output_key: module for module in model.output_modules if kind(module) == "Atomwise"}
     for module in [*model.input_modules, *model.output_modules, *model.postprocessors]:
-        known = (
-            "Atomwise Forces Strain PairwiseDistances AddOffsets "
-            "CastTo64 CastTo32 DipoleMoment Polarizability"
-        )
-        require(kind(module) in known.split(), f"the module {kind(module)}")
+        require(kind(module) in KNOWN_MODULES.split(), f"the module {kind(module)}")
     if name not in heads and (name or len(heads) != 1):
         raise MLIPError(
             f"its outputs are {', '.join(heads) or 'not sums over atoms'}; choose the energy with --head"
@@ -85,12 +85,10 @@ def energy_head(model: Any, name: str | None) -> Any:
 
 
 def convert(model: Any, request: Request) -> Conversion:
-    body, head, unit, numbers = (
-        model.double().representation,
-        energy_head(model, request.head),
-        request.energy_unit,
-        list(request.numbers),
-    )
+    body = model.double().representation
+    head = energy_head(model, request.head)
+    unit = request.energy_unit
+    numbers = list(request.numbers)
     if not unit or not numbers:
         raise MLIPError(
             "SchNetPack records neither its energy unit nor the elements it "
@@ -115,9 +113,12 @@ def convert(model: Any, request: Request) -> Conversion:
         "neighbours": 4,  # for which our filters have a gain of 1
         "energy_scale": unit,
     }
-    is_schnet = kind(body) == "SchNet"
-    settings |= {"filters": body.n_filters} if is_schnet else {"epsilon": body.mixing[0].epsilon}
-    parameters = schnet_parameters(body) if is_schnet else painn_parameters(body)
+    if kind(body) == "SchNet":
+        settings["filters"] = body.n_filters
+        parameters = schnet_parameters(body)
+    else:
+        settings["epsilon"] = body.mixing[0].epsilon
+        parameters = painn_parameters(body)
     parameters |= {"embedding": array(body.embedding.weight)[numbers], "readout": array(last.weight)}
     for k, layer in enumerate(hidden):
         require_activation(layer.activation, silu, "the read-out")
@@ -152,11 +153,10 @@ def convert(model: Any, request: Request) -> Conversion:
 
 def edge_results(atoms: Atoms, energy: Any, i: Any, j: Any, d: Any) -> Results:
     """Of an energy of the vectors d from atoms i to j."""
-    slopes = torch.autograd.grad(energy, d)[0]
-    forces = torch.zeros(len(atoms), 3, dtype=torch.float64).index_add(0, i, slopes).index_add(0, j, -slopes)
+    gradients = torch.autograd.grad(energy, d)[0]
+    forces = torch.zeros(len(atoms), 3, dtype=torch.float64)
+    forces = forces.index_add(0, i, gradients).index_add(0, j, -gradients)
     results = {"energy": float(energy.detach()), "forces": array(forces)}
-    return results | (
-        {"stress": array(d.T @ slopes).flat[[0, 4, 8, 5, 2, 1]] / atoms.cell.volume}
-        if atoms.pbc.all()
-        else {}
-    )
+    if atoms.pbc.all():
+        results["stress"] = full_3x3_to_voigt_6_stress(array(d.T @ gradients)) / atoms.cell.volume
+    return results

@@ -16,6 +16,8 @@ from sevenn.util import load_checkpoint, pretrained_name_to_path
 from .common import Conversion, Request, Results, array, kind, require
 from .equivariant import GatedLayer, gated_network, given, matrix, network_matrices
 
+TO_VOIGT = [0, 1, 2, 4, 5, 3]  # from xx yy zz xy yz zx
+
 
 def load(request: Request) -> Any:
     path = request.source if os.path.exists(request.source) else pretrained_name_to_path(request.source)
@@ -28,7 +30,8 @@ def load(request: Request) -> Any:
 
 
 def settings_of(edges: Any) -> dict[str, Any]:
-    basis, envelope = edges.basis_function, edges.cutoff_function
+    basis = edges.basis_function
+    envelope = edges.cutoff_function
     require(edges.spherical.sph.normalize, "harmonics of vectors that are not normalised (_normalize_sph)")
     is_xplor = kind(envelope) == "XPLORCutoff"
     cutoff = envelope.r_cut if is_xplor else envelope.cutoff_length
@@ -40,34 +43,36 @@ def settings_of(edges: Any) -> dict[str, Any]:
     return settings | ({"xplor_from": envelope.r_on} if is_xplor else {"envelope_power": int(envelope.p)})
 
 
+def layer_of(parts: dict[str, Any], t: int, n_elements: int) -> GatedLayer:
+    convolution = parts[f"{t}_convolution"]
+    require(kind(convolution) == "IrrepsConvolution", f"the convolution {kind(convolution)}")
+    radial = network_matrices(convolution.weight_nn)
+    radial[0] = radial[0] * parts["edge_embedding"].basis_function.prefactor / 2
+    radial[-1] = radial[-1] / float(convolution.denominator)
+    skip: Any = parts.get(f"{t}_self_connection_intro")
+    skips = []
+    if hasattr(skip, "linear"):
+        skips = [skip.linear]
+    elif hasattr(skip, "fc_tensor_product"):
+        skips = [given(skip.fc_tensor_product, row) for row in np.eye(n_elements)]
+    return GatedLayer(
+        up=parts[f"{t}_self_interaction_1"].linear,
+        sender_scale=np.ones(n_elements),
+        product=convolution.convolution,
+        radial=radial,
+        mix=parts[f"{t}_self_interaction_2"].linear,
+        skips=skips,
+        gate=parts[f"{t}_equivariant_gate"].gate,
+    )
+
+
 def convert(model: Any, request: Request) -> Conversion:
     parts = dict(model.double().named_children())
     require(not getattr(model, "modal_map", None), "models with several modalities")
     require("reduce_input_to_hidden" in parts, "readout_as_fcn")
     numbers = sorted(model.type_map, key=model.type_map.get)
-    one_hot = np.eye(len(numbers))
-    layers: list[Any] = []
-    while (convolution := parts.get(f"{len(layers)}_convolution")) is not None:
-        t = len(layers)
-        require(kind(convolution) == "IrrepsConvolution", f"the convolution {kind(convolution)}")
-        skip: Any = parts.get(f"{t}_self_connection_intro")
-        by_element = (
-            [given(skip.fc_tensor_product, row) for row in one_hot]
-            if hasattr(skip, "fc_tensor_product")
-            else []
-        )
-        radial = network_matrices(convolution.weight_nn)
-        radial[0] = radial[0] * parts["edge_embedding"].basis_function.prefactor / 2
-        radial[-1] = radial[-1] / float(convolution.denominator)
-        up, mix, gate = (
-            parts[f"{t}_self_interaction_1"].linear,
-            parts[f"{t}_self_interaction_2"].linear,
-            parts[f"{t}_equivariant_gate"].gate,
-        )
-        skips = [skip.linear] if hasattr(skip, "linear") else by_element
-        layers.append(
-            GatedLayer(up, np.ones(len(numbers)), convolution.convolution, radial, mix, skips, gate)
-        )
+    n_layers = sum(name.endswith("_convolution") for name in parts)
+    layers = [layer_of(parts, t, len(numbers)) for t in range(n_layers)]
 
     rescale = parts["rescale_atomic_energy"]
     settings = settings_of(parts["edge_embedding"])
@@ -85,6 +90,7 @@ def convert(model: Any, request: Request) -> Conversion:
         array(rescale.shift),
     )
     model.set_is_batch_data(False)
+    # It makes its one-hot vectors in float32, whatever the model's precision.
     parts["onehot_idx_to_onehot"].register_forward_hook(
         lambda _, __, data: data.apply(lambda x: x.double() if x.is_floating_point() else x, "x", "node_attr")
     )
@@ -98,8 +104,8 @@ def convert(model: Any, request: Request) -> Conversion:
             "energy": float(out["inferred_total_energy"].detach()),
             "forces": array(out["inferred_force"]),
         }
-        return results | (
-            {"stress": -array(out["inferred_stress"])[[0, 1, 2, 4, 5, 3]]} if atoms.pbc.all() else {}
-        )
+        if atoms.pbc.all():
+            results["stress"] = -array(out["inferred_stress"])[TO_VOIGT]
+        return results
 
     return Conversion(potential, original)

@@ -60,10 +60,11 @@ def family_of(source: str) -> Family:
             if source.lower().startswith(family.prefixes):
                 return family
         raise MLIPError(
-            "no such file, and no name like 7net-0, mace-mp:medium, mace-off:small, nequip.net:… or aimnet2"
+            "there is no such file; give a checkpoint, or a name like 7net-0, mace-mp:medium, "
+            "mace-off:small, nequip.net:… or aimnet2"
         )
     if not zipfile.is_zipfile(source):
-        raise MLIPError("not a PyTorch checkpoint, or cut short; copy it again")
+        raise MLIPError("it is not a PyTorch checkpoint, or it is cut short; copy it again")
     with zipfile.ZipFile(source) as archive:
         names = archive.namelist()
         if any(name.endswith("constants.pkl") for name in names):
@@ -77,7 +78,7 @@ def family_of(source: str) -> Family:
         if family.mark in content:
             return family
     raise MLIPError(
-        "not a whole model of MACE, NequIP, Allegro, SevenNet, "
+        "it is not a whole model of MACE, NequIP, Allegro, SevenNet, "
         "SchNetPack or AIMNet2; for MACE, give the .model file"
     )
 
@@ -89,12 +90,17 @@ def why_unopened(error: Exception, family: Family) -> str:
     return f"cannot open it ({summary(error)}); copy it again, or use the version of {package} that saved it"
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """The packages wrap the reason in vaguer errors."""
+    cause = error.__cause__ or error.__context__
+    return first_cause(cause) if cause else error
+
+
 def why_unfetched(error: BaseException, family: Family) -> str:
-    while cause := error.__cause__ or error.__context__:  # the packages wrap the reason in vaguer errors
-        error = cause
+    error = first_cause(error)
     if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
         return f"cannot download it ({summary(error)}); fetch its checkpoint another way, and give that file"
-    return f"no such file or model ({summary(error)}); names are like {family.examples}"
+    return f"there is no such file or model ({summary(error)}); names are like {family.examples}"
 
 
 def summary(error: BaseException) -> str:

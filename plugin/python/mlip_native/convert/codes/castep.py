@@ -24,15 +24,28 @@ FORCE = r"\* +\S+ +\d+" + r"# *(\(cons'd\))?" * 3
 
 def _geometries(run: str) -> Iterator[tuple[Any, Any, str]]:
     """The cell, the atoms, and all that is printed until either changes; the last are printed twice."""
-    cell, atoms, text = None, None, ""
+    cell = None
+    atoms = None
+    text = ""
     for part in sections("Real Lattice|Fractional coordinates of atoms", run):
         new_cell = rows("Real Lattice", "###", part) or cell
         new_atoms = rows("Fractional coordinates of atoms", r"x +(\S+) +\d+###", part) or atoms
         if (new_cell, new_atoms) != (cell, atoms):
             yield cell, atoms, text
-            cell, atoms, text = new_cell, new_atoms, ""
+            cell = new_cell
+            atoms = new_atoms
+            text = ""
         text += part
     yield cell, atoms, text
+
+
+def _forces_and_moves(results: str) -> tuple[Any, Any]:
+    """From the first table, which has them unconstrained. A mark follows each component that is fixed."""
+    tables = list(sections(FORCES, results))[1:]
+    table = rows(FORCES, FORCE, before("Stress Tensor", tables[0])) if tables else None
+    if not table:
+        return vectors(table), True
+    return vectors([row[::2] for row in table]), [[not mark for mark in row[1::2]] for row in table]
 
 
 @by_runs(r"Welcome to .*CASTEP|Materials Studio CASTEP")
@@ -42,7 +55,8 @@ def read(run: str, path: Path, job: Job) -> Iterator[Step]:
         # The correction for a finite basis begins with lower cutoffs. Later loops are of displaced atoms.
         start, *loops = sections(SCF_END, after("Calculating total energy with cut-off", text))
         if not loops or not atoms:
-            yield from [Dropped.INCOMPLETE] * has("<-- SCF", start)
+            if has("<-- SCF", start):
+                yield Dropped.INCOMPLETE
             continue
         yield from [Dropped.NO_GEOMETRY] * (len(loops) - 1)
         if has(FAILURE, start + before(FORCES, loops[0])):
@@ -50,10 +64,7 @@ def read(run: str, path: Path, job: Job) -> Iterator[Step]:
             continue
         energies = (value(f"{name}.*=#", loops[0]) for name in ENERGIES)
         energy = next((energy for energy in energies if energy is not None), None)
-        tables = list(sections(FORCES, loops[0]))[1:]  # the unconstrained ones come first
-        table = rows(FORCES, FORCE, before("Stress Tensor", tables[0])) if tables else None
-        forces = vectors(table and [row[::2] for row in table])
-        moves = [[not mark for mark in row[1::2]] for row in table] if table else True
+        forces, moves = _forces_and_moves(loops[0])
         stress = vectors(rows(r"Stress Tensor \*", r"\* +[xyz]###", loops[0]), GPa)
         cell = vectors(lattice)
         symbols = [element_of(row[0]) for row in atoms]

@@ -14,13 +14,16 @@ import numpy as np
 from ase.units import Bohr, GPa, Hartree
 
 from ...library import MLIPError
-from ..files import files_named, read_text
+from ..files import START, files_named, read_text
 from ..frames import Dropped, Job, Step, calculated
 from .logs import before, by_runs, every, has, last, number, rows, sections, value, vectors
 
 SIGNATURE = r"^ CP2K\| |^ ENERGY\| Total FORCE_EVAL|^ DBCSR\| "
 PRESSURES = {"gpa": GPa, "bar": GPa / 1e4, "mpa": GPa / 1e3, "kbar": GPa / 10}
 ENERGY = r"ENERGY\| Total FORCE_EVAL.*?#\s*$"
+SAME_ENERGY = 1e-10  # Hartree; the trajectory files have ten decimals
+BINS_A_HARTREE = 1e9  # in which energies are looked up
+CELL_DECIMALS = 3  # of the components in the log
 
 
 class Snapshot(NamedTuple):
@@ -40,35 +43,36 @@ class Trajectory:
                 table = every(r"^ *[A-Za-z]\S*### *\n", block)
                 if title and len(table) == count:
                     snapshot = Snapshot(int(title[1]), number(title[2]), vectors(table))
-                    self.by_energy[round(snapshot.energy * 1e9)].append(snapshot)
+                    self.by_energy[round(snapshot.energy * BINS_A_HARTREE)].append(snapshot)
 
     def take(self, energy: float) -> Snapshot | None:
-        """The files have ten decimals."""
-        key = round(energy * 1e9)
+        """Removes and returns the first step with this energy."""
+        key = round(energy * BINS_A_HARTREE)
         for near in key, key - 1, key + 1:
             waiting = self.by_energy[near]
-            if waiting and abs(waiting[0].energy - energy) < 1e-10:
+            if waiting and abs(waiting[0].energy - energy) < SAME_ENERGY:
                 return waiting.popleft()
         return None
 
 
-def _companions(path: Path, project: str, kind: str, job: Job) -> list[Path]:
+def _companions(path: Path, project: str, pattern: str, job: Job) -> list[Path]:
     """Those of this project, or else all."""
-    found = files_named(path.parent, kind)
+    found = files_named(path.parent, pattern)
     own = [other for other in found if other.name.startswith(f"{project}-")] or found
     job.companions += own
     return own
 
 
 def _first_cell(header: str) -> Any:
-    """Its components have three decimals, and its lengths may have more."""
-    table = np.array(every(r"^ CELL\| Vector [abc] \[angstrom\]:###(?: +\|.\| *=#)?", header)[-3:]).reshape(
-        -1, 4
-    )
-    cell = table[:, :3].astype(float)
-    if len(cell) == 3 and all(len(length.partition(".")[2]) > 3 for length in table[:, 3]):
-        return _with_lengths(cell, table[:, 3].astype(float))
-    return cell if len(cell) else None
+    """The lengths of its vectors are used too, if they have more decimals than the components."""
+    lines = every(r"^ CELL\| Vector [abc] \[angstrom\]:###(?: +\|.\| *=#)?", header)[-3:]
+    if not lines:
+        return None
+    cell = np.array([line[:3] for line in lines], float)
+    lengths = [line[3] for line in lines]
+    if len(cell) == 3 and all(len(length.partition(".")[2]) > CELL_DECIMALS for length in lengths):
+        return _with_lengths(cell, np.array(lengths, float))
+    return cell
 
 
 def _with_lengths(cell: Any, lengths: Any) -> Any:
@@ -98,6 +102,30 @@ def _moves(forces: Any) -> Any:
     return True if forces is None or not forces.any() else forces.any(axis=1, keepdims=True)
 
 
+class Cells:
+    """A run's cells, from its .cell files, or else from its log where that is enough."""
+
+    def __init__(self, header: str, run_type: str, paths: list[Path]) -> None:
+        self.first = _first_cell(header)
+        self.run_type = run_type
+        self.by_step = {
+            int(step): np.array(components, float).reshape(3, 3)
+            for path in paths
+            for step, _time, *components in every(r"^ *(\d+)#" + "###" * 3, read_text(path))
+        }
+
+    def at(self, snapshot: Snapshot | None, is_first: bool, results: str) -> Any:
+        if snapshot and snapshot.step in self.by_step:
+            return self.by_step[snapshot.step]
+        if is_first or not has("NP[TE]|MSST|CELL_OPT", self.run_type):
+            return self.first
+        # Only an isotropic cell follows from its lengths, since those do not show how another has turned.
+        lengths = every(r"(?:CELL LNTHS|\| Cell lengths )\[bohr\] *=?###", results)
+        if has(r"NP[TE]_I\b", self.run_type) and lengths:
+            return _with_lengths(self.first, vectors(lengths[:1], Bohr)[0])
+        return None
+
+
 @by_runs("PROGRAM STARTED AT")
 def read_log(run: str, path: Path, job: Job) -> Iterator[Step]:
     header = before(ENERGY, run)
@@ -105,49 +133,38 @@ def read_log(run: str, path: Path, job: Job) -> Iterator[Step]:
     numbers = [int(row[0]) for row in atoms]
     if not atoms and has(ENERGY, run):
         raise MLIPError("its log lists no atoms; run CP2K with PRINT_LEVEL MEDIUM")
-    first_cell = _first_cell(header)
     periodic = (every(r"POISSON\| Periodicity +(\w+)", header) or ["XYZ"])[0]
     state = {"charge": value(r"DFT\| Charge +(-?\d+)", header)}
     state["multiplicity"] = value(r"DFT\| Multiplicity +(\d+)", header)
-    kind = " ".join(every(r"(?i)\| (?:Run|Ensemble) type +(\w+)", header))
-    starts_as_listed = not has("REFTRAJ|BAND|BSSE|VIBRATIONAL|DRIVER|PINT", kind)
-
-    moving = has("MD|OPT", kind) or run.count("ENERGY| Total") > 1
+    run_type = " ".join(every(r"(?i)\| (?:Run|Ensemble) type +(\w+)", header))
+    starts_as_listed = not has("REFTRAJ|BAND|BSSE|VIBRATIONAL|DRIVER|PINT", run_type)
+    is_moving = has("MD|OPT", run_type) or run.count("ENERGY| Total") > 1
     project = "".join(every(r"GLOBAL\| Project name +(\S+)", header)[:1])
-    positions, forces = (
-        Trajectory(_companions(path, project, pattern, job) if moving else [], len(atoms))
-        for pattern in ("*pos*.xyz", "*frc*.xyz")
-    )
-    cells = {
-        int(row[0]): np.array(row[2:], float).reshape(3, 3)
-        for other in (_companions(path, project, "*.cell", job) if moving else [])
-        for row in every(r"^ *(\d+)" + "#" * 10, read_text(other))
-    }
 
-    def cell_at(snapshot: Snapshot | None, is_first: bool, results: str) -> Any:
-        lengths = every(r"(?:CELL LNTHS|\| Cell lengths )\[bohr\] *=?###", results)
-        if snapshot and snapshot.step in cells:
-            return cells[snapshot.step]
-        if is_first or not has("NP[TE]|MSST|CELL_OPT", kind):
-            return first_cell
-        if has(r"NP[TE]_I\b", kind) and lengths:  # lengths and angles do not show how other cells have turned
-            return _with_lengths(first_cell, vectors(lengths[:1], Bohr)[0])
-        return None
+    def beside(pattern: str) -> list[Path]:
+        return _companions(path, project, pattern, job) if is_moving else []
 
+    positions = Trajectory(beside("*pos*.xyz"), len(atoms))
+    forces = Trajectory(beside("*frc*.xyz"), len(atoms))
+    cells = Cells(header, run_type, beside("*.cell"))
+
+    # A step's SCF loop comes before its energy, and its other results after it.
     for count, (earlier, results) in enumerate(pairwise([*sections(ENERGY, run), ""])):
         energy = value(ENERGY, results)
         if "SCF run NOT converged" in earlier:
             yield Dropped.UNCONVERGED
             continue
         if energy is None:
-            yield from [Dropped.INCOMPLETE] * ("SCF WAVEFUNCTION OPTIMIZATION" in earlier)
+            if "SCF WAVEFUNCTION OPTIMIZATION" in earlier:
+                yield Dropped.INCOMPLETE
             continue
         is_first = count == 0 and starts_as_listed
-        snapshot, stored = positions.take(energy), forces.take(energy)
-        cell = cell_at(snapshot, is_first, results)
+        snapshot = positions.take(energy)
+        stored = forces.take(energy)
+        cell = cells.at(snapshot, is_first, results)
         if not snapshot and not is_first:
             yield Dropped.NO_GEOMETRY
-        elif cell is None and first_cell is not None:
+        elif cell is None and cells.first is not None:
             yield Dropped.NO_CELL
         else:
             force = Hartree / Bohr * stored.vectors if stored else _forces(results)
@@ -169,9 +186,7 @@ def read(path: Path, job: Job) -> Iterator[Step]:
     if not path.is_dir():
         yield from read_log(path, job)
         return
-    logs = [
-        log for log in sorted(path.iterdir()) if log.is_file() and has(SIGNATURE, read_text(log, 1 << 16))
-    ]
+    logs = [log for log in sorted(path.iterdir()) if log.is_file() and has(SIGNATURE, read_text(log, START))]
     if not logs:
         raise MLIPError("it has no log of CP2K, which holds the cell; put that beside the trajectory")
     for log in logs:

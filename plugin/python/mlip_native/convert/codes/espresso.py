@@ -14,7 +14,10 @@ from ase.io.espresso import get_atomic_positions, get_cell_parameters, parse_pwo
 from ..frames import Dropped, Job, Step, calculated
 from .logs import after, before, by_runs, every, has, last, rows, sections, value, vectors
 
-RYDBERG, BOHR = units["Ry"], units["Bohr"]
+RYDBERG = units["Ry"]
+BOHR = units["Bohr"]
+ROUNDING = 1e-8  # Ry, the last digit of the accuracy that is printed
+HAS_LOOP = r"^!|convergence NOT achieved|iteration \#"
 ENERGY = r"^!+ +total energy *=#"
 
 
@@ -31,33 +34,37 @@ def _state(header: str) -> dict[str, float | None]:
 
 def _moves(run: str, count: int) -> Any:
     """The positions after the first step show which are fixed."""
-    table = (
-        rows("^ATOMIC_POSITIONS", r"\S+###(?: +([01]) +([01]) +([01]))?", before("Writing output", run)) or []
-    )
-    return [[flag != "0" for flag in row[3:]] for row in table] if len(table) == count else True
+    table = rows("^ATOMIC_POSITIONS", r"\S+###(?: +([01]) +([01]) +([01]))?", before("Writing output", run))
+    if not table or len(table) != count:
+        return True
+    return [[flag != "0" for flag in row[3:]] for row in table]
 
 
 def _is_unconverged(step: str, threshold: float) -> bool:
     """With scf_must_converge off, the last iteration claims to have converged."""
     accuracy = every("estimated scf accuracy *<#", after(ENERGY, step))
-    return "convergence NOT achieved" in step or bool(accuracy and float(accuracy[0]) > 2 * threshold + 1e-8)
+    is_inaccurate = bool(accuracy) and float(accuracy[0]) > 2 * threshold + ROUNDING
+    return is_inaccurate or "convergence NOT achieved" in step
 
 
 @by_runs("Program PWSCF")
 def read(run: str, path: Path, job: Job) -> Iterator[Step]:
-    if not has(r"^!|convergence NOT achieved|iteration \#", run):
+    if not has(HAS_LOOP, run):
         return
     header = before("Self-consistent Calculation|^!", run)
     start = parse_pwo_start(header.splitlines())
-    symbols, cell, positions = start["symbols"], start["cell"], start["positions"]
-    state, moves = _state(header), _moves(run, len(symbols))
+    symbols = start["symbols"]
+    cell = start["cell"]
+    positions = start["positions"]
+    state = _state(header)
+    moves = _moves(run, len(symbols))
     threshold = value("convergence threshold *=#", header) or np.inf
 
     for step in sections("^CELL_PARAMETERS|^ATOMIC_POSITIONS", run):
         lines = step.splitlines()
         if step.startswith("CELL_PARAMETERS") and len(lines) > 3:
             cell = get_cell_parameters(lines[:4], alat=None if "alat=" in lines[0] else start["alat"])[0]
-        if not has(r"^!|convergence NOT achieved|iteration \#", step):
+        if not has(HAS_LOOP, step):
             continue
         if step.startswith("ATOMIC_POSITIONS"):
             card = get_atomic_positions(lines[: len(symbols) + 1], len(symbols), cell, start["alat"])

@@ -12,9 +12,12 @@ import numpy as np
 from ..files import read_text
 from ..frames import Dropped, Job, Reader, Step
 
+Table = list[tuple[str, ...]]  # the groups of a pattern, for each line
+
 # Fortran leaves no space before a negative number that fills its field.
 NUMBER = r"(?:[ \t]+|(?=-)|(?<![\d.]))([-+]?(?:\d+\.\d*|\.\d+|\d+(?=e[-+]))(?:[EeDd][-+]?\d+)?)"
-MOST_HEADING_LINES = 12
+NEVER = "(?!)"  # a pattern that nothing matches
+MOST_HEADING_LINES = 12  # between a table's heading and its first row
 
 
 @cache
@@ -69,12 +72,12 @@ def pieces_ending_with(pattern: str, text: str) -> Iterator[str]:
     return _cut_at([match.end() for match in compiled(pattern).finditer(text)], text)
 
 
-def rows(heading: str, row: str, text: str) -> list[tuple[str, ...]] | None:
+def rows(heading: str, row: str, text: str) -> Table | None:
     """The groups of each line of the table below the last heading, or None if there is no heading."""
     match = last(heading, text)
     if not match:
         return None
-    found: list[tuple[str, ...]] = []
+    found: Table = []
     for count, line in enumerate(compiled(r".*\n").finditer(text, match.end())):
         fields = compiled(row).match(line[0].strip()) if count else None
         if fields:
@@ -84,11 +87,18 @@ def rows(heading: str, row: str, text: str) -> list[tuple[str, ...]] | None:
     return found
 
 
-def vectors(table: list[tuple[str, ...]] | None, unit: Any = 1) -> Any:
+def vectors(table: Table | None, unit: Any = 1) -> Any:
     """The last three groups of each row."""
     if table is None:
         return None
     return unit * np.array([[number(word) for word in row[-3:]] for row in table]).reshape(-1, 3)
+
+
+def _with_whole_lines(run: str) -> str:
+    """A run that ends in a digit may have been cut inside a number, so that line is left out."""
+    if run[-1:].isdigit():
+        run = run[: run.rfind("\n") + 1]
+    return run + "\n"
 
 
 def by_runs(start: str) -> Callable[[Callable[[str, Path, Job], Iterator[Step]]], Reader]:
@@ -97,9 +107,7 @@ def by_runs(start: str) -> Callable[[Callable[[str, Path, Job], Iterator[Step]]]
     def decorate(read_run: Callable[[str, Path, Job], Iterator[Step]]) -> Reader:
         def read(path: Path, job: Job) -> Iterator[Step]:
             for run in sections(start, read_text(path)):
-                if run[-1:].isdigit():  # it may have been cut inside a number
-                    run = run[: run.rfind("\n") + 1]
-                yield from _without_unfinished_step(read_run(run + "\n", path, job))
+                yield from _without_unfinished_step(read_run(_with_whole_lines(run), path, job))
 
         return read
 
@@ -108,13 +116,14 @@ def by_runs(start: str) -> Callable[[Callable[[str, Path, Job], Iterator[Step]]]
 
 def _without_unfinished_step(steps: Iterator[Step]) -> Iterator[Step]:
     """A last step without forces is unfinished if the one before it had them."""
-    held: Step | None = None
+    held = next(steps, None)
+    if held is None:
+        return
     had_forces = False
     for step in steps:
-        if held is not None:
-            yield held
-            had_forces = had_forces if isinstance(held, Dropped) else held.has("forces")
+        yield held
+        if not isinstance(held, Dropped):
+            had_forces = held.has("forces")
         held = step
-    if held is not None:
-        is_unfinished = had_forces and not isinstance(held, Dropped) and not held.has("forces")
-        yield Dropped.INCOMPLETE if is_unfinished else held
+    is_unfinished = had_forces and not isinstance(held, Dropped) and not held.has("forces")
+    yield Dropped.INCOMPLETE if is_unfinished else held

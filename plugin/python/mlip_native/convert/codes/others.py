@@ -13,7 +13,7 @@ from ...library import MLIPError
 from ..files import files_named, plain, read_text
 from ..frames import Dropped, Job, Reader, Step
 from ..libraries import from_dpdata, with_results
-from .logs import before, by_runs, every, has, sections, value
+from .logs import NEVER, before, by_runs, every, has, sections, value
 
 
 def _with_state(frame: Atoms, charge: float | None, multiplicity: float | None = None) -> Step:
@@ -30,30 +30,29 @@ def read_aims(run: str, path: Path, job: Job) -> Iterator[Step]:
         return
     charge = value(r"Charge =#", run) or 0
     unpaired = value(r"(?i)^ *fixed_spin_moment +(\d+)", run)
+    multiplicity = None if unpaired is None else unpaired + 1
     # ASE would pair the last step of MD with the first positions.
     file = StringIO(run.replace("Final atomic structure (and", "Atomic structure (and"))
     for count, chunk in enumerate(get_aims_out_chunks(file, get_header_chunk(file))):
         step = "\n".join(chunk.lines)
-        if count and not has(
+        has_begun = has(
             "(?i)Begin self-consistency|self-consistency cycle (conv|not)|Total atomic forces", step
-        ):
+        )
+        if count and not has_begun:
             continue
         if has("(?i)self-consistency cycle (has |did )?not converge", step):
             yield Dropped.UNCONVERGED
             continue
         has_geometry = not count or has("Updated atomic structure|in the preceding time step", step)
+        has_ended = has("Self-consistency cycle converged|Have a nice day", step)
         try:
             frame = with_results(chunk.atoms)
         except Exception:  # ASE raises anything at a table that is cut short
             frame = None
-        if (
-            frame is None
-            or not has_geometry
-            or not has("Self-consistency cycle converged|Have a nice day", step)
-        ):
-            yield Dropped.INCOMPLETE
+        if frame is not None and has_geometry and has_ended:
+            yield _with_state(frame, charge, multiplicity)
         else:
-            yield _with_state(frame, charge, None if unpaired is None else unpaired + 1)
+            yield Dropped.INCOMPLETE
 
 
 @by_runs("___ ___ ___ _ _ _")
@@ -62,10 +61,8 @@ def read_gpaw(run: str, path: Path, job: Job) -> Iterator[Step]:
     charge = None
     for step in sections("^Positions:$", run):
         if step.startswith("Positions:"):
-            free, extrapolated = (
-                value("Free [eE]nergy:#", step),
-                value("(?:Extrapolated|Zero Kelvin):#", step),
-            )
+            free = value("Free [eE]nergy:#", step)
+            extrapolated = value("(?:Extrapolated|Zero Kelvin):#", step)
             if has("Did not converge", step):
                 yield Dropped.UNCONVERGED
             elif free is None or extrapolated is None:
@@ -103,11 +100,11 @@ def read_abacus(path: Path, job: Job) -> Iterator[Step]:
     valence = sum(map(float, every(r"(?i)total electron number of element \S+ *= *([\d.]+)", log)))
     electrons = (float(settings.get("nelec", 0)) or valence) + float(settings.get("nelec_delta", 0))
     unpaired = abs(float(settings.get("nupdown", 0)))
+    charge = valence - electrons if valence else None
+    multiplicity = unpaired + 1 if unpaired else None
     for frame in from_dpdata(folder, job, f"abacus/{kind.removeprefix('cell-')}"):
         if frame.info.get("energy") not in failed:
-            yield _with_state(
-                frame, valence - electrons if valence else None, unpaired + 1 if unpaired else None
-            )
+            yield _with_state(frame, charge, multiplicity)
 
 
 def read_openmx(path: Path, job: Job) -> Iterator[Step]:
@@ -120,9 +117,12 @@ def read_openmx(path: Path, job: Job) -> Iterator[Step]:
 
 
 def checked(
-    read: Callable[[Path, Job], Iterator[Atoms]], failure: str, charge: str, multiplicity: str = "(?!)"
+    read: Callable[[Path, Job], Iterator[Atoms]], failure: str, charge: str, multiplicity: str = NEVER
 ) -> Reader:
-    """For a package that does not say where a step lies in the log. Steps before any failure are kept."""
+    """Adds what a package's reader misses, given the patterns of a failure, the charge and the multiplicity.
+
+    The package does not say where a step lies in the log, so only the steps before any failure are kept.
+    """
 
     def read_until_failure(log: str, job: Job) -> list[Atoms]:
         start = job.scratch / "start.out"
@@ -137,10 +137,12 @@ def checked(
         for pattern in charge, multiplicity:
             if len(set(map(float, every(pattern, log)))) > 1:
                 raise MLIPError("its charge or multiplicity changes; give each calculation a file of its own")
-        state = value(charge, log), value(multiplicity, log)
+        total_charge = value(charge, log)
+        spin = value(multiplicity, log)
         failures = len(every(failure, log))
-        for frame in read_until_failure(log, job) if failures else read(path, job):
-            yield _with_state(frame, *state)
+        frames = read_until_failure(log, job) if failures else read(path, job)
+        for frame in frames:
+            yield _with_state(frame, total_charge, spin)
         yield from [Dropped.UNCONVERGED] * failures
 
     return read_checked

@@ -19,11 +19,13 @@ POSITIONS = r"outcoor: Atomic coordinates \((\w+)\)"
 
 def _positions(step: str, cell: Any) -> Any:
     heading = last(POSITIONS, step)
+    if not heading:
+        return None
     found = vectors(rows(POSITIONS, "###", step))
-    if heading and heading[1] == "fractional":
+    if heading[1] == "fractional":
         return found @ cell if np.shape(cell) == (3, 3) else None
     units = {"Ang": 1, "Bohr": Bohr}
-    return units[heading[1]] * found if heading and heading[1] in units else None
+    return units[heading[1]] * found if heading[1] in units else None
 
 
 @by_runs(r"WELCOME TO SIESTA")
@@ -35,9 +37,12 @@ def read(run: str, path: Path, job: Job) -> Iterator[Step]:
     ]
     state = {"charge": value("Net charge of the system *=#", header)}
     cell = None
-    for count, step in enumerate(steps or [header] * bool(table)):
+    if table and not steps:  # a single point may have no heading
+        steps = [header]
+    for count, step in enumerate(steps):
         start = before(r"siesta: E_KS\(eV\)", step)
-        cell = vectors(rows("outcell: Unit cell vectors", "###", start)) if "outcell" in start else cell
+        if "outcell" in start:
+            cell = vectors(rows("outcell: Unit cell vectors", "###", start))
         positions = _positions(start, cell) if count else vectors([row[:3] for row in table], Bohr)
         if has("SCF_NOT_CONV|SCF did not converge", step):
             yield Dropped.UNCONVERGED

@@ -50,6 +50,16 @@ def _moves_beside(path: Path, symbols: list[str], job: Job) -> Any:
     return True
 
 
+def _symbols_and_valence(header: str, counts: list[int]) -> tuple[list[str], float | None]:
+    """`counts` has the atoms of each type. The valence is that of all atoms together."""
+    kinds = every(r"TITEL *= *\S+ +(\S+)", header) or every(r"POTCAR: *\S+ +(\S+)", header)
+    if len(kinds) > len(counts) and has("TITEL", header):
+        raise MLIPError("it counts the atoms of only its first ten types; convert vasprun.xml instead")
+    symbols = [element_of(kinds[k]) for k, count in enumerate(counts) for _ in range(count)]
+    valences = every("; *ZVAL *=#", header) or every("#", " ".join(every("^ *ZVAL *=(.*)", header)))
+    return symbols, np.dot(counts, np.array(valences, float)) if len(valences) == len(counts) else None
+
+
 @by_runs(r"^ vasp\.\d\S* *$| vasp\.\d\S* +\d+[A-Za-z]{3}\d+")
 def read_outcar(run: str, path: Path, job: Job) -> Iterator[Step]:
     types = every(r"ions per type *=(.*)", run)
@@ -59,13 +69,7 @@ def read_outcar(run: str, path: Path, job: Job) -> Iterator[Step]:
     if len(types) > 1:
         raise MLIPError("it has several runs, but not the first line of each; convert them one by one")
     header = before(r"Iteration +\d+\(", run)
-    counts = list(map(int, types[0].split()))
-    kinds = every(r"TITEL *= *\S+ +(\S+)", header) or every(r"POTCAR: *\S+ +(\S+)", header)
-    if len(kinds) > len(counts) and has("TITEL", header):
-        raise MLIPError("it counts the atoms of only its first ten types; convert vasprun.xml instead")
-    symbols = [element_of(kinds[k]) for k, count in enumerate(counts) for _ in range(count)]
-    valences = every("; *ZVAL *=#", header) or every("#", " ".join(every("^ *ZVAL *=(.*)", header)))
-    valence = np.dot(counts, np.array(valences, float)) if len(valences) == len(counts) else None
+    symbols, valence = _symbols_and_valence(header, list(map(int, types[0].split())))
     state = _state(valence, value("NELECT *=#", header), value("NUPDOWN *=#", header))
     most_iterations = (
         value(r"\bNELM *= *(\d+); *NELMIN", header) or value(r"\bNELM *= *(\d+)", header) or np.inf
@@ -73,11 +77,14 @@ def read_outcar(run: str, path: Path, job: Job) -> Iterator[Step]:
     moves = _moves_beside(path, symbols, job)
 
     cell = None
-    for step in pieces_ending_with(r"free  energy   TOTEN.*\n", run):
-        iterations = value(r"Iteration *\S+?\( *(\d+)\)", step)
-        yield from [Dropped.PREDICTED] * (step.count("free  energy ML TOTEN") - (iterations is not None))
-        cell = rows("direct lattice vectors", "###", step) or cell
-        step = after(r"Iteration *\S+?\( *\d+\)", step)
+    for piece in pieces_ending_with(r"free  energy   TOTEN.*\n", run):
+        iterations = value(r"Iteration *\S+?\( *(\d+)\)", piece)
+        n_predictions = piece.count("free  energy ML TOTEN")
+        if iterations is not None:  # the last prediction is then of the step that was calculated
+            n_predictions -= 1
+        yield from [Dropped.PREDICTED] * n_predictions
+        cell = rows("direct lattice vectors", "###", piece) or cell
+        step = after(r"Iteration *\S+?\( *\d+\)", piece)
         energy = value("free  energy   TOTEN *=#", step)
         table = rows(r"TOTAL-FORCE(?!.*\(ML\))", "######", step)
         if iterations is None and energy is None:
@@ -113,20 +120,25 @@ def _parameter(name: str, text: str) -> float | None:
     return float(found[0]) if found else None
 
 
+def _atom_info(header: str) -> tuple[list[str], float]:
+    """The symbols, and the valence of all atoms together."""
+    text = header[header.index("<atominfo>") :].partition("</atominfo>")[0]
+    about = ElementTree.fromstring(text + "</atominfo>")
+    symbols = [
+        element_of((row[0].text or "").strip()) for row in about.iterfind("array[@name='atoms']/set/rc")
+    ]
+    # A row has the count, the element, the mass, the valence and the pseudopotential.
+    types = [[cell.text or "" for cell in row] for row in about.iterfind("array[@name='atomtypes']/set/rc")]
+    return symbols, sum(int(row[0]) * float(row[3]) for row in types if len(row) > 3)
+
+
 @by_runs(r"<modeling>")
 def read_vasprun(run: str, path: Path, job: Job) -> Iterator[Step]:
     parts = sections("<calculation>", run)
     header = next(parts)
     if "</atominfo>" not in header:
         return
-    about = ElementTree.fromstring(
-        header[header.index("<atominfo>") :].partition("</atominfo>")[0] + "</atominfo>"
-    )
-    symbols = [
-        element_of((row[0].text or "").strip()) for row in about.iterfind("array[@name='atoms']/set/rc")
-    ]
-    types = [[cell.text or "" for cell in row] for row in about.iterfind("array[@name='atomtypes']/set/rc")]
-    valence = sum(int(row[0]) * float(row[3]) for row in types if len(row) > 3)
+    symbols, valence = _atom_info(header)
     parameters = after("<parameters>", header)
     state = _state(valence, _parameter("NELECT", parameters), _parameter("NUPDOWN", parameters))
     most_iterations = _parameter("NELM", parameters) or np.inf
@@ -144,7 +156,8 @@ def read_vasprun(run: str, path: Path, job: Job) -> Iterator[Step]:
             cell = _table(step, "structure/crystal/varray[@name='basis']")
             positions = _table(step, "structure/varray[@name='positions']") @ cell
             enthalpy = float(step.findtext("energy/i[@name='e_fr_energy']", ""))
-            forces, stress = _table(step, "varray[@name='forces']"), _table(step, "varray[@name='stress']")
+            forces = _table(step, "varray[@name='forces']")
+            stress = _table(step, "varray[@name='stress']")
         except (ElementTree.ParseError, ValueError, TypeError):  # cut short, or with stars for a number
             yield Dropped.INCOMPLETE
             continue
@@ -165,10 +178,9 @@ def read_ml_ab(run: str, path: Path, job: Job) -> Iterator[Step]:
     for step in list(sections(r"Configuration num\.", run))[1:]:
         types = rows("Atom types and atom numbers", r"([A-Za-z]\S*) +(\d+)", step) or []
         symbols = [element_of(kind) for kind, count in types for _ in range(int(count))]
-        cell, positions, forces = (
-            vectors(rows(heading, "###", step) or [])
-            for heading in ("Primitive lattice vectors", r"(?:Atomic|Wycoff) positions", r"Forces \(eV")
-        )
+        cell = vectors(rows("Primitive lattice vectors", "###", step) or [])
+        positions = vectors(rows("(?:Atomic|Wycoff) positions", "###", step) or [])
+        forces = vectors(rows(r"Forces \(eV", "###", step) or [])
         energy = value(r"Total energy \(eV\)\s+-+\s+#", step)
         six = [
             word
