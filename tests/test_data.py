@@ -138,7 +138,7 @@ def ions(tmp_path):
         file["003/numbers"] = np.tile([8, 1, 1], (60, 1)).astype("i1")
         file["003/coord"] = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]]) + random.normal(0, 0.03, (60, 3, 3))
         file["003/charge"], file["003/energy"] = charge, -10.0 + charge
-        file["003/charges"] = np.outer(charge, [0.6, 0.2, 0.2]) + [-0.6, 0.3, 0.3]
+        file["003/charges"] = np.outer(charge, [0.6, 0.2, 0.2]) + np.array([-0.6, 0.3, 0.3])
     return tmp_path / "ions.h5"
 
 

@@ -80,8 +80,10 @@ def complaints(header, folder):
         '#include "mlip.h"',
         "#define IS(value, type) __builtin_types_compatible_p(__typeof__(value), type)",
         # An array is classed as a pointer too, but the comma operator changes its type.
-        "#define IS_POINTER(value) (__builtin_classify_type(value) == __builtin_classify_type((void *)0) && "
-        "IS(value, __typeof__((0, value))))",
+        (
+            "#define IS_POINTER(value) (__builtin_classify_type(value) == __builtin_classify_type((void *)0)"
+            " && IS(value, __typeof__((0, value))))"
+        ),
     ]
     for struct in STRUCTS:
         lines += struct_checks(struct)

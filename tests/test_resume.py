@@ -14,7 +14,7 @@ import pytest
 from support import BIN, ROOT, errors, launcher, message, metrics, mlip, weights
 
 OPTIONS = "--preset fast --channels 8 --cutoff 4 --batch-atoms 128 --set hidden=16".split()
-KILLS = int(os.environ.get("MLIP_TEST_KILLS", 6))  # on each number of ranks
+KILLS = int(os.environ.get("MLIP_TEST_KILLS", "6"))  # on each number of ranks
 
 
 @pytest.fixture

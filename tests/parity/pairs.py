@@ -65,4 +65,5 @@ def check(path):
 
 
 if __name__ == "__main__":
-    sys.exit(not all([check(path) for path in sys.argv[1:]]))
+    verdicts = [check(path) for path in sys.argv[1:]]  # all are checked, also after a failure
+    sys.exit(not all(verdicts))
