@@ -19,7 +19,7 @@ def import_with(monkeypatch, tmp_path):
         archive.writestr("m/data.pkl", "model_state_dict")
     monkeypatch.setattr(main, "verified", lambda potential, original: (potential, {"forces": 0}))
 
-    def run(*arguments, load=lambda request: print("A licence."), convert=None):
+    def run(*arguments, output="a.mlip", load=lambda request: print("A licence."), convert=None):
         def water(model, request):
             return SimpleNamespace(
                 potential=Potential.load(POTENTIALS / "water.mlip"), original=None, facts={}
@@ -27,7 +27,7 @@ def import_with(monkeypatch, tmp_path):
 
         importer = SimpleNamespace(load=load, convert=convert or water)
         monkeypatch.setitem(sys.modules, "mlip_native.importers.sevennet", importer)
-        monkeypatch.setattr(sys, "argv", ["mlip-import", "-o", "a.mlip", *arguments])
+        monkeypatch.setattr(sys, "argv", ["mlip-import", *arguments, "-o", output])
         main.main()
 
     return run
@@ -97,8 +97,8 @@ def test_it_replaces_only_its_own_output_unless_forced(import_with, tmp_path):
     import_with("own.pth", "--force")
     assert Potential.load(output).numbers == [1, 8]
     (tmp_path / "own.pth").rename("input.mlip")
-    with pytest.raises(SystemExit, match="input"):
-        import_with("input.mlip", "-o", "input.mlip", "--force")
+    with pytest.raises(SystemExit, match="also an input"):
+        import_with("input.mlip", "--force", output="input.mlip")
     assert zipfile.is_zipfile("input.mlip")
 
 
