@@ -76,8 +76,8 @@ void multiply_add(warp &w, const instruction &in) {
 void shift_add(warp &w, const instruction &in) {
   const auto a = read_word(w, in.operands[1]);
   const auto b = read_word(w, in.operands[2]);
-  const auto high = in.has(m::SX32) ? map_lanes([&](int k) { return uint32_t(int32_t(a[k]) >> 31); })
-                                    : read_word(w, in.operands[3]);
+  const auto high =
+      in.has(m::SX32) ? map_lanes([&](int k) { return -(a[k] >> 31); }) : read_word(w, in.operands[3]);
   const int left = in.operands.back().number;
   const int right = in.has(m::HI) ? 32 : 0;
   write_sum(w, in, [&](int k) {

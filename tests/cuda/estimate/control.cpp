@@ -180,10 +180,11 @@ void read_special(warp &w, const instruction &in) {
   const operand &result = in.operands[0];
   const triple &size = w.owner->launch->block_size;
   const int axis = name.back() - 'X';
-  if (name.find("SR_TID.") == 0) {
+  const std::string vector = name.substr(0, name.find('.'));
+  if (vector == "SR_TID") {
     const triple strides = {1, size[0], size[0] * size[1]};
     write(w, result, [&](int k) { return (w.first_thread + k) / strides[axis] % size[axis]; });
-  } else if (name.find("SR_CTAID.") == 0) {
+  } else if (vector == "SR_CTAID") {
     write(w, result, [&](int) { return w.owner->index[axis]; });
   } else if (name == "SR_LANEID") {
     write(w, result, [](int k) { return k; });

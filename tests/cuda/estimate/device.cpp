@@ -244,7 +244,7 @@ int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasO
   const matrices result = {c, m, n, ldc, stride_c};
   const bool adds = *static_cast<const float *>(beta) != 0;
   std::ostringstream name;
-  name << "cuBLAS " << count << "x" << n << "x" << k << "x" << m;
+  name << "cuBLAS " << count << " of " << n << "x" << k << " by " << k << "x" << m;
   observe(h->on, "library", name.str(), "", [=] {
     counted.library_flops = 2.0 * m * n * k * count;
     count_matrices(left, count, access_kind::load);

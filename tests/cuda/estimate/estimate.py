@@ -42,7 +42,7 @@ def floor(launches: Iterable[Launch]) -> float:
 
 
 def total(launches: Iterable[Launch], count: str) -> float:
-    return sum(launch[count] for launch in launches)
+    return sum(float(launch[count]) for launch in launches)
 
 
 # ---- Cases ----

@@ -26,7 +26,8 @@ constexpr int TURN = 256;                         // instructions
 // Makes the paths that have all met at one instruction the running one. Returns whether there were any.
 bool choose_path(warp &w) {
   std::sort(w.others.begin(), w.others.end(), [](const path &a, const path &b) { return a.next < b.next; });
-  for (const path first : w.others) {
+  for (size_t k = 0; k < w.others.size(); k++) {
+    const path first = w.others[k];
     const auto is_with_first = [&](const path &p) {
       return p.next == first.next && p.barrier == first.barrier && !p.awaited == !first.awaited;
     };
@@ -108,8 +109,8 @@ grid describe_grid(const kernel &k, triple size, triple block_size, const void *
   const uint32_t stack_top = STACK_BYTES;
   grid launch = {size, block_size, k.constants};
   std::string &bank = launch.constants[0];
-  memcpy(&bank[BLOCK_SIZE_AT], &block_size, sizeof block_size);
-  memcpy(&bank[GRID_SIZE_AT], &size, sizeof size);
+  memcpy(&bank[BLOCK_SIZE_AT], &block_size, sizeof(triple));
+  memcpy(&bank[GRID_SIZE_AT], &size, sizeof(triple));
   memcpy(&bank[STACK_TOP_AT], &stack_top, sizeof stack_top);
   memcpy(&bank[ARGUMENTS_AT], arguments, bank.size() - ARGUMENTS_AT);
   return launch;

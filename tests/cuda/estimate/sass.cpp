@@ -194,14 +194,15 @@ std::map<string, std::vector<string>> list_code(const char *cubin, size_t size) 
   const int file = memfd_create("cubin", 0);
   if (write(file, cubin, size) != ssize_t(size))
     give_up("there is no memory for a cubin");
-  FILE *output =
-      popen(("'" NVDISASM "' --print-code --no-dataflow /dev/fd/" + std::to_string(file)).c_str(), "r");
+  const string program = NVDISASM;
+  const string command = "'" + program + "' --print-code --no-dataflow /dev/fd/" + std::to_string(file);
+  FILE *output = popen(command.c_str(), "r");
   string text;
   char buffer[BUFSIZ];
   while (output && fgets(buffer, sizeof buffer, output))
     text += buffer;
   if (!output || pclose(output))
-    give_up(NVDISASM " failed");
+    give_up(program + " failed");
   close(file);
   std::map<string, std::vector<string>> listings;
   string name;

@@ -34,7 +34,7 @@ struct path {
 struct warp {
   alignas(64) lanes<uint32_t> registers[N_REGISTERS];
   lane_mask predicates[N_PREDICATES];
-  lane_mask barriers[16];
+  lane_mask barriers[N_BARRIERS]; /* the lanes that are to meet again at each */
   const block *owner;
   unsigned first_thread;
   lane_mask alive;
