@@ -30,7 +30,7 @@ static void print_option(const option *o) {
   column += printf("--%s", o->name);
   if (o->argument)
     column += printf(" %s", o->argument);
-  if (column >= HELP_INDENT) {
+  if (column >= HELP_INDENT - 1) { /* two spaces tell the sentence from an argument */
     putchar('\n');
     column = 0;
   }
