@@ -78,7 +78,11 @@ compiled_source compile_source(arena *a, const char *source, int capability) {
   const int target = newest_known(a, capability);
   const bool native = target == capability;
   const char *options[] = {arena_printf(a, "--gpu-architecture=%s_%d", native ? "sm" : "compute", target),
-                           "--std=c++17", "--ptxas-options=--verbose"};
+                           "--std=c++17",
+                           "--ptxas-options=--verbose",
+                           "--ftz=true",
+                           "--prec-div=false",
+                           "--prec-sqrt=false"};
   const char *headers[] = {common_header, device_header, formulas_header, product_header};
   const char *names[] = {"common.h", "device.cuh", "formulas.cuh", "product.cuh"};
 

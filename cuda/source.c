@@ -7,7 +7,6 @@
 #include "kernels/common.h"
 
 enum {
-  SLAB = 32,       /* channels on edges: one cache line, so that a slab of the tables in use stays in L1 */
   MOST_SUMS = 96,  /* that a thread keeps in registers; more take several passes over the edges */
   MOST_LIVE = 176, /* of a thread's 255 registers; the rest are for addresses, and for loads that are early */
 };

@@ -57,7 +57,7 @@ static view table_of_cells(graph *g, const table_set *set) {
 /* Adds each function's table as a parameter. Spare rows of zeros keep any lookup within the table, whatever
  * the distance. */
 static void add_function_tables(rewriter *w, table_set *set) {
-  enum { ALIGNMENT = 16 }; /* values: a cache line of float32 */
+  enum { ALIGNMENT = 32 }; /* values: a GPU's cache line */
   graph *g = w->g;
   const int rows = set->n_rows + set->most_intervals + 1;
   set->offsets = NEW(g->arena, size_t, g->radial->n_functions);

@@ -4,7 +4,8 @@
 enum {
   WARP = 32,
   GROUP = 16, /* lanes that work on one row together; it divides WARP */
-  BLOCK = 128
+  BLOCK = 128,
+  SLAB = 32 /* values in a cache line; kernels on edges take this many channels at a time */
 };
 
 /* Sums that many threads add to are integers. Their order then does not matter, so results repeat. */
