@@ -4,7 +4,7 @@ static const term *term_at(const arithmetic *w, expr k) {
   return &w->layout->formula->terms[k];
 }
 
-bool sums_channels(const kernel_layout *layout, const result *r) {
+static bool sums_channels(const kernel_layout *layout, const result *r) {
   return layout->channels > 1 && !layout->at[layout->n_in + r->slot].per_channel;
 }
 
@@ -58,6 +58,7 @@ arithmetic arithmetic_new(arena *a, const kernel_layout *layout, int width, int 
                         .varies = NEW(a, bool, f->n_terms),
                         .is_used = NEW(a, bool, f->n_terms),
                         .is_summed = NEW(a, bool, f->n_terms),
+                        .feeds = NEW(a, summand, f->n_terms),
                         .is_written = NEW(a, bool, f->n_terms)};
   mark_varying(&w);
   for (const result *r = f->results + first; r < f->results + end; r++) {
@@ -69,6 +70,33 @@ arithmetic arithmetic_new(arena *a, const kernel_layout *layout, int width, int 
   for (expr k = f->n_terms - 1; k >= 0; k--)
     mark_operands(&w, k);
   return w;
+}
+
+/* ---- Running sums ---- */
+
+static bool is_addition(const term *t) {
+  return t->kind == TERM_ADD || t->kind == TERM_SUB;
+}
+
+static int count_uses(const arithmetic *w, expr k) {
+  const formula *f = w->layout->formula;
+  int count = 0;
+  for (const term *t = f->terms + k; t < f->terms + f->n_terms; t++)
+    count += (term_arity(t->kind) > 0 && t->a == k) + (term_arity(t->kind) > 1 && t->b == k);
+  for (const result *r = f->results; r < f->results + f->n_results; r++)
+    count += r->value == k;
+  return count;
+}
+
+void feed_running_sum(const arithmetic *w, expr k, summand into) {
+  const term *t = term_at(w, k);
+  if (!w->varies[k] || term_arity(t->kind) == 0 || count_uses(w, k) > 1)
+    return;
+  w->feeds[k] = into;
+  if (is_addition(t)) {
+    feed_running_sum(w, t->a, into);
+    feed_running_sum(w, t->b, (summand){into.sum, into.is_negative != (t->kind == TERM_SUB)});
+  }
 }
 
 /* A value lives from its definition, or a load from its first use, to its last use. */
@@ -150,15 +178,15 @@ static void write_load(const arithmetic *w, expr k) {
   if (w->is_written[k])
     return;
   w->is_written[k] = true;
-  fprintf(w->out, "  const auto t%d = %s(p%d + %d%s);\n", k, w->readers[t->a], t->a,
-          t->b * w->layout->at[t->a].spacing, w->varies[k] ? " + c" : "");
+  fprintf(w->out, "  const auto t%d = %s(p%d + %d);\n", k, w->readers[t->a], t->a,
+          t->b * w->layout->at[t->a].spacing);
 }
 
 const char *value_of(const arithmetic *w, expr k, int channel) {
   const term *t = term_at(w, k);
   const int own_channel = w->varies[k] ? channel : 0;
-  if (t->kind == TERM_CONSTANT)
-    return arena_printf(w->arena, "(%af)", (float)t->value);
+  if (t->kind == TERM_CONSTANT) /* -0 - x is exactly -x, which costs nothing, but 0 - x is not */
+    return arena_printf(w->arena, "(%af)", t->value == 0 ? -0.0f : (float)t->value);
   if (t->kind != TERM_LOAD)
     return arena_printf(w->arena, "t%d_%d", k, own_channel);
   write_load(w, k);
@@ -199,12 +227,34 @@ static void write_sum(const arithmetic *w, expr k) {
   fprintf(w->out, "  const float s%d =%s%s;\n", k, left, right);
 }
 
+void add_to_running_sum(const arithmetic *w, expr k, summand into) {
+  for (int channel = 0; channel < w->width; channel++) {
+    const char *value = value_of(w, k, channel);
+    fprintf(w->out, "  %s_%d %c= %s;\n", into.sum, channel, into.is_negative ? '-' : '+', value);
+  }
+}
+
+/* An addition that feeds a running sum is never formed. Its operands go there, unless they did so themselves.
+ */
+static void write_summands(const arithmetic *w, expr k) {
+  const term *t = term_at(w, k);
+  const summand into = w->feeds[k];
+  if (!w->feeds[t->a].sum)
+    add_to_running_sum(w, t->a, into);
+  if (!w->feeds[t->b].sum)
+    add_to_running_sum(w, t->b, (summand){into.sum, into.is_negative != (t->kind == TERM_SUB)});
+}
+
 void write_term(const arithmetic *w, expr k) {
   const term *t = term_at(w, k);
   if (has_own_sum(w, k))
     write_sum(w, k);
   if (!w->is_used[k] || term_arity(t->kind) == 0)
     return;
+  if (w->feeds[k].sum && is_addition(t)) {
+    write_summands(w, k);
+    return;
+  }
   for (int channel = 0; channel < (w->varies[k] ? w->width : 1); channel++) {
     const char *left = value_of(w, t->a, channel);
     const char *right = term_arity(t->kind) > 1 ? value_of(w, t->b, channel) : NULL;
@@ -214,4 +264,6 @@ void write_term(const arithmetic *w, expr k) {
     else
       fprintf(w->out, "%s(%s);\n", spelling_of(t->kind), left);
   }
+  if (w->feeds[k].sum)
+    add_to_running_sum(w, k, w->feeds[k]);
 }

@@ -17,7 +17,21 @@ static int tile_limit_of(const plan *p) {
   return (int)MIN(LARGEST, MAX(SMALLEST, SCRATCH_VALUES / columns));
 }
 
+/* Parameters lie end to end, so many start where no quad can be read. Where the weights seldom change, those
+ * get a second place, on a cache line. */
+static void align_parameters(plan *p) {
+  for (int t = 0; t < p->graph->n_tensors; t++) {
+    const tensor *about = &p->graph->tensors[t];
+    if (about->role != ROLE_PARAMETER || p->places[t].kept == KEPT_NOWHERE || about->offset % SLAB == 0)
+      continue;
+    p->places[t].offset = ROUND_UP(p->n_weight_slots, SLAB);
+    p->n_weight_slots = p->places[t].offset + (size_t)about->rows * about->width;
+  }
+}
+
 static void create(arena *a, plan *p, const mlip_options *options, engine **created) {
+  if (!options->training)
+    align_parameters(p);
   stage_schedule *schedules = schedule_plan(a, p, options->precision);
   engine *e = NEW(a, engine, 1);
   *created = e;

@@ -5,7 +5,7 @@
 
 enum {
   SORTED_VALUES = 32,        /* an edge must scatter this many for a sort to pay */
-  LIBRARY_MATRIX = 128 * 128 /* from this size on, cuBLAS is worth its launch */
+  LIBRARY_MATRIX = 256 * 256 /* from this size on, cuBLAS is worth its launch */
 };
 
 bool is_scattered(const op *o, int slot) {

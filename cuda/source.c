@@ -59,13 +59,26 @@ static bool fits_registers(arena *a, const op *o, const kernel_layout *layout, i
   return true;
 }
 
+static int adjacent_channels(int width) {
+  return MIN(width, QUAD);
+}
+
+/* Two quads lie in two whole slabs. They share an edge's geometry, which a second pass would compute again.
+ */
+static bool suits(const op *o, int width) {
+  if (width <= QUAD)
+    return o->channels % width == 0;
+  const bool has_one_pass = pass_from(o, width, 0).end == o->formula->n_results;
+  return is_on_edges(o->on) && o->channels % (2 * SLAB) == 0 && has_one_pass;
+}
+
 channel_split split_channels(arena *a, const graph *g, const launch *l, const step *s, int widest) {
   const op *o = &s->op;
   const kernel_layout layout = layout_of(g, s);
   channel_split split = {.width = widest, .lanes = 1};
-  while (split.width > 1 && (o->channels % split.width || !fits_registers(a, o, &layout, split.width)))
+  while (split.width > 1 && !(suits(o, split.width) && fits_registers(a, o, &layout, split.width)))
     split.width /= 2;
-  const int most_lanes = l->kind == LAUNCH_ATOMS ? WARP : SLAB / split.width;
+  const int most_lanes = l->kind == LAUNCH_ATOMS ? WARP : SLAB / adjacent_channels(split.width);
   while (split.lanes < most_lanes && split.lanes * split.width < o->channels)
     split.lanes *= 2;
   split.n_slabs = DIVIDE_UP(o->channels, split.lanes * split.width);
@@ -83,6 +96,9 @@ typedef struct {
   const op *op;
   kernel_layout layout;
   channel_split split;
+  const view *target;  /* while its row is known as `target` */
+  const char *waiting; /* a list of sums over the channels that are not yet stored */
+  int n_waiting;
 } writer;
 
 static const tensor *tensor_at(const writer *w, int t) {
@@ -100,11 +116,13 @@ static const char *values_of(const writer *w, int t) {
 /* Whether each component of each row starts at a multiple of `width` values. */
 static bool is_aligned(const writer *w, view v, int width) {
   const size_t offsets = w->plan->places[v.tensor].offset | row_stride(tensor_at(w, v.tensor));
-  return (offsets | v.column | v.channels) % width == 0;
+  return (offsets | v.column | v.channels) % adjacent_channels(width) == 0;
 }
 
 /* The row that a view's map gives to the launch's row. */
 static const char *mapped_row(const writer *w, view v, const char *row) {
+  if (w->target && v.map == w->target->map && v.lookup == w->target->lookup)
+    return "target";
   const char *table = NULL;
   switch (v.map) {
   case ROW_SAME:
@@ -141,15 +159,17 @@ static const char *offset_of(const writer *w, view v) {
     return arena_printf(w->arena, "((row & %d) * %dLL + (row & %d) + %d)", -EDGE_BLOCK, t->width,
                         EDGE_BLOCK - 1, v.column * EDGE_BLOCK);
   const bool has_one_row = t->on == ON_FIXED && t->rows == 1;
-  return arena_printf(w->arena, "(%s * %dLL + %d)", has_one_row ? "0" : mapped_row(w, v, "row"),
-                      row_stride(t), v.column);
+  return arena_printf(w->arena, "%s * %dLL + %d", has_one_row ? "0" : mapped_row(w, v, "row"), row_stride(t),
+                      v.column);
 }
 
 static void point_at_operands(const writer *w, int first, int end) {
   for (int k = first; k < end; k++) {
     const address a = address_of(w->op, k);
-    fprintf(w->out, "  auto *const p%d = %s + %s;\n", k,
-            pointer_to(w, a.of_accumulator ? "fixed" : "float", a), offset_of(w, operand_view(w->op, k)));
+    const bool has_own_channel = w->layout.at[k].per_channel && !a.of_accumulator;
+    fprintf(w->out, "  auto *const p%d = %s%s + %s;\n", k,
+            pointer_to(w, a.of_accumulator ? "fixed" : "float", a), has_own_channel ? " + c" : "",
+            offset_of(w, operand_view(w->op, k)));
   }
 }
 
@@ -162,7 +182,7 @@ static const char *reader_of(const writer *w, view v) {
 
 /* ---- Results ---- */
 
-/* `values` are the thread's channels of a result, or their sum, as a list. */
+/* `values` are the thread's channels of a result, as a list, or their sum for an accumulator. */
 static void write_store(const writer *w, const result *r, const char *values) {
   const int k = w->op->in.n + r->slot;
   const operand_layout *at = &w->layout.at[k];
@@ -170,13 +190,13 @@ static void write_store(const writer *w, const result *r, const char *values) {
   const int width = w->split.width;
   const int lanes = w->split.lanes;
   if (!at->per_channel)
-    fprintf(w->out, "  put_sum<%d>(p%d + %d, is_active ? %s : 0, %d || slab > 0, args.found);\n", lanes, k,
-            offset, values, at->add);
+    fprintf(w->out, "  scatter_sum<%d>(p%d + %d, is_active ? %s : 0, args.found);\n", lanes, k, offset,
+            values);
   else if (is_scattered(w->op, r->slot))
     fprintf(w->out, "  scatter<%d, %d, %d>(p%d + %d, slab, {%s}, args.found);\n", width, lanes,
             w->op->channels, k, offset, values);
   else
-    fprintf(w->out, "  if (is_active) put<%d, %d, %d>(p%d + %d + c, {%s});\n", width,
+    fprintf(w->out, "  if (is_active) put<%d, %d, %d>(p%d + %d, {%s});\n", width,
             is_aligned(w, w->op->out.at[r->slot], width), at->add, k, offset, values);
 }
 
@@ -184,40 +204,77 @@ static const char *listed(const writer *w, const char *list, const char *item) {
   return list ? arena_printf(w->arena, "%s, %s", list, item) : item;
 }
 
-static const char *held_sum(const writer *w, int index, int channel) {
-  return arena_printf(w->arena, "sum%d_%d", index, channel);
+static const char *sum_name(const writer *w, int index) {
+  return arena_printf(w->arena, "sum%d", index);
 }
 
-static void write_result(const writer *w, const arithmetic *terms, int index) {
+static const char *held_sum(const writer *w, int index, int channel) {
+  return arena_printf(w->arena, "%s_%d", sum_name(w, index), channel);
+}
+
+/* Sums over the channels wait for each other, since a few together cost no more than one. */
+static void write_waiting_sums(writer *w) {
+  if (!w->n_waiting)
+    return;
+  while (w->n_waiting & (w->n_waiting - 1)) {
+    w->waiting = listed(w, w->waiting, "share{}");
+    w->n_waiting++;
+  }
+  fprintf(w->out, "  put_sums<%d>({%s});\n", w->split.lanes, w->waiting);
+  w->waiting = NULL;
+  w->n_waiting = 0;
+}
+
+/* Outputs that may be the same place must not go out together. */
+static void write_channel_sum(writer *w, const result *r, const char *sum) {
+  const int k = w->op->in.n + r->slot;
+  const operand_layout *at = &w->layout.at[k];
+  if (is_scattered(w->op, r->slot)) {
+    write_store(w, r, sum);
+    return;
+  }
+  w->waiting = listed(w, w->waiting,
+                      arena_printf(w->arena, "share{is_active ? %s : 0, p%d + %d, %d || slab > 0}", sum, k,
+                                   r->component * at->spacing, at->add));
+  w->n_waiting++;
+  if (w->n_waiting == w->split.lanes || at->aliased)
+    write_waiting_sums(w);
+}
+
+static void write_result(writer *w, const arithmetic *terms, int index) {
   const result *r = &w->op->formula->results[index];
-  if (sums_channels(&w->layout, r)) {
-    write_store(w, r, sum_of(terms, r->value));
+  if (!w->layout.at[w->op->in.n + r->slot].per_channel) {
+    write_channel_sum(w, r, sum_of(terms, r->value));
+    return;
+  }
+  if (is_held(w->op, r)) {
+    if (!terms->feeds[r->value].sum)
+      add_to_running_sum(terms, r->value, (summand){.sum = sum_name(w, index)});
     return;
   }
   const char *values = NULL;
-  for (int channel = 0; channel < w->split.width; channel++) {
-    const char *value = value_of(terms, r->value, channel);
-    values = listed(w, values, value);
-    if (is_held(w->op, r))
-      fprintf(w->out, "  %s += %s;\n", held_sum(w, index, channel), value);
-  }
-  if (!is_held(w->op, r))
-    write_store(w, r, values);
+  for (int channel = 0; channel < w->split.width; channel++)
+    values = listed(w, values, value_of(terms, r->value, channel));
+  write_store(w, r, values);
 }
 
 /* Each result goes out as soon as it is known. */
-static void write_arithmetic(const writer *w, pass p) {
+static void write_arithmetic(writer *w, pass p) {
   const formula *f = w->op->formula;
   arithmetic terms = arithmetic_new(w->arena, &w->layout, w->split.width, p.first, p.end);
   terms.out = w->out;
   for (int k = 0; k < w->op->in.n; k++)
     terms.readers[k] = reader_of(w, w->op->in.at[k]);
+  for (int index = p.first; index < p.end; index++)
+    if (is_held(w->op, &f->results[index]))
+      feed_running_sum(&terms, f->results[index].value, (summand){.sum = sum_name(w, index)});
   for (expr k = 0; k < f->n_terms; k++) {
     write_term(&terms, k);
     for (int index = p.first; index < p.end; index++)
       if (f->results[index].value == k)
         write_result(w, &terms, index);
   }
+  write_waiting_sums(w);
 }
 
 /* With the type "float", this also declares them. */
@@ -245,9 +302,8 @@ static const char *row_at(const writer *w, const char *position) {
   return w->launch->order < 0 ? position : arena_printf(w->arena, "__ldg(args.order + %s)", position);
 }
 
-/* Opens a loop over the rows of this thread's group, which are called `name`. It stops at the position `end`.
- */
-static void open_rows(const writer *w, int lanes, const char *name) {
+/* The positions of this thread's group. */
+static void declare_span(const writer *w, int lanes) {
   const launch *l = w->launch;
   const bool counts_edges = is_on_edges(l->on) && l->kind != LAUNCH_CENTRES;
   const char *count = counts_edges ? "__ldg(args.first_edge + args.n_rows)" : "args.n_rows";
@@ -255,11 +311,16 @@ static void open_rows(const writer *w, int lanes, const char *name) {
     fprintf(w->out, "  const span rows = block_span<%d>(args.run, %s);\n", lanes, count);
   else
     fprintf(w->out, "  const span rows = group_span<%d>(args.run, %s);\n", lanes, count);
+}
+
+/* Opens a loop over their rows, which are called `name`. */
+static void open_rows(const writer *w, int lanes, const char *name) {
+  declare_span(w, lanes);
   fputs("#pragma unroll 1\n  for (int at = rows.first; at < rows.end; at += rows.step) {\n", w->out);
   fprintf(w->out, "  const int %s = %s;\n", name, row_at(w, "at"));
 }
 
-static void loop_centres(const writer *w, pass p) {
+static void loop_centres(writer *w, pass p) {
   open_rows(w, w->split.lanes, "centre");
   zero_held_sums(w, p, "float");
   fputs("  const int end = __ldg(args.first_edge + centre + 1);\n#pragma unroll 1\n"
@@ -273,20 +334,33 @@ static void loop_centres(const writer *w, pass p) {
   fputs("  }\n", w->out);
 }
 
-static void loop_rows(const writer *w, pass p) {
-  zero_held_sums(w, p, "float");
+static void loop_rows(writer *w, pass p) {
   open_rows(w, w->split.lanes, "row");
   point_at_operands(w, 0, w->layout.n_operands);
   write_arithmetic(w, p);
-  if (p.n_held) {
-    const view target = w->op->out.at[first_summed_in_runs(w->op)];
-    fprintf(w->out, "  if (at + 1 == rows.end || %s != %s) {\n", mapped_row(w, target, row_at(w, "at + 1")),
-            mapped_row(w, target, "row"));
-    store_held_sums(w, p);
-    zero_held_sums(w, p, "");
-    fputs("  }\n", w->out);
-  }
   fputs("  }\n", w->out);
+}
+
+/* The sums go out when the next edge has another target. Reading that ahead also hides the wait for it. */
+static void loop_runs(writer *w, pass p) {
+  const view target = w->op->out.at[first_summed_in_runs(w->op)];
+  zero_held_sums(w, p, "float");
+  declare_span(w, w->split.lanes);
+  fprintf(w->out, "  if (rows.first < rows.end) {\n  int next = %s;\n", row_at(w, "rows.first"));
+  fprintf(w->out, "  int next_target = %s;\n", mapped_row(w, target, "next"));
+  fputs("#pragma unroll 1\n  for (int at = rows.first + 1; at <= rows.end; at++) {\n"
+        "  const int row = next;\n  const int target = next_target;\n",
+        w->out);
+  fprintf(w->out, "  next = at < rows.end ? %s : row;\n", row_at(w, "at"));
+  fprintf(w->out, "  next_target = at < rows.end ? %s : -1;\n", mapped_row(w, target, "next"));
+  w->target = &target;
+  point_at_operands(w, 0, w->layout.n_operands);
+  w->target = NULL;
+  write_arithmetic(w, p);
+  fputs("  if (next_target != target) {\n", w->out);
+  store_held_sums(w, p);
+  zero_held_sums(w, p, "");
+  fputs("  }\n  }\n  }\n", w->out);
 }
 
 /* Lanes beyond the last channel repeat it, so that all lanes of a group can take part in its shuffles. */
@@ -300,7 +374,7 @@ static void open_slabs(const writer *w) {
     fputs("  for (int slab = args.first_slab + blockIdx.y; slab < args.end_slab; slab += gridDim.y) {\n",
           w->out);
   fprintf(w->out, "  const int own = slab * %d + threadIdx.x %% %d * %d;\n", slab_size, split->lanes,
-          split->width);
+          adjacent_channels(split->width));
   fprintf(w->out, "  const bool is_active = %d || own < %d;\n", w->op->channels % slab_size == 0,
           w->op->channels);
   fprintf(w->out, "  const int c = is_active ? own : %d;\n", w->op->channels - split->width);
@@ -316,6 +390,8 @@ static void write_formula(writer *w, const step *s, int widest) {
     fputs("  {\n", w->out);
     if (w->launch->kind == LAUNCH_CENTRES)
       loop_centres(w, p);
+    else if (p.n_held)
+      loop_runs(w, p);
     else
       loop_rows(w, p);
     fputs("  }\n", w->out);
@@ -337,15 +413,15 @@ static void write_index(const writer *w, const op *o) {
 static void write_product(const writer *w, const step *s) {
   const factors f = factors_of(&s->op);
   const bool is_matrix_aligned =
-      (w->plan->places[f.w.tensor].offset | f.x.channels | f.y.channels) % WIDEST == 0;
+      (w->plan->places[f.w.tensor].offset | f.x.channels | f.y.channels) % QUAD == 0;
   fprintf(w->out, "  multiply_atoms<%d, %d>(shared, block_span<BLOCK>(args.run, args.n_rows), %s, %s,\n",
           f.y.channels, f.x.dim, w->launch->order < 0 ? "nullptr" : "args.order",
           f.w.map == ROW_ELEMENT ? "args.element" : "nullptr");
   fprintf(w->out, "    {%s + %d, %d, %d, %d},\n", values_of(w, f.x.tensor), f.x.column,
-          row_stride(tensor_at(w, f.x.tensor)), f.x.channels, is_aligned(w, f.x, WIDEST));
+          row_stride(tensor_at(w, f.x.tensor)), f.x.channels, is_aligned(w, f.x, QUAD));
   fprintf(w->out, "    {%s, %d, %d},\n", values_of(w, f.w.tensor), s->op.transposed, is_matrix_aligned);
   fprintf(w->out, "    {%s + %d, %d, %d, %d}, %d);\n", values_of(w, f.y.tensor), f.y.column,
-          row_stride(tensor_at(w, f.y.tensor)), f.y.channels, is_aligned(w, f.y, WIDEST), !s->overwrite);
+          row_stride(tensor_at(w, f.y.tensor)), f.y.channels, is_aligned(w, f.y, QUAD), !s->overwrite);
 }
 
 /* Opens loops over all of a tensor's values on the block's atoms, or on the thread's edge. Each is at

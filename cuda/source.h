@@ -4,7 +4,10 @@
 
 #include <stdio.h>
 
-enum { WIDEST = 4 }; /* the most channels that a thread takes: a float4 */
+enum {
+  QUAD = 4,         /* channels that one instruction moves */
+  WIDEST = 2 * QUAD /* the most that a thread takes */
+};
 
 /* How the channels of a formula are dealt out. A slab is what a group of lanes takes at a time. */
 typedef struct {
@@ -13,7 +16,7 @@ typedef struct {
   int n_slabs;
 } channel_split;
 
-/* `widest` is 1, 2 or 4. A formula gets less if that does not divide its channels, or would spill. */
+/* `widest` is 1, 2, 4 or 8. A formula gets less if that does not divide its channels, or would spill. */
 channel_split split_channels(arena *a, const graph *g, const launch *l, const step *s, int widest);
 /* Whether some output is the sum over the channels. Its slabs must then run one after another. */
 bool has_channel_sums(const op *o);

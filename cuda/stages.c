@@ -279,7 +279,18 @@ static void record_backward(pass *p) {
     finish_gradient(e);
 }
 
+/* To the second places of align_parameters. */
+static void record_aligned_copies(engine *e) {
+  for (int t = 0; t < e->graph->n_tensors; t++) {
+    const tensor *about = &e->graph->tensors[t];
+    if (about->role == ROLE_PARAMETER && e->plan->places[t].offset != about->offset)
+      gpu_copy(&e->gpu, e->on.data[t], e->weights + about->offset, sizeof(real) * about->rows * about->width);
+  }
+}
+
 static void record_refresh(pass *p) {
+  if (!p->e->plan->shards_weights)
+    record_aligned_copies(p->e);
   gpu_zero(&p->e->gpu, p->e->found.device, sizeof(faults)); /* an earlier overflow would spoil the tables */
   record_stage(p, 0);
 }

@@ -72,14 +72,19 @@ DEVICE bool is_below(fixed x, double limit) {
 
 /* Only large terms wait for the sum, to check it. It would take 2^24 small ones to carry it from the limit to
  * where it wraps, which is far more than any sum has. */
+constexpr float SMALL_TERM = 16;
+
+template <class number> DEVICE void accumulate_small(fixed *sum, number term) {
+  atomicAdd(reinterpret_cast<unsigned long long *>(sum), (unsigned long long)rounded_to_fixed(term));
+}
+
 template <class number> DEVICE void accumulate(fixed *sum, number term, faults *found) {
-  constexpr number SMALL = 16;
-  unsigned long long *bits = reinterpret_cast<unsigned long long *>(sum);
-  if (fabs(term) < SMALL) {
+  if (fabs(term) < SMALL_TERM) {
     if (term != 0)
-      atomicAdd(bits, (unsigned long long)rounded_to_fixed(term));
+      accumulate_small(sum, term);
     return;
   }
+  unsigned long long *bits = reinterpret_cast<unsigned long long *>(sum);
   const fixed x = fabs(term) < (number)FIXED_LIMIT ? rounded_to_fixed(term) : 0;
   if (x == 0 || !is_below((fixed)(atomicAdd(bits, (unsigned long long)x) + x), FIXED_LIMIT))
     found->overflow = 1;

@@ -12,10 +12,14 @@ enum {
   MOST_THREAD_ROWS = 8
 };
 
-/* A spare pack in each row spreads a column over the banks. */
+/* Spare packs at the end of each row spread a column over the banks. */
 struct product_tiles {
   pack<4> x[MOST_ROWS][QUADS + 1];
-  pack<4> w[DEPTH][MOST_COLUMNS / 4 + 1];
+  pack<4> w[QUADS][MOST_COLUMNS + 2]; /* four values of k in each row */
+
+  DEVICE pack<4> &weights(unsigned k, unsigned column_quad) {
+    return w[k / 4][k % 4 * (MOST_COLUMNS / 4) + column_quad];
+  }
 };
 
 struct features {
@@ -73,46 +77,68 @@ template <int COLUMNS, int THREAD_ROWS> struct product {
   features y;
   bool add;
 
-  /* Where a row of the product starts, or null beyond the last. */
-  DEVICE float *row_of(features f, int row) const {
+  DEVICE float *row_of(features f, unsigned row) const {
     const int position = first + row / dim;
-    if (position >= end)
-      return nullptr;
     const long long atom = order ? __ldg(order + position) : position;
     return f.values + atom * f.stride + row % dim * f.channels;
   }
 
-  DEVICE void stage_matrix(int first_k, int first_column) const {
+  /* A thread's pieces of a tile, on their way to shared memory. */
+  static constexpr int X_PIECES = ROWS * QUADS / BLOCK;
+  static constexpr int W_PIECES = (DEPTH * ACROSS + BLOCK - 1) / BLOCK;
+  struct pieces {
+    pack<4> x[X_PIECES], w[W_PIECES];
+  };
+
+  /* A piece runs along the matrix's lines in memory, which are its columns if it is transposed. */
+  DEVICE pack<4> fetch_weights(unsigned piece, int first_k, int first_column) const {
+    if (w.is_transposed) {
+      const int column = first_column + piece / QUADS;
+      const int length = y.channels % COLUMNS == 0 || column < y.channels ? x.channels : 0;
+      return read_four(w.values + column * x.channels, first_k + piece % QUADS * 4, length, w.is_aligned);
+    }
+    const int k = first_k + piece / ACROSS;
+    const int length = x.channels % DEPTH == 0 || k < x.channels ? y.channels : 0;
+    return read_four(w.values + k * y.channels, first_column + piece % ACROSS * 4, length, w.is_aligned);
+  }
+
+  DEVICE void fetch(pieces &next, const float *const (&inputs)[X_PIECES], int first_k,
+                    int first_column) const {
 #pragma unroll
-    for (int turn = 0; turn < (DEPTH * ACROSS + BLOCK - 1) / BLOCK; turn++) {
-      const int piece = turn * BLOCK + threadIdx.x;
-      if (piece >= DEPTH * ACROSS)
+    for (int i = 0; i < X_PIECES; i++)
+      next.x[i] = read_four(inputs[i], first_k + threadIdx.x % QUADS * 4, x.channels, x.is_aligned);
+#pragma unroll
+    for (int i = 0; i < W_PIECES; i++)
+      next.w[i] = fetch_weights((i * BLOCK + threadIdx.x) % (DEPTH * ACROSS), first_k, first_column);
+  }
+
+  DEVICE void deposit(const pieces &next) const {
+#pragma unroll
+    for (int i = 0; i < X_PIECES; i++)
+      tiles.x[(i * BLOCK + threadIdx.x) / QUADS][threadIdx.x % QUADS] = next.x[i];
+#pragma unroll
+    for (int i = 0; i < W_PIECES; i++) {
+      const unsigned piece = i * BLOCK + threadIdx.x;
+      if (DEPTH * ACROSS < BLOCK && piece >= DEPTH * ACROSS)
         break;
-      if (w.is_transposed) {
-        const int column = piece / QUADS;
-        const int k = piece % QUADS * 4;
-        const int length = first_column + column < y.channels ? x.channels : 0;
-        const pack<4> values =
-            read_four(w.values + (first_column + column) * x.channels, first_k + k, length, w.is_aligned);
-#pragma unroll
-        for (int j = 0; j < 4; j++)
-          tiles.w[k + j][column / 4].at[column % 4] = values.at[j];
-      } else {
-        const int k = piece / ACROSS;
-        const int length = first_k + k < x.channels ? y.channels : 0;
-        tiles.w[k][piece % ACROSS] = read_four(w.values + (first_k + k) * y.channels,
-                                               first_column + piece % ACROSS * 4, length, w.is_aligned);
+      if (!w.is_transposed) {
+        tiles.weights(piece / ACROSS, piece % ACROSS) = next.w[i];
+        continue;
       }
+      const unsigned column = piece / QUADS;
+#pragma unroll
+      for (int j = 0; j < 4; j++)
+        tiles.weights(piece % QUADS * 4 + j, column / 4).at[column % 4] = next.w[i].at[j];
     }
   }
 
   DEVICE void add_tile(pack<4> (&sums)[THREAD_ROWS]) const {
-#pragma unroll 1
+#pragma unroll 2
     for (int quad = 0; quad < QUADS; quad++) {
       pack<4> weights[4];
 #pragma unroll
       for (int k = 0; k < 4; k++)
-        weights[k] = tiles.w[4 * quad + k][threadIdx.x % ACROSS];
+        weights[k] = tiles.weights(4 * quad + k, threadIdx.x % ACROSS);
 #pragma unroll
       for (int i = 0; i < THREAD_ROWS; i++) {
         const pack<4> inputs = tiles.x[i * DOWN + threadIdx.x / ACROSS][quad];
@@ -125,30 +151,31 @@ template <int COLUMNS, int THREAD_ROWS> struct product {
     }
   }
 
+  /* The next pieces are fetched while the present tile is multiplied. Rows beyond the last repeat it. */
   DEVICE void make_tile(int first_row, int first_column) const {
-    constexpr int TURNS = ROWS * QUADS / BLOCK;
-    const float *inputs[TURNS];
+    const int last_row = (end - first) * dim - 1;
+    const float *inputs[X_PIECES];
 #pragma unroll
-    for (int turn = 0; turn < TURNS; turn++)
-      inputs[turn] = row_of(x, first_row + (turn * BLOCK + threadIdx.x) / QUADS);
+    for (int i = 0; i < X_PIECES; i++)
+      inputs[i] = row_of(x, min(first_row + (int)(i * BLOCK + threadIdx.x) / QUADS, last_row));
     pack<4> sums[THREAD_ROWS] = {};
+    pieces next;
+    fetch(next, inputs, 0, first_column);
 #pragma unroll 1
-    for (int first_k = 0; first_k < x.channels; first_k += DEPTH) {
-      const int quad = threadIdx.x % QUADS;
-#pragma unroll
-      for (int turn = 0; turn < TURNS; turn++)
-        tiles.x[(turn * BLOCK + threadIdx.x) / QUADS][quad] =
-            read_four(inputs[turn], first_k + 4 * quad, inputs[turn] ? x.channels : 0, x.is_aligned);
-      stage_matrix(first_k, first_column);
+    for (int next_k = DEPTH; next_k < x.channels + DEPTH; next_k += DEPTH) {
+      deposit(next);
       __syncthreads();
+      if (next_k < x.channels)
+        fetch(next, inputs, next_k, first_column);
       add_tile(sums);
       __syncthreads();
     }
 #pragma unroll
     for (int i = 0; i < THREAD_ROWS; i++) {
-      float *output = row_of(y, first_row + i * DOWN + threadIdx.x / ACROSS);
-      if (output)
-        put_four(output, first_column + threadIdx.x % ACROSS * 4, y.channels, y.is_aligned, add, sums[i]);
+      const int row = first_row + i * DOWN + threadIdx.x / ACROSS;
+      if (row <= last_row)
+        put_four(row_of(y, row), first_column + threadIdx.x % ACROSS * 4, y.channels, y.is_aligned, add,
+                 sums[i]);
     }
   }
 
