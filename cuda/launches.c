@@ -79,11 +79,26 @@ static int bits_for(int end) {
   return KEY_BITS - __builtin_clz((unsigned)end);
 }
 
-static int most_table_rows(const graph *g) {
+/* Of the longest fixed tensor that the op looks up, or 0. */
+static int count_table_rows(const graph *g, const op *o) {
+  int most = 0;
+  for (int k = 0; k < o->in.n; k++)
+    if (o->in.at[k].map == ROW_LOOKUP)
+      most = MAX(most, g->tensors[o->in.at[k].tensor].rows);
+  return most;
+}
+
+static int most_fixed_rows(const graph *g) {
   int most = 1;
   for (int t = 0; t < g->n_tensors; t++)
     most = MAX(most, g->tensors[t].rows);
   return most;
+}
+
+/* More centres have more neighbours in common, but their rows must share L1 with the table. */
+static int cube_atoms_for(const graph *g, const op *o) {
+  enum { LONG_TABLE = 1024, BESIDE_LONG = 16, BESIDE_SHORT = 28 };
+  return count_table_rows(g, o) > LONG_TABLE ? BESIDE_LONG : BESIDE_SHORT;
 }
 
 static void record_sort(engine *e, int stage_index, const launch *l) {
@@ -101,11 +116,12 @@ static void record_sort(engine *e, int stage_index, const launch *l) {
                             .site = e->edges.row_site + on->first_row,
                             .positions = e->edges.positions,
                             .cutoff = e->graph->cutoff,
+                            .cube_atoms = cube_atoms_for(e->graph, &l->tasks[0].step.op),
                             .keys = s->keys,
                             .rows = s->rows};
   int bits = KEY_BITS;
   if (key.map != ROW_NEIGHBOUR)
-    bits = bits_for(sorts_atoms ? e->graph->n_elements : most_table_rows(e->graph));
+    bits = bits_for(sorts_atoms ? e->graph->n_elements : most_fixed_rows(e->graph));
   LAUNCH(g, make_keys, args.n_rows, 1, &args);
   CUDA(g, sort_pairs(s->work, &s->work_bytes, s->keys, s->sorted_keys, s->rows, order_of(e, l), args.n_rows,
                      bits, g->stream));
@@ -121,13 +137,6 @@ static void launch_kernel(engine *e, const kernel *k, unsigned n_blocks, unsigne
 /* Long runs share more work, but there must be enough of them to fill the GPU. */
 static int run_for(int n_rows, int wanted_runs, int shortest, int longest) {
   return MAX(shortest, MIN(n_rows / wanted_runs, longest));
-}
-
-static bool reads_a_table(const op *o) {
-  for (int k = 0; k < o->in.n; k++)
-    if (o->in.at[k].map == ROW_LOOKUP)
-      return true;
-  return false;
 }
 
 static void record_atoms(engine *e, const kernel *k, kernel_args *args) {
@@ -148,7 +157,8 @@ static void record_slabs(engine *e, const launch *l, const kernel *k, kernel_arg
     args->run = run_for(n_rows, GROUPS_PER_SM * n_sms, 1, LONGEST_RUN);
   const int n_blocks = DIVIDE_UP(DIVIDE_UP(n_rows, args->run), BLOCK / k->split.lanes);
   const bool in_order = has_channel_sums(o);
-  const int slabs_a_launch = in_order && reads_a_table(o) && n_rows >= EDGES_PER_SM * n_sms ? 1 : n_slabs;
+  const int slabs_a_launch =
+      in_order && count_table_rows(e->graph, o) > 0 && n_rows >= EDGES_PER_SM * n_sms ? 1 : n_slabs;
   for (args->first_slab = 0; args->first_slab < n_slabs; args->first_slab += slabs_a_launch) {
     args->end_slab = args->first_slab + slabs_a_launch;
     launch_kernel(e, k, n_blocks, in_order ? 1 : n_slabs, args);

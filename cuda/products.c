@@ -87,8 +87,9 @@ static void record_outer_by_element(engine *e, const product *p, const int *orde
                               .parts = e->partial_products,
                               .w = p->w};
   const size_t n_chunks = DIVIDE_UP(p->rows, CHUNK_ROWS);
-  LAUNCH(&e->gpu, outer_of_chunks, n_chunks * DIVIDE_UP(p->n_in, THREAD_INPUTS), p->n_out, &args);
-  LAUNCH(&e->gpu, add_chunks, (size_t)args.n_elements * p->n_in, p->n_out, &args);
+  const size_t n_bands = DIVIDE_UP(p->n_in, THREAD_INPUTS);
+  LAUNCH(&e->gpu, outer_of_chunks, n_chunks * n_bands, DIVIDE_UP(p->n_out, THREAD_OUTPUTS), &args);
+  LAUNCH(&e->gpu, add_chunks, args.n_elements * n_bands, p->n_out, &args);
 }
 
 void record_product(engine *e, const stage *st, const step *s, const int *order) {

@@ -210,7 +210,7 @@ static void flush(scheduler *s, int t) {
   s->unflushed[t] = false;
 }
 
-/* What other tiles add to as well is flushed between stages. */
+/* What other tiles add to as well is flushed after the stage. */
 static bool is_flushed_later(const plan *p, const op *o, int t) {
   return o->on != ON_FIXED && (p->places[t].has_remote_writers || p->places[t].kept == KEPT_SUMMED);
 }
@@ -232,6 +232,15 @@ static bool add_step(scheduler *s, const step *st) {
   return n_before && s->out->launches[n_before - 1].n_tasks > n_tasks_before;
 }
 
+bool is_flushed_on_tiles(const plan *p, const action *reverse_exchange) {
+  const int t = reverse_exchange->tensor;
+  const stage *st = &p->stages[reverse_exchange->stage];
+  for (const step *s = st->steps; s < st->steps + st->n_steps; s++)
+    if (s->op.kind == OP_TOTAL && s->op.in.at[0].tensor == t)
+      return false;
+  return !p->places[t].has_remote_readers;
+}
+
 stage_schedule *schedule_plan(arena *a, plan *p, mlip_precision precision) {
   stage_schedule *schedules = NEW(a, stage_schedule, p->n_stages);
   scheduler s = {
@@ -239,6 +248,9 @@ stage_schedule *schedule_plan(arena *a, plan *p, mlip_precision precision) {
   for (int index = 0; index < p->n_stages; index++) {
     stage *st = &p->stages[index];
     s.out = &schedules[index];
+    for (const action *act = st->actions; act < st->actions + st->n_actions; act++)
+      if (act->kind == ACTION_REVERSE_EXCHANGE)
+        s.unflushed[act->tensor] = is_flushed_on_tiles(p, act);
     for (step *next = st->steps; next < st->steps + st->n_steps; next++)
       if (next->op.kind != OP_TOTAL)
         next->joins_previous = add_step(&s, next);

@@ -61,6 +61,10 @@ typedef struct {
  */
 stage_schedule *schedule_plan(arena *a, plan *p, mlip_precision precision);
 
+/* Whether each tile adds the sums that such an action completes to its own rows. If other tiles need those,
+ * the action must add all of them. */
+bool is_flushed_on_tiles(const plan *p, const action *reverse_exchange);
+
 /* Whether several threads add to an output. They then add to its accumulator, of `fixed` values. */
 bool is_scattered(const op *o, int slot);
 /* Whether an output is summed in registers, for as long as consecutive edges add to the same row. */

@@ -129,7 +129,8 @@ static void record_reverse_exchange(pass *p, const action *a) {
   const int t = a->tensor;
   const size_t stride = row_stride(&e->graph->tensors[t]);
   record_exchange(p, a);
-  flush_rows(e, t, e->on.data[t], own_rows(e));
+  if (!is_flushed_on_tiles(e->plan, a))
+    flush_rows(e, t, e->on.data[t], own_rows(e));
   gpu_zero(&e->gpu, e->accumulators[t] + own_rows(e) * stride, e->capacity.halo * stride * sizeof(fixed));
 }
 

@@ -71,6 +71,7 @@ typedef struct {
   const int *centre, *site;
   const double *positions;
   double cutoff;
+  int cube_atoms; /* about how many centres count as being in one place */
   unsigned *keys;
   int *rows; /* 0, 1, 2, ... */
 } key_sources;
@@ -179,7 +180,7 @@ DECLARE_KERNEL(add_parts, partial_sums);
 
 /* ---- products.cu: OP_OUTER with a matrix for each element ---- */
 
-enum { CHUNK_ROWS = 256, THREAD_INPUTS = 8 };
+enum { CHUNK_ROWS = 64, THREAD_INPUTS = 8, THREAD_OUTPUTS = 4 };
 
 typedef struct {
   int n_rows, dim, n_in, n_out, x_stride, y_stride, n_elements;
@@ -188,8 +189,8 @@ typedef struct {
   const real *x, *y;
   real *parts, *w;
 } element_outer;
-DECLARE_KERNEL(outer_of_chunks, element_outer); /* on (chunks × n_in / THREAD_INPUTS) × n_out */
-DECLARE_KERNEL(add_chunks, element_outer);      /* on (n_elements × n_in) × n_out */
+DECLARE_KERNEL(outer_of_chunks, element_outer);
+DECLARE_KERNEL(add_chunks, element_outer);
 
 /* ---- optimiser.cu ---- */
 

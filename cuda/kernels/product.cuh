@@ -8,8 +8,8 @@ enum {
   DEPTH = 16,         /* of a tile, along k */
   QUADS = DEPTH / 4,  /* packs of four in that */
   MOST_COLUMNS = 128, /* of a tile */
-  MOST_ROWS = 128,
-  MOST_THREAD_ROWS = 8
+  MOST_ROWS = 5 * BLOCK / QUADS,
+  MOST_THREAD_ROWS = 12
 };
 
 /* Spare packs at the end of each row spread a column over the banks. */
@@ -84,7 +84,7 @@ template <int COLUMNS, int THREAD_ROWS> struct product {
   }
 
   /* A thread's pieces of a tile, on their way to shared memory. */
-  static constexpr int X_PIECES = ROWS * QUADS / BLOCK;
+  static constexpr int X_PIECES = (ROWS * QUADS + BLOCK - 1) / BLOCK;
   static constexpr int W_PIECES = (DEPTH * ACROSS + BLOCK - 1) / BLOCK;
   struct pieces {
     pack<4> x[X_PIECES], w[W_PIECES];
@@ -196,15 +196,13 @@ __device__ constexpr int tile_columns(int n_out) {
   return columns;
 }
 
-/* A full block has MOST_ATOMS × dim rows, and dim is odd, so a taller tile wastes rows unless there are many.
- */
+/* The tallest tile that divides a full block's rows. */
 __device__ constexpr int thread_rows(int columns, int dim) {
   const int down = BLOCK / (columns / 4);
-  int rows = MOST_ATOMS;
-  while (2 * rows <= MOST_ROWS && 2 * rows / down <= MOST_THREAD_ROWS &&
-         3 * ((dim * MOST_ATOMS + 2 * rows - 1) / (2 * rows) * 2 * rows) <= 4 * dim * MOST_ATOMS)
-    rows *= 2;
-  return rows / down;
+  int rows = MOST_THREAD_ROWS;
+  while (rows * down > MOST_ROWS || dim * MOST_ATOMS % (rows * down))
+    rows--;
+  return rows;
 }
 
 /* With `element`, each has its own matrix, and the atoms come sorted by it. */

@@ -12,47 +12,67 @@ DEVICE size_t atom_at(const element_outer &args, int position) {
   return args.order ? args.order[position] : position;
 }
 
-/* A thread makes THREAD_INPUTS rows of one column. */
-KERNEL(outer_of_chunks) {
-  const int n_bands = DIVIDE_UP(args.n_in, THREAD_INPUTS);
-  const int chunk = row_index() / n_bands;
-  const int first_input = row_index() % n_bands * THREAD_INPUTS;
-  const int column = lane_index();
-  if (column >= args.n_out)
-    return;
-  const int chunk_end = MIN((chunk + 1) * CHUNK_ROWS, args.n_rows);
-  int position = chunk * CHUNK_ROWS;
-  while (position < chunk_end) {
-    const int element = args.element[atom_at(args, position)];
-    const int end = end_of_key(args.element, args.order, position, chunk_end, element);
-    real sums[THREAD_INPUTS] = {};
-    for (; position < end; position++) {
-      const real *x = args.x + atom_at(args, position) * args.x_stride;
-      const real *y = args.y + atom_at(args, position) * args.y_stride + column;
-      for (int m = 0; m < args.dim; m++) {
+/* In both kernels a thread takes a band of THREAD_INPUTS rows of the matrix. */
+DEVICE int count_bands(const element_outer &args) {
+  return DIVIDE_UP(args.n_in, THREAD_INPUTS);
+}
+
+/* The thread's share of the part for the positions [first, end). Beyond the matrix it repeats the last value.
+ */
+DEVICE void make_part(const element_outer &args, int first, int end, real *part) {
+  const int first_input = row_index() % count_bands(args) * THREAD_INPUTS;
+  const int first_output = blockIdx.y * blockDim.x * THREAD_OUTPUTS + threadIdx.x;
+  real sums[THREAD_INPUTS][THREAD_OUTPUTS] = {};
+  for (int position = first; position < end; position++) {
+    const size_t atom = atom_at(args, position);
+    for (int m = 0; m < args.dim; m++) {
+      const real *x = args.x + atom * args.x_stride + m * args.n_in;
+      const real *y = args.y + atom * args.y_stride + m * args.n_out;
 #pragma unroll
-        for (int k = 0; k < THREAD_INPUTS; k++)
-          sums[k] += x[m * args.n_in + MIN(first_input + k, args.n_in - 1)] * y[m * args.n_out];
-      }
+      for (int i = 0; i < THREAD_INPUTS; i++)
+#pragma unroll
+        for (int j = 0; j < THREAD_OUTPUTS; j++)
+          sums[i][j] += x[min(first_input + i, args.n_in - 1)] *
+                        y[min(first_output + j * (int)blockDim.x, args.n_out - 1)];
     }
+  }
 #pragma unroll
-    for (int k = 0; k < THREAD_INPUTS; k++)
-      if (first_input + k < args.n_in)
-        part_of(args, chunk, element)[(first_input + k) * args.n_out + column] = sums[k];
+  for (int i = 0; i < THREAD_INPUTS; i++) {
+#pragma unroll
+    for (int j = 0; j < THREAD_OUTPUTS; j++) {
+      const int output = first_output + j * blockDim.x;
+      if (first_input + i < args.n_in && output < args.n_out)
+        part[(first_input + i) * args.n_out + output] = sums[i][j];
+    }
+  }
+}
+
+KERNEL(outer_of_chunks) {
+  const int chunk = row_index() / count_bands(args);
+  const int chunk_end = min((chunk + 1) * CHUNK_ROWS, args.n_rows);
+  int first = chunk * CHUNK_ROWS;
+  while (first < chunk_end) {
+    const int element = args.element[atom_at(args, first)];
+    const int end = end_of_key(args.element, args.order, first, chunk_end, element);
+    make_part(args, first, end, part_of(args, chunk, element));
+    first = end;
   }
 }
 
 KERNEL(add_chunks) {
-  const int element = row_index() / args.n_in;
-  const int column = lane_index();
-  if (element >= args.n_elements || column >= args.n_out)
+  const int element = row_index() / count_bands(args);
+  const int first_input = row_index() % count_bands(args) * THREAD_INPUTS;
+  if (element >= args.n_elements || lane_index() >= args.n_out)
     return;
   const int first = end_of_key(args.element, args.order, 0, args.n_rows, element - 1);
   const int end = end_of_key(args.element, args.order, first, args.n_rows, element);
   if (first == end)
     return;
-  real sum = 0;
-  for (int chunk = first / CHUNK_ROWS; chunk * CHUNK_ROWS < end; chunk++)
-    sum += part_of(args, chunk, element)[row_index() % args.n_in * args.n_out + column];
-  args.w[(size_t)row_index() * args.n_out + column] += sum;
+  for (int input = first_input; input < min(first_input + THREAD_INPUTS, args.n_in); input++) {
+    const int at = input * args.n_out + lane_index();
+    real sum = 0;
+    for (int chunk = first / CHUNK_ROWS; chunk * CHUNK_ROWS < end; chunk++)
+      sum += part_of(args, chunk, element)[at];
+    args.w[(size_t)element * args.n_in * args.n_out + at] += sum;
+  }
 }

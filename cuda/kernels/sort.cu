@@ -7,10 +7,9 @@
 DEVICE unsigned neighbour_key(const key_sources &args, int edge) {
   constexpr int AXIS_BITS = 4;
   constexpr int ROW_BITS = KEY_BITS - 1 - 3 * AXIS_BITS; /* the highest bit is for the spare rows */
-  constexpr float CUBE_ATOMS = 16;
-  constexpr float SPHERE = 4.19f; /* the volume of one with radius 1 */
+  constexpr float SPHERE = 4.19f;                        /* the volume of one with radius 1 */
   const float edges_an_atom = (float)args.first_edge[args.n_atoms] / args.n_atoms;
-  const float side = (float)args.cutoff * cbrtf(CUBE_ATOMS * SPHERE / edges_an_atom);
+  const float side = (float)args.cutoff * cbrtf(args.cube_atoms * SPHERE / edges_an_atom);
   const double *x = args.positions + 3 * (size_t)args.site[args.centre[edge]];
   unsigned key = 0;
   for (int c = 0; c < 3; c++)

@@ -77,7 +77,7 @@ MACE_MEDIUM = {
     "interaction": "density_residual",
     "agnesi": [1.08, 0.92, 4.58],
 }
-SILICON_REPEATS = {"md": (3, 3, 3), "training": (2, 2, 2)}
+SILICON_REPEATS = {"md": (4, 4, 4), "training": (2, 2, 2)}
 CASES = {
     "mace": Case("mace", MACE_MEDIUM, perovskite, {"md": (4, 4, 4), "training": (3, 2, 2)}),
     "sevennet-0": Case("nequip", sevennet("128x0e+64x1e+32x2e", 2), silicon, SILICON_REPEATS),
