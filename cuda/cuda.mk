@@ -32,7 +32,7 @@ build/lib/libmlip_cuda.so: $(patsubst %,build/cuda/%.o,$(basename $(CUDA_HOST) $
 	@mkdir -p $(@D)
 	$(Q)$(NVCC) -shared $(GENCODE) $^ -L$(CUDA_LIB)/stubs -lcuda -lcublas -ldl -lnvrtc \
 	  -Xlinker -z,defs,--enable-new-dtags,-rpath,$(CUDA_LIB) -o $@
-build/cuda/report: $(patsubst %,build/cuda/%.o,tests/cuda/report cuda/arithmetic cuda/compile cuda/schedule cuda/source) $(float32_CORE)
+build/cuda/report: $(patsubst %,build/cuda/%.o,tests/cuda/report cuda/arithmetic cuda/compile cuda/schedule cuda/source cuda/split) $(float32_CORE)
 	$(Q)$(CC) $^ $(LINKING) $(CORE_LIBS) $(CUDA_LIB)/libnvrtc.so -Wl,-rpath,$(CUDA_LIB),--allow-shlib-undefined -o $@
 build/cuda/bench: build/float32/tests/cuda/bench.o $(float32_CORE)
 	$(Q)$(CC) $^ $(LINKING) $(CORE_LIBS) -o $@

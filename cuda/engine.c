@@ -85,10 +85,12 @@ static void set_sites(engine *e, const site_set *sites, const double *positions)
 }
 
 static void upload_elements(engine *e, const int *elements) {
+  const int n_elements = e->graph->n_elements;
   for (int site = 0; site < e->ranks.n_sites; site++) {
     const int element = elements[site];
     e->elements.host[site] = element;
-    if ((element < 0 || element >= e->graph->n_elements) && e->site_row.host[site] >= 0)
+    const bool is_known = 0 <= element && element < n_elements;
+    if (!is_known && e->site_row.host[site] >= 0)
       fail_structure(e->arena, 0, site, -1, BAD_ELEMENT_CAUSE);
   }
   UPLOAD(&e->gpu, e->elements, e->ranks.n_sites);

@@ -134,6 +134,12 @@ void record_product(engine *e, const stage *st, const step *s, const int *order)
 /* tiles.c */
 void record_tiles(engine *e, int stage_index, int first_row, int n_rows, bool atom_virials);
 
+/* messages.c: all but the first are the host's tasks in a pause */
+bool is_exchange(const engine *e, const action *a);
+void pack_message(engine *e, const void *exchange_action);
+void deliver_message(engine *e, const void *exchange_action);
+void sum_over_ranks(engine *e, const void *summed_view);
+
 /* stages.c */
 void forget_recordings(engine *e); /* those that depend on the capacity */
 void run_refresh(engine *e);

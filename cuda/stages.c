@@ -1,98 +1,10 @@
-/* Records whole passes as CUDA graphs, with pauses where the host talks to other ranks. It follows the plan's
- * actions, and its messages have the CPU back end's form, so ranks with and without a GPU can work together.
- */
+/* Carries out the plan's actions. A whole pass is recorded once as CUDA graphs, and then replayed. Wherever
+ * the host must act, as to talk to other ranks, the recording has a pause between two graphs. */
 #include "engine.h"
 
 #include <string.h>
 
-/* ---- In the pauses. Counts of exports change with every list, so they stay out of the graphs. ---- */
-
-/* Rows that go between ranks: features to the halo, and sums back from it. */
-typedef struct {
-  void *table;
-  int width; /* 0 for an action that is no exchange */
-  row_format format;
-} exchange;
-
-static exchange exchange_of(const engine *e, const action *a) {
-  const int stride = row_stride(&e->graph->tensors[a->tensor]);
-  switch (a->kind) {
-  case ACTION_FORWARD_EXCHANGE:
-    return (exchange){e->on.data[a->tensor], stride, FEATURES_AS_REAL};
-  case ACTION_REVERSE_EXCHANGE:
-    return (exchange){e->accumulators[a->tensor], stride, SUMS_AS_REAL};
-  case ACTION_EXCHANGE_FORCES:
-    return (exchange){e->force.device, 4, SUMS_AS_DOUBLE};
-  case ACTION_EXCHANGE_ATOM_VIRIALS:
-    return (exchange){e->atom_virial.device, 6, SUMS_AS_DOUBLE};
-  case ACTION_FETCH_PARAMETERS:
-  case ACTION_ZERO:
-  case ACTION_TOTAL:
-  case ACTION_RUN_TILES:
-  case ACTION_RUN_FIXED:
-  case ACTION_SEND_GRADIENTS:
-    break;
-  }
-  return (exchange){0};
-}
-
-static bool is_reverse(const exchange *x) {
-  return x->format != FEATURES_AS_REAL;
-}
-static size_t row_bytes(const exchange *x) {
-  return x->width * (x->format == SUMS_AS_DOUBLE ? sizeof(double) : sizeof(real));
-}
-
-static message_rows rows_of(engine *e, const exchange *x, bool halo, void *message) {
-  return (message_rows){halo ? e->ranks.n_halo : e->ranks.n_exports,
-                        x->width,
-                        own_rows(e),
-                        halo ? NULL : e->export_rows.device,
-                        x->format,
-                        x->table,
-                        message,
-                        e->found.device};
-}
-
-static void pack(engine *e, const void *argument) {
-  const exchange message = exchange_of(e, argument);
-  const exchange *x = &message;
-  gpu *g = &e->gpu;
-  const message_rows rows = rows_of(e, x, is_reverse(x), e->outgoing.device);
-  LAUNCH(g, pack_rows, rows.n_rows, rows.width, &rows);
-  if (!e->ranks.takes_gpu_memory)
-    DOWNLOAD(g, e->outgoing, rows.n_rows * row_bytes(x));
-  CUDA(g, cudaEventRecord(g->packed, g->stream));
-}
-
-static void deliver(engine *e, const void *argument) {
-  const exchange message = exchange_of(e, argument);
-  const exchange *x = &message;
-  gpu *g = &e->gpu;
-  const bool direct = e->ranks.takes_gpu_memory, reverse = is_reverse(x);
-  char *outgoing = direct ? e->outgoing.device : e->outgoing.host,
-       *incoming = direct ? e->incoming.device : e->incoming.host;
-  CUDA(g, cudaEventSynchronize(g->packed));
-  e->ranks.exchange(e->ranks.user, reverse, reverse ? incoming : outgoing, reverse ? outgoing : incoming,
-                    row_bytes(x));
-  const message_rows rows = rows_of(e, x, !reverse, e->incoming.device);
-  if (!direct)
-    UPLOAD(g, e->incoming, rows.n_rows * row_bytes(x));
-  LAUNCH(g, unpack_rows, rows.n_rows, rows.width, &rows);
-}
-
-static void sum_over_ranks(engine *e, const void *argument) {
-  const view *x = argument;
-  int count = x->dim * x->channels;
-  DOWNLOAD(&e->gpu, e->feature_totals, count);
-  gpu_wait(&e->gpu);
-  for (int k = 0; k < count; k++)
-    e->summed[k] = (double)e->feature_totals.host[k] / FIXED_ONE;
-  e->ranks.sum(e->ranks.user, e->summed, count);
-  for (int k = 0; k < count; k++)
-    e->feature_totals.host[k] = llrint(fmax(-FIXED_LIMIT, fmin(e->summed[k], FIXED_LIMIT)) * FIXED_ONE);
-  UPLOAD(&e->gpu, e->feature_totals, count);
-}
+/* ---- Recording ---- */
 
 static void fetch_parameters(engine *e, const void *argument) {
   const action *a = argument;
@@ -103,10 +15,12 @@ static void send_gradients(engine *e, const void *argument) {
   e->plan->hooks.send_gradients(e->plan->hooks.user, a->stage, e->on.sums);
 }
 
-/* ---- Recording ---- */
-
+/* Undoes the scaling of normalise_loss_derivatives. */
 static void finish_gradient(engine *e) {
-  const scaled_gradient args = {e->plan->n_gradient_slots, e->on.sums, e->loss_unit.device, e->found.device};
+  const scaled_gradient args = {.n = e->plan->n_gradient_slots,
+                                .values = e->on.sums,
+                                .unit = e->loss_unit.device,
+                                .found = e->found.device};
   LAUNCH(&e->gpu, finish_gradient, args.n, 1, &args);
 }
 
@@ -114,17 +28,18 @@ typedef struct {
   engine *e;
   bool atom_virials;
   const action *packed; /* an exchange whose message was packed before the last interior tiles */
-} pass;
+} recorder;
 
-static void record_exchange(pass *p, const action *a) {
+static void record_exchange(recorder *p, const action *a) {
   if (!p->e->capacity.has_ranks)
     return;
   if (p->packed != a)
-    gpu_pause(&p->e->gpu, (host_task){pack, a});
-  gpu_pause(&p->e->gpu, (host_task){deliver, a});
+    gpu_pause(&p->e->gpu, (host_task){pack_message, a});
+  gpu_pause(&p->e->gpu, (host_task){deliver_message, a});
 }
 
-static void record_reverse_exchange(pass *p, const action *a) {
+/* What the halo has collected has gone to its owners, so its accumulators start again. */
+static void record_reverse_exchange(recorder *p, const action *a) {
   engine *e = p->e;
   const int t = a->tensor;
   const size_t stride = row_stride(&e->graph->tensors[t]);
@@ -138,17 +53,16 @@ static void record_total(engine *e, const step *s) {
   gpu *g = &e->gpu;
   const view *x = &s->op.in.at[0];
   const view *y = &s->op.out.at[0];
-  structure_rows rows = {own_rows(e),
-                         x->dim * x->channels,
-                         row_stride(&e->graph->tensors[x->tensor]),
-                         !s->overwrite,
-                         e->on.data[x->tensor] + x->column,
-                         NULL,
-                         e->row_structure.device,
-                         e->feature_totals.device,
-                         e->found.device};
+  structure_rows rows = {.n_rows = own_rows(e),
+                         .width = x->dim * x->channels,
+                         .stride = row_stride(&e->graph->tensors[x->tensor]),
+                         .add = !s->overwrite,
+                         .values = e->on.data[x->tensor] + x->column,
+                         .row_structure = e->row_structure.device,
+                         .totals = e->feature_totals.device,
+                         .found = e->found.device};
   gpu_zero(g, rows.totals, structure_slots(e) * rows.width * sizeof(fixed));
-  LAUNCH(g, sum_structures, (rows.n_rows + RUN_ROWS - 1) / RUN_ROWS, rows.width, &rows);
+  LAUNCH(g, sum_structures, DIVIDE_UP(rows.n_rows, RUN_ROWS), rows.width, &rows);
   if (e->capacity.sums_ranks)
     gpu_pause(g, (host_task){sum_over_ranks, x});
   rows.stride = row_stride(&e->graph->tensors[y->tensor]);
@@ -160,13 +74,13 @@ static void record_total(engine *e, const step *s) {
 
 /* No message holds anything of the interior atoms. So if the next action is an exchange, it is packed after
  * the boundary's tiles, and travels while the interior's run. */
-static void record_all_tiles(pass *p, const action *a) {
+static void record_all_tiles(recorder *p, const action *a) {
   engine *e = p->e;
   const stage *st = &e->plan->stages[a->stage];
   const action *next = a + 1;
   record_tiles(e, a->stage, e->capacity.interior, e->capacity.boundary, p->atom_virials);
-  if (e->capacity.has_ranks && next < e->plan->actions + e->plan->n_actions && exchange_of(e, next).width) {
-    gpu_pause(&e->gpu, (host_task){pack, next});
+  if (e->capacity.has_ranks && next < e->plan->actions + e->plan->n_actions && is_exchange(e, next)) {
+    gpu_pause(&e->gpu, (host_task){pack_message, next});
     p->packed = next;
   }
   record_tiles(e, a->stage, 0, e->capacity.interior, p->atom_virials);
@@ -175,7 +89,7 @@ static void record_all_tiles(pass *p, const action *a) {
       flush_rows(e, t, tensor_base(&e->on, st, t), e->graph->tensors[t].rows);
 }
 
-static void record_action(pass *p, const action *a) {
+static void record_action(recorder *p, const action *a) {
   engine *e = p->e;
   switch (a->kind) {
   case ACTION_REVERSE_EXCHANGE:
@@ -212,54 +126,64 @@ static void record_action(pass *p, const action *a) {
   }
 }
 
-static void record_stage(pass *p, int s) {
+static void record_stage(recorder *p, int s) {
   const stage *st = &p->e->plan->stages[s];
   for (int k = 0; k < st->n_actions; k++)
     record_action(p, &st->actions[k]);
 }
 
+/* Of a role that is_copied, between the device and the pinned rows that the caller sees. */
 static void record_copy(engine *e, role r) {
   const int t = find_role(e->graph, ON_ATOMS, r);
   if (t < 0 || !e->copies[t])
     return;
-  real *host = e->copies[t], *device = e->on.data[t];
+  real *host = e->copies[t];
+  real *device = e->on.data[t];
   gpu_copy(&e->gpu, is_result(r) ? host : device, is_result(r) ? device : host,
            sizeof(real) * own_rows(e) * row_stride(&e->graph->tensors[t]));
 }
 
+static void record_structure_sums(engine *e, const fixed *sums, int width, int stride, fixed *totals) {
+  const structure_rows rows = {.n_rows = own_rows(e),
+                               .width = width,
+                               .stride = stride,
+                               .sums = sums,
+                               .row_structure = e->row_structure.device,
+                               .totals = totals,
+                               .found = e->found.device};
+  LAUNCH(&e->gpu, sum_structures, DIVIDE_UP(rows.n_rows, RUN_ROWS), width, &rows);
+}
+
 static void record_results(engine *e, bool atom_virials) {
   gpu *g = &e->gpu;
-  const size_t own = own_rows(e), slots = structure_slots(e);
-  const structure_rows sums[] = {{own_rows(e), 1, 4, false, NULL, e->force.device + 3,
-                                  e->row_structure.device, e->totals.device, e->found.device},
-                                 {own_rows(e), 6, 6, false, NULL, e->row_virial, e->row_structure.device,
-                                  e->totals.device + slots, e->found.device}};
-  gpu_zero(g, e->totals.device, 7 * slots * sizeof(fixed));
-  for (int k = 0; k < 2; k++)
-    LAUNCH(g, sum_structures, (own + RUN_ROWS - 1) / RUN_ROWS, sums[k].width, &sums[k]);
-  DOWNLOAD(g, e->totals, 7 * slots);
-  DOWNLOAD(g, e->force, 4 * own);
+  const size_t own = own_rows(e);
+  gpu_zero(g, e->totals.device, count_structure_values(e) * sizeof(fixed));
+  record_structure_sums(e, e->force.device + ENERGY_COLUMN, 1, FORCE_WIDTH, e->totals.device);
+  record_structure_sums(e, e->row_virial, VIRIAL_WIDTH, VIRIAL_WIDTH, e->totals.device + structure_slots(e));
+  DOWNLOAD(g, e->totals, count_structure_values(e));
+  DOWNLOAD(g, e->force, FORCE_WIDTH * own);
   if (atom_virials)
-    DOWNLOAD(g, e->atom_virial, 6 * own);
+    DOWNLOAD(g, e->atom_virial, VIRIAL_WIDTH * own);
   DOWNLOAD(g, e->found, 1);
   for (role r = 0; r < N_ROLES; r++)
     if (is_copied(r) && is_result(r))
       record_copy(e, r);
 }
 
-static void record_forward(pass *p) {
+static void record_forward(recorder *p) {
   engine *e = p->e;
   const bool atom_virials = p->atom_virials;
   gpu *g = &e->gpu;
-  const size_t own = own_rows(e), all = all_rows(e);
+  const size_t own = own_rows(e);
+  const size_t all = all_rows(e);
   for (role r = 0; r < N_ROLES; r++)
     if (is_copied(r) && !is_result(r) && !is_loss_derivative(r))
       record_copy(e, r);
   gpu_zero(g, e->found.device, sizeof(faults));
-  gpu_zero(g, e->force.device, 4 * all * sizeof(fixed));
-  gpu_zero(g, e->row_virial, 6 * own * sizeof(fixed));
+  gpu_zero(g, e->force.device, FORCE_WIDTH * all * sizeof(fixed));
+  gpu_zero(g, e->row_virial, VIRIAL_WIDTH * own * sizeof(fixed));
   if (atom_virials)
-    gpu_zero(g, e->atom_virial.device, 6 * all * sizeof(fixed));
+    gpu_zero(g, e->atom_virial.device, VIRIAL_WIDTH * all * sizeof(fixed));
   LAUNCH(g, find_edges, own, GROUP, &e->edges);
   CUDA(g, prefix_sum(e->scan_work, &e->scan_bytes, e->edges.n_near, e->edges.first_edge, own_rows(e) + 1,
                      g->stream));
@@ -268,7 +192,7 @@ static void record_forward(pass *p) {
   record_results(e, atom_virials);
 }
 
-static void record_backward(pass *p) {
+static void record_backward(recorder *p) {
   engine *e = p->e;
   for (role r = 0; r < N_ROLES; r++)
     if (is_copied(r) && is_loss_derivative(r))
@@ -289,7 +213,7 @@ static void record_aligned_copies(engine *e) {
   }
 }
 
-static void record_refresh(pass *p) {
+static void record_refresh(recorder *p) {
   if (!p->e->plan->shards_weights)
     record_aligned_copies(p->e);
   gpu_zero(&p->e->gpu, p->e->found.device, sizeof(faults)); /* an earlier overflow would spoil the tables */
@@ -309,6 +233,8 @@ void forget_recordings(engine *e) {
     forget_capacity(&e->recorded[k]);
 }
 
+/* The recordings for the present capacity, or an empty place for them. They hold addresses, so they all go
+ * when any memory has moved. */
 static capacity_programs *programs_for_capacity(engine *e) {
   if (e->gpu.moved)
     forget_recordings(e);
@@ -323,11 +249,11 @@ static capacity_programs *programs_for_capacity(engine *e) {
   return programs;
 }
 
-static void run(engine *e, program *p, void (*record)(pass *), bool atom_virials) {
+static void run(engine *e, program *p, void (*record)(recorder *), bool atom_virials) {
   gpu *g = &e->gpu;
   if (!p->complete) {
     gpu_record(g, p);
-    record(&(pass){e, atom_virials, NULL});
+    record(&(recorder){.e = e, .atom_virials = atom_virials});
     gpu_finish_recording(g);
   }
   gpu_replay(g, p, e);

@@ -44,37 +44,49 @@ KERNEL(order_bins) {
   const int bin = own_bin(args, &own);
   if (bin < 0)
     return;
-  const int first = args.bin_start[bin], end = args.bin_start[bin + 1];
+  const int first = args.bin_start[bin];
+  const int end = args.bin_start[bin + 1];
   const bool crowded = end - first > 8 * MAX_NEIGHBOURS; /* it will be refused, so do not take long */
-  int rank = crowded ? args.slot[own.site] : 0;
-  for (int k = first; k < end && !crowded; k++)
-    rank += args.unordered[k] < own.site;
+  int rank = 0;
+  if (crowded)
+    rank = args.slot[own.site];
+  else
+    for (int k = first; k < end; k++)
+      rank += args.unordered[k] < own.site;
   args.sorted[first + rank] = own;
+}
+
+/* Returns the count, which stops just beyond MAX_NEIGHBOURS. Without `listed`, it only counts. */
+DEVICE int list_neighbours(const cell_list_args &args, int site, int *listed) {
+  constexpr int CUBES_AROUND = 27;
+  cube in;
+  const sorted_site own = describe_site(args, site, &in);
+  int count = 0;
+  for (int k = 0; k < CUBES_AROUND; k++) {
+    const uint32_t line = line_of(in.y + k / 3 % 3 - 1, in.z + k / 9 - 1);
+    const uint32_t bin = bin_in(own.structure, in.x + k % 3 - 1, line, args.mask);
+    const int end = args.bin_start[bin + 1];
+    for (int at = args.bin_start[bin]; at < end; at++) {
+      const sorted_site other = args.sorted[at];
+      if (other.line != line || other.structure != own.structure || other.site == own.site)
+        continue;
+      if (square_distance(own.x, other.x) >= args.reach * args.reach)
+        continue;
+      if (listed)
+        listed[count] = other.site;
+      count++;
+      if (count > MAX_NEIGHBOURS)
+        return count;
+    }
+  }
+  return count;
 }
 
 KERNEL(search_bins) {
   const int row = row_index();
   if (row >= args.n_rows)
     return;
-  int count = 0;
-  if (args.row_site[row] >= 0) {
-    cube in;
-    const sorted_site own = describe_site(args, args.row_site[row], &in);
-    for (int k = 0; k < 27; k++) {
-      const uint32_t line = line_of(in.y + k / 3 % 3 - 1, in.z + k / 9 - 1);
-      const uint32_t bin = bin_in(own.structure, in.x + k % 3 - 1, line, args.mask);
-      for (int at = args.bin_start[bin], end = args.bin_start[bin + 1]; at < end && count <= MAX_NEIGHBOURS;
-           at++) {
-        const sorted_site other = args.sorted[at];
-        if (other.line != line || other.structure != own.structure || other.site == own.site)
-          continue;
-        if (square_distance(own.x, other.x) >= args.reach * args.reach)
-          continue;
-        if (args.listed)
-          args.listed[args.list_start[row] + count] = other.site;
-        count++;
-      }
-    }
-  }
-  args.n_listed[row] = count;
+  const int site = args.row_site[row];
+  int *listed = args.listed ? args.listed + args.list_start[row] : nullptr;
+  args.n_listed[row] = site < 0 ? 0 : list_neighbours(args, site, listed);
 }

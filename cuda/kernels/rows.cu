@@ -3,7 +3,8 @@
 #include "kernels.h"
 
 #define ROW_AND_COLUMN(n_rows)                                                                               \
-  const size_t row = row_index(), column = lane_index();                                                     \
+  const size_t row = row_index();                                                                            \
+  const size_t column = lane_index();                                                                        \
   if (row >= (size_t)(n_rows) || column >= (size_t)args.width)                                               \
   return
 
@@ -20,7 +21,8 @@ DEVICE size_t place_in_table(const message_rows &args, size_t row, size_t column
 
 KERNEL(pack_rows) {
   ROW_AND_COLUMN(args.n_rows);
-  const size_t from = place_in_table(args, row, column), to = row * args.width + column;
+  const size_t from = place_in_table(args, row, column);
+  const size_t to = row * args.width + column;
   switch (args.format) {
   case FEATURES_AS_REAL:
     ((real *)args.message)[to] = ((const real *)args.table)[from];
@@ -36,7 +38,8 @@ KERNEL(pack_rows) {
 
 KERNEL(unpack_rows) {
   ROW_AND_COLUMN(args.n_rows);
-  const size_t to = place_in_table(args, row, column), from = row * args.width + column;
+  const size_t to = place_in_table(args, row, column);
+  const size_t from = row * args.width + column;
   switch (args.format) {
   case FEATURES_AS_REAL:
     ((real *)args.table)[to] = ((const real *)args.message)[from];
@@ -51,11 +54,12 @@ KERNEL(unpack_rows) {
 }
 
 KERNEL(sum_structures) {
-  ROW_AND_COLUMN((args.n_rows + RUN_ROWS - 1) / RUN_ROWS);
+  ROW_AND_COLUMN(DIVIDE_UP(args.n_rows, RUN_ROWS));
   const size_t end = MIN((row + 1) * RUN_ROWS, (size_t)args.n_rows);
   double sum = 0;
   for (size_t k = row * RUN_ROWS; k < end; k++) {
-    const size_t at = k * args.stride + column, structure = args.row_structure[k];
+    const size_t at = k * args.stride + column;
+    const size_t structure = args.row_structure[k];
     sum += args.values ? args.values[at] : to_double(args.sums[at]);
     if (k + 1 < end && (size_t)args.row_structure[k + 1] == structure)
       continue;
