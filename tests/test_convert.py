@@ -297,6 +297,16 @@ def test_a_kept_value_may_end_in_an_equals_sign():
     assert ' hash=YWI= empty="" after=1' in Path("out.xyz").read_text()
 
 
+def test_the_flags_of_the_labels_take_no_value():
+    Path("in.xyz").write_text(
+        "1\nProperties=species:S:1:pos:R:3:forces:R:3 energy=-1.0 charge=1\nH 0 0 0 1 0 0\n"
+    )
+    mlip("convert", "--forces-are-gradients", "--ignore-charge-and-spin", "in.xyz", "-o", "out.xyz")
+    atoms = ase.io.read("out.xyz")
+    assert "charge" not in atoms.info
+    assert atoms.get_forces()[0, 0] == -1
+
+
 def test_a_database_states_its_units():
     database = ase.db.connect("a.db")
     database.write(

@@ -65,7 +65,7 @@ def test_each_option_is_explained_in_sentences(program):
     entries = re.findall(r"^  -.*(?:\n   .*)*", shown, re.MULTILINE)
     assert len(entries) >= 5
     for entry in entries:
-        explanation = " ".join(re.split(r"\s{2,}|(?<=\S) (?=[A-Z][a-z])", entry.strip())[1:])
+        explanation = " ".join(re.split(r"\s{2,}", entry.strip())[1:])
         assert re.fullmatch(r"[A-Z][a-z]+ .+\.", explanation), entry
 
 

@@ -72,7 +72,7 @@ static const option *options_of(train_settings *s) {
     {"patience", "N", "Stop after N epochs without a lower validation loss. By default, all the epochs are run.",
      .integer = &s->patience, .high = 1e6, .may_change = true},
     {"batch-atoms", "N",
-     "Take about N atoms a step, over all ranks. If it is not given, it grows with the data and the ranks.",
+     "Take about N atoms a step, over all ranks. Much data or many ranks raise the default.",
      .initial = "64", .integer = &s->batch_atoms, .is_set = &s->has.batch_atoms, .low = 1, .high = 1e9},
     {"optimizer", "soap|adamw", "Choose the optimiser.",
      .initial = "soap", .choice = &s->optimiser},
@@ -81,8 +81,7 @@ static const option *options_of(train_settings *s) {
     {"schedule", "linear|cosine|one-cycle|step|plateau", "Choose how the learning rate falls.",
      .initial = "linear", .choice = &s->schedule},
     {"warm-up", "STEPS",
-     "Raise the learning rate from zero over this many steps. If it is not given, it takes at most a tenth of "
-     "the run.",
+     "Raise the learning rate from zero over this many steps. A short run cuts the default to a tenth of its steps.",
      .initial = "200", .integer = &s->warm_up, .is_set = &s->has.warm_up, .high = 1e9},
     {"period", "EPOCHS",
      "After this many epochs, cosine restarts and step cuts the rate; plateau cuts it if they brought no lower "

@@ -11,6 +11,7 @@ void add_word(words *list, const char *word) {
 /* ---- The help ---- */
 
 enum { HELP_WIDTH = 110, HELP_INDENT = 27 };
+enum { LEAST_GAP = 2 }; /* before an explanation; mlip-convert tells it from an argument by that */
 
 /* Breaks the lines between words. The first line is indented already. */
 static void print_wrapped(const char *sentences) {
@@ -30,7 +31,7 @@ static void print_option(const option *o) {
   column += printf("--%s", o->name);
   if (o->argument)
     column += printf(" %s", o->argument);
-  if (column >= HELP_INDENT - 1) { /* two spaces tell the sentence from an argument */
+  if (column + LEAST_GAP > HELP_INDENT) {
     putchar('\n');
     column = 0;
   }

@@ -51,7 +51,8 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     section = pack("--help").partition("\nLabels:")[2].partition("\n\n")[0]
     group = parser.add_argument_group("labels")
     for entry in section.split("\n  --")[1:]:
-        name, argument, explanation = re.split(r"\s", entry, maxsplit=2)
+        form, explanation = re.split(r"\s{2,}", entry, maxsplit=1)
+        name, _, argument = form.partition(" ")
         group.add_argument(
             f"--{name}", action=PassOn, nargs=None if argument else 0, metavar=argument, help=explanation
         )
