@@ -212,7 +212,8 @@ mlip_status mlip_context_create(const mlip_potential *potential, const mlip_opti
                                 mlip_context **context, mlip_error *error);
 /* `context` may be NULL. */
 void mlip_context_free(mlip_context *context);
-/* Describes the device that was chosen, as in "cpu (avx2, 2 threads)". */
+/* Describes the device that was chosen, as in "cpu (avx2, 2 threads)". If it is slower than the user may
+ * expect, the reason follows a semicolon. */
 const char *mlip_device(const mlip_context *context);
 bool mlip_on_gpu(const mlip_context *context);
 /* Returns how many bytes the context holds. */

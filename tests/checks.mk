@@ -34,6 +34,7 @@ lint: all
 	$(ENV)/bin/ruff check .
 	$(ENV)/bin/ruff format --check .
 	$(ENV)/bin/mypy
+	$(ENV)/bin/ast-grep scan
 	$(Q)$(ENV)/bin/clang-format --dry-run -Werror $(C_SOURCES)
 	$(Q)PATH=$(ENV)/bin:$$PATH cppcheck -j$(shell nproc) --quiet --error-exitcode=1 --inline-suppr --enable=warning,performance,portability \
 	  --suppress=normalCheckLevelMaxBranches --library=gnu -D__GNUC__ -D__x86_64__ \

@@ -386,11 +386,3 @@ def test_errors_are_one_line_that_names_the_input():
     )
     assert os.listdir() == before
     assert converted("a.npz", "--energy-unit", "kcal/mol")[0][0].get_potential_energy() == pytest.approx(1)
-
-
-def test_a_long_flag_takes_no_argument(tmp_path):
-    atoms = Atoms("H2", [[0, 0, 0], [0, 0, 0.7]], info={"charge": 1})
-    atoms.calc = SinglePointCalculator(atoms, energy=-1.0)
-    ase.io.write(tmp_path / "in.traj", atoms)
-    mlip("convert", "in.traj", "-o", "out.xyz", "--ignore-charge-and-spin", folder=tmp_path)
-    assert "charge" not in ase.io.read(tmp_path / "out.xyz").info

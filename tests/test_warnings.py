@@ -135,3 +135,11 @@ def test_a_changing_box_is_warned_of_if_pressures_are_unknown(tmp_path):
             for a in 5.45, 5.5:
                 calculator.get_stress(bulk("Si", a=a))
         assert sum("pressures are unknown" in str(warning.message) for warning in caught) == count
+
+
+def test_interpreted_formulas_are_announced(silicon, monkeypatch):
+    path = silicon.parent / "test.xyz"
+    monkeypatch.setenv("MLIP_SIMD", "portable")
+    assert mlip("eval", silicon, path, "--device", "cpu").stderr.count("formulas are interpreted") == 1
+    with pytest.warns(UserWarning, match="formulas are interpreted"):
+        MLIPCalculator(silicon, device="cpu").get_forces(ase.io.read(path))

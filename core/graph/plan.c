@@ -58,7 +58,7 @@ plan *plan_graph(arena *a, const graph *g, size_t budget, mlip_sharding sharding
   p.plan->graph = g;
   set_sharding(p.plan, sharding);
   drop_dead_ops(&p);
-  schedule_ops(&p);
+  assign_stages(&p);
   place_tensors(&p, budget);
   collect_steps(&p);
   lay_out_memory(&p);

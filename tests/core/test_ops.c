@@ -194,9 +194,9 @@ static void totals_stay_within_their_structure(void **) {
   mlip_potential_free(p);
 }
 
-/* The interpreter has no bound on exp. */
 static void a_steep_switch_stays_finite(void **) {
-  require_instruction_set("avx2");
+  check(steep_switch);
+  require_instruction_set("portable");
   check(steep_switch);
 }
 

@@ -91,6 +91,7 @@ static void update_evaluator(job *j) {
   for (int z = 1; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
     if (j->has_number[z])
       atomic_numbers[n++] = z;
+  const bool is_first = !j->evaluator.context;
   mlip_context_free(j->evaluator.context);
   mlip_potential_free(j->trimmed);
   CHECKED(mlip_derive, j->whole, NULL, atomic_numbers, n, &j->trimmed);
@@ -98,6 +99,9 @@ static void update_evaluator(job *j) {
   options.no_forces = !needs_forces;
   options.overlaps = true;
   j->evaluator = evaluator_new(j->trimmed, &options);
+  const char *slowness = strchr(mlip_device(j->evaluator.context), ';');
+  if (is_first && slowness)
+    fprintf(stderr, "mlip-eval: warning:%s\n", slowness + 1);
 }
 
 static void warn_of_close_pairs(job *j) {

@@ -213,6 +213,9 @@ class MLIPCalculator(Calculator):
             trimmed = self.potential.derive(sorted(numbers), dispersion=None)
             options = {name: self.parameters[name] for name in ("device", "threads", "skin")}
             self._context = Context(trimmed, overlaps=True, **options)
+            slowness = self._context.device.partition("; ")[2]
+            if slowness:
+                self._warn(slowness)
         return self._context
 
     def _results_of(self, atoms: Atoms, arrays: dict[str, Array], k: int, rows: slice) -> Results:

@@ -137,7 +137,7 @@ static void schedule_late(planner *p) {
   }
 }
 
-void schedule_ops(planner *p) {
+void assign_stages(planner *p) {
   plan *out = p->plan;
   p->home = NEW(p->arena, int, p->n_ops);
   /* The loss is known only after the results, so a first round finds out when those are. */
