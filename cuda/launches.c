@@ -145,18 +145,20 @@ static void record_atoms(engine *e, const kernel *k, kernel_args *args) {
   launch_kernel(e, k, DIVIDE_UP(args->n_rows, args->run), 1, args);
 }
 
-/* The slab is the grid's slowest index, so the GPU works on one slab of the tables at a time. Sums over the
- * channels need the slabs in order: in a launch each if that keeps the tables in cache, or else in a loop. */
+/* The slab is the grid's slowest index, so the GPU works on one slab of the tables at a time. Slabs that must
+ * go in order do so in a launch each if that keeps the tables in cache, or else in a loop. */
 static void record_slabs(engine *e, const launch *l, const kernel *k, kernel_args *args) {
-  enum { GROUPS_PER_SM = 64, LONGEST_RUN = 32, EDGES_PER_SM = 512 };
+  enum { GROUPS_PER_SM = 64, FEW_GROUPS_PER_SM = 32, LONGEST_RUN = 32, EDGES_PER_SM = 512 };
   const op *o = &l->tasks[0].step.op;
   const int n_sms = e->gpu.n_multiprocessors;
   const int n_slabs = k->split.n_slabs;
   const int n_rows = l->kind == LAUNCH_CENTRES ? e->on.n_atoms : op_rows(&e->on, o);
   if (first_summed_in_runs(o) >= 0)
     args->run = run_for(n_rows, GROUPS_PER_SM * n_sms, 1, LONGEST_RUN);
-  const int n_blocks = DIVIDE_UP(DIVIDE_UP(n_rows, args->run), BLOCK / k->split.lanes);
-  const bool in_order = has_channel_sums(o);
+  if (l->kind == LAUNCH_CENTRES && n_rows * n_slabs < FEW_GROUPS_PER_SM * n_sms)
+    args->centre_groups = WARP / k->split.lanes;
+  const int n_blocks = DIVIDE_UP(DIVIDE_UP(n_rows, args->run) * args->centre_groups, BLOCK / k->split.lanes);
+  const bool in_order = needs_slabs_in_order(o);
   const int slabs_a_launch =
       in_order && count_table_rows(e->graph, o) > 0 && n_rows >= EDGES_PER_SM * n_sms ? 1 : n_slabs;
   for (args->first_slab = 0; args->first_slab < n_slabs; args->first_slab += slabs_a_launch) {
@@ -170,6 +172,7 @@ static kernel_args arguments_for(const engine *e, const stage *st, const launch 
   kernel_args args = {.found = e->found.device,
                       .n_rows = l->on == ON_FIXED ? op_rows(on, &l->tasks[0].step.op) : on->n_atoms,
                       .run = 1,
+                      .centre_groups = 1,
                       .first_edge = on->first_edge,
                       .order = order_of(e, l),
                       .element = on->element,

@@ -103,6 +103,12 @@ static const char *reader_of(const writer *w, view v) {
 
 /* ---- Results ---- */
 
+/* Outputs in one tensor may meet in places that different lanes write, so the lanes then go in step. */
+static void order_stores(const writer *w, const operand_layout *at) {
+  if (at->aliased && w->split.lanes > 1)
+    fprintf(w->out, "  __syncwarp(lanes_mask<%d>());\n", w->split.lanes);
+}
+
 /* `values` are the thread's channels of a result, as a list, or their sum for an accumulator. */
 static void write_store(const writer *w, const result *r, const char *values) {
   const int k = w->op->in.n + r->slot;
@@ -110,6 +116,7 @@ static void write_store(const writer *w, const result *r, const char *values) {
   const int offset = r->component * at->spacing;
   const int width = w->split.width;
   const int lanes = w->split.lanes;
+  order_stores(w, at);
   if (!at->per_channel)
     fprintf(w->out, "  scatter_sum<%d>(p%d + %d, is_active ? %s : 0, args.found);\n", lanes, k, offset,
             values);
@@ -154,6 +161,7 @@ static void write_channel_sum(writer *w, const result *r, const char *sum) {
     write_store(w, r, sum);
     return;
   }
+  order_stores(w, at);
   w->waiting = listed(w, w->waiting,
                       arena_printf(w->arena, "share{is_active ? %s : 0, p%d + %d, %d || slab > 0}", sum, k,
                                    r->component * at->spacing, at->add));
@@ -226,37 +234,55 @@ static const char *row_at(const writer *w, const char *position) {
 /* The positions of this thread's group. */
 static void declare_span(const writer *w, int lanes) {
   const launch *l = w->launch;
-  const bool counts_edges = is_on_edges(l->on) && l->kind != LAUNCH_CENTRES;
-  const char *count = counts_edges ? "__ldg(args.first_edge + args.n_rows)" : "args.n_rows";
+  const char *count = is_on_edges(l->on) ? "__ldg(args.first_edge + args.n_rows)" : "args.n_rows";
   if (l->kind == LAUNCH_ATOMS)
     fprintf(w->out, "  const span rows = block_span<%d>(args.run, %s);\n", lanes, count);
   else
     fprintf(w->out, "  const span rows = group_span<%d>(args.run, %s);\n", lanes, count);
 }
 
-/* Opens a loop over their rows, which are called `name`. */
-static void open_rows(const writer *w, int lanes, const char *name) {
+/* Opens a loop over their rows. */
+static void open_rows(const writer *w, int lanes) {
   declare_span(w, lanes);
   fputs("#pragma unroll 1\n  for (int at = rows.first; at < rows.end; at += rows.step) {\n", w->out);
-  fprintf(w->out, "  const int %s = %s;\n", name, row_at(w, "at"));
+  fprintf(w->out, "  const int row = %s;\n", row_at(w, "at"));
+}
+
+/* In a small system, the groups of a warp take turns at one centre's edges, and then add up their sums. */
+static void add_up_groups(const writer *w, pass p) {
+  fprintf(w->out, "#pragma unroll 1\n  for (int step = %d; step < %d * args.centre_groups; step *= 2) {\n",
+          w->split.lanes, w->split.lanes);
+  for (int index = p.first; index < p.end; index++) {
+    for (int channel = 0; channel < w->split.width; channel++) {
+      const char *sum = held_sum(w, index, channel);
+      fprintf(w->out, "  %s += __shfl_xor_sync(~0u, %s, step);\n", sum, sum);
+    }
+  }
+  fputs("  }\n", w->out);
 }
 
 static void loop_centres(writer *w, pass p) {
-  open_rows(w, w->split.lanes, "centre");
+  fprintf(w->out, "  const int group = group_index<%d>();\n", w->split.lanes);
+  fputs("  const int at = group / args.centre_groups;\n  const int turn = group % args.centre_groups;\n"
+        "  if (at < args.n_rows) {\n",
+        w->out);
+  fprintf(w->out, "  const int centre = %s;\n", row_at(w, "at"));
   zero_held_sums(w, p, "float");
   fputs("  const int end = __ldg(args.first_edge + centre + 1);\n#pragma unroll 1\n"
-        "  for (int row = __ldg(args.first_edge + centre); row < end; row++) {\n",
+        "  for (int row = __ldg(args.first_edge + centre) + turn; row < end; row += args.centre_groups) {\n",
         w->out);
   point_at_operands(w, 0, w->op->in.n);
   write_arithmetic(w, p);
   fputs("  }\n", w->out);
+  add_up_groups(w, p);
+  fputs("  if (turn == 0) {\n", w->out);
   point_at_operands(w, w->op->in.n, w->layout.n_operands);
   store_held_sums(w, p);
-  fputs("  }\n", w->out);
+  fputs("  }\n  }\n", w->out);
 }
 
 static void loop_rows(writer *w, pass p) {
-  open_rows(w, w->split.lanes, "row");
+  open_rows(w, w->split.lanes);
   point_at_operands(w, 0, w->layout.n_operands);
   write_arithmetic(w, p);
   fputs("  }\n", w->out);
@@ -324,7 +350,7 @@ static void write_formula(writer *w, const step *s, int widest) {
 
 static void write_index(const writer *w, const op *o) {
   const char *index = pointer_to(w, "int", (address){.tensor = o->out.at[0].tensor});
-  open_rows(w, 1, "row");
+  open_rows(w, 1);
   fprintf(w->out, "  %s[row] = whole_part(%s[row], %d)", index, values_of(w, o->in.at[0].tensor), o->limit);
   if (o->in.n > 1)
     fprintf(w->out, " + (int)%s[row]", values_of(w, o->in.at[1].tensor));
@@ -350,7 +376,7 @@ static void write_product(const writer *w, const step *s) {
 static void open_values(const writer *w, int t) {
   const tensor *about = tensor_at(w, t);
   const int lanes = about->blocked || about->width == 1 ? 1 : GROUP;
-  open_rows(w, lanes, "row");
+  open_rows(w, lanes);
   fprintf(w->out, "  for (int k = threadIdx.x %% %d; k < %d; k += %d) {\n", lanes, about->width, lanes);
   fprintf(w->out, "  const long long place = %s + k * %d;\n", offset_of(w, (view){.tensor = t}),
           about->blocked ? EDGE_BLOCK : 1);

@@ -8,9 +8,9 @@ enum {
   MOST_LIVE = 176, /* of a thread's 255 registers; the rest are for addresses, and for loads that are early */
 };
 
-bool has_channel_sums(const op *o) {
+bool needs_slabs_in_order(const op *o) {
   for (int slot = 0; slot < o->out.n; slot++)
-    if (o->out.at[slot].channels < o->channels)
+    if (o->out.at[slot].channels < o->channels || (is_aliased(o, slot) && !is_scattered(o, slot)))
       return true;
   return false;
 }

@@ -17,8 +17,8 @@ typedef struct {
 
 /* `widest` is 1, 2, 4 or 8. A formula gets less if that does not divide its channels, or would spill. */
 channel_split split_channels(arena *a, const graph *g, const launch *l, const step *s, int widest);
-/* Whether some output is the sum over the channels. Its slabs must then run one after another. */
-bool has_channel_sums(const op *o);
+/* Whether two slabs may add to one place: in a sum over the channels, or in outputs that share a tensor. */
+bool needs_slabs_in_order(const op *o);
 /* How many of the channels of a thread lie side by side. */
 int adjacent_channels(int width);
 

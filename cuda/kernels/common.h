@@ -28,6 +28,7 @@ typedef struct {
   faults *found;
   int n_rows;               /* the tile's atoms, or fixed rows; the count of edges is first_edge[n_rows] */
   int run;                  /* how many rows a block or a group takes */
+  int centre_groups;        /* how many groups share a centre's edges: one, or those of a warp */
   int first_slab, end_slab; /* of the channels */
   const int *first_edge;
   const int *order; /* of the rows, if they are sorted */

@@ -8,9 +8,13 @@ struct span {
   int first, end, step;
 };
 
+template <int LANES> DEVICE int group_index() {
+  return blockIdx.x * (BLOCK / LANES) + threadIdx.x / LANES;
+}
+
 /* Each group of lanes has its own `run` consecutive positions, of `count`. */
 template <int LANES> DEVICE span group_span(int run, int count) {
-  const int first = (blockIdx.x * (BLOCK / LANES) + threadIdx.x / LANES) * run;
+  const int first = group_index<LANES>() * run;
   return {first, first + run < count ? first + run : count, 1};
 }
 
