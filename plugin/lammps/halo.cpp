@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <dlfcn.h>
 #include <tuple>
 
 Halo::Halo(MPI_Comm ranks) : world(ranks) {
@@ -76,11 +75,11 @@ void Halo::sum(void *self, double *values, int count) {
   MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, static_cast<Halo *>(self)->world);
 }
 
-// OpenMPI and MPICH 4 can be asked. Cray's MPICH is told by its user.
+// Only if the user says so. An MPI that was built for CUDA may still run on a transport that was not, and
+// then crashes. Cray's MPICH has a variable of its own.
 bool Halo::takes_gpu_memory() {
-  auto query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));
-  const char *cray = getenv("MPICH_GPU_SUPPORT_ENABLED");
-  if (cray)
-    return atoi(cray) == 1;
-  return query && query();
+  const char *asked = getenv("MLIP_CUDA_AWARE_MPI");
+  if (!asked)
+    asked = getenv("MPICH_GPU_SUPPORT_ENABLED");
+  return asked && atoi(asked) == 1;
 }
