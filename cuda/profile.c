@@ -1,10 +1,12 @@
 #include "profile.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 enum { NAME_SIZE = 120 };
 
@@ -24,7 +26,12 @@ struct profile {
   total *totals;
   int n_totals;
   launch_timers unrecorded; /* of a launch that is in no program */
+  LIST_ENTRY(profile) links;
 };
+
+/* A program may end without freeing its contexts. */
+static LIST_HEAD(, profile) unwritten;
+static pthread_mutex_t unwritten_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void open_profile(gpu *g) {
   const char *path = getenv("MLIP_CUDA_PROFILE");
@@ -35,6 +42,9 @@ void open_profile(gpu *g) {
   if (!p->file)
     fail(g->arena, MLIP_BAD_FILE, "%s: cannot write it: %s; check MLIP_CUDA_PROFILE", path, strerror(errno));
   g->profile = p;
+  pthread_mutex_lock(&unwritten_lock);
+  LIST_INSERT_HEAD(&unwritten, p, links);
+  pthread_mutex_unlock(&unwritten_lock);
 }
 
 static int find_total(gpu *g, const total *named) {
@@ -125,12 +135,23 @@ static void write_totals(struct profile *p) {
   fputs("\n", p->file);
 }
 
-void close_profile(gpu *g) {
-  struct profile *p = g->profile;
-  if (!p)
-    return;
-  destroy_timers(&p->unrecorded);
+static void finish_file(struct profile *p) {
+  pthread_mutex_lock(&unwritten_lock);
+  LIST_REMOVE(p, links);
+  pthread_mutex_unlock(&unwritten_lock);
   if (p->n_totals)
     write_totals(p);
   fclose(p->file);
+}
+
+void close_profile(gpu *g) {
+  if (!g->profile)
+    return;
+  destroy_timers(&g->profile->unrecorded);
+  finish_file(g->profile);
+}
+
+__attribute__((destructor)) static void finish_all_files(void) {
+  while (!LIST_EMPTY(&unwritten))
+    finish_file(LIST_FIRST(&unwritten));
 }

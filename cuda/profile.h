@@ -1,5 +1,5 @@
 /* If MLIP_CUDA_PROFILE names a file, each launch is timed by two events, and the totals are added to that
- * file when the GPU is closed. Otherwise these do nothing. */
+ * file when the GPU is closed or the program ends. Otherwise these do nothing. */
 #pragma once
 #include "runtime.h"
 
