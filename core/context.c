@@ -5,6 +5,7 @@
 #include "training/optimiser.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_SKIN 10 /* Å */
 
@@ -117,6 +118,7 @@ static void set_up(mlip_context *c, const mlip_potential *potential, const mlip_
   c->options = *options;
   c->engine_memory.parent = a;
   c->table_memory.parent = a;
+  c->check_memory.parent = a;
   check_options(a, potential, options);
   const char *note;
   c->backend = choose_backend(a, options, &note);
@@ -124,50 +126,49 @@ static void set_up(mlip_context *c, const mlip_potential *potential, const mlip_
   c->device = arena_printf(a, "%s%s", c->backend->describe(c->engine), note);
 }
 
-/* A GPU must agree with the CPU. A context with a coarse precision or a sharded gradient cannot be compared,
- * so a plain twin of it is made, and checked, in its place. */
-static mlip_status check_device(mlip_context *c, const mlip_options *options, mlip_error *error) {
-  if (!mlip_on_gpu(c))
-    return MLIP_OK;
-  if (options->precision == MLIP_FULL && !c->plan->shards_gradients)
-    return check_against_cpu(c, error);
-  mlip_options plain = *options;
-  plain.precision = MLIP_FULL;
-  plain.optimiser = NULL;
-  mlip_context *twin;
-  mlip_status status = mlip_context_create(c->potential, &plain, &twin, error);
-  mlip_context_free(twin);
-  return status;
-}
-
-static mlip_status open_context(mlip_context *c, const mlip_potential *potential, const mlip_options *options,
-                                mlip_error *error) {
+static mlip_status open_member(mlip_context *c, const mlip_potential *potential, const mlip_options *options,
+                               mlip_error *error) {
   if (FAILED(&c->arena))
     return arena_report(&c->arena, error);
   set_up(c, potential, options);
-  mlip_status status = check_device(c, options, error);
+  return MLIP_OK;
+}
+
+/* Frees a context that failed. */
+static mlip_status keep_if_whole(mlip_context **context, mlip_status status) {
+  if (status) {
+    mlip_context_free(*context);
+    *context = NULL;
+  }
+  return status;
+}
+
+mlip_status create_unchecked_member(const mlip_potential *potential, const mlip_options *options,
+                                    mlip_context **context, mlip_error *error) {
+  *context = calloc(1, sizeof **context);
+  if (!*context)
+    return report_no_memory(error);
+  return keep_if_whole(context, open_member(*context, potential, options, error));
+}
+
+/* Checks a GPU, and adds the optimiser and the committee's other members. */
+static mlip_status complete_context(mlip_context *c, const mlip_options *options, mlip_error *error) {
+  const mlip_status status = mlip_on_gpu(c) ? check_on_cube(c, error) : MLIP_OK;
   if (status)
     return status;
-  if (FAILED(&c->arena)) /* anew, since the check had its own */
+  c->checks_jobs = mlip_on_gpu(c) && (!options->device || !strcmp(options->device, "auto"));
+  if (FAILED(&c->arena))
     return arena_report(&c->arena, error);
   if (options->optimiser)
     c->optimiser = optimiser_new(c, options->optimiser);
-  return potential->next ? mlip_context_create(potential->next, options, &c->next, error) : MLIP_OK;
+  return c->potential->next ? mlip_context_create(c->potential->next, options, &c->next, error) : MLIP_OK;
 }
 
-mlip_status mlip_context_create(const mlip_potential *potential, const mlip_options *options,
+mlip_status mlip_context_create(const mlip_potential *potential, const mlip_options *given,
                                 mlip_context **context, mlip_error *error) {
-  *context = NULL;
-  mlip_context *c = calloc(1, sizeof *c);
-  if (!c)
-    return report_no_memory(error);
-  const mlip_options defaults = {0};
-  const mlip_status status = open_context(c, potential, options ? options : &defaults, error);
-  if (status)
-    mlip_context_free(c);
-  else
-    *context = c;
-  return status;
+  const mlip_options options = given ? *given : (mlip_options){0};
+  const mlip_status status = create_unchecked_member(potential, &options, context, error);
+  return status ? status : keep_if_whole(context, complete_context(*context, &options, error));
 }
 
 void mlip_context_free(mlip_context *c) {
@@ -177,6 +178,7 @@ void mlip_context_free(mlip_context *c) {
   if (c->optimiser)
     optimiser_abandon(c->optimiser);
   destroy_engine(c);
+  arena_free(&c->check_memory);
   arena_free(&c->arena);
   free(c);
 }

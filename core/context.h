@@ -34,6 +34,11 @@ struct mlip_context {
   mlip_close_pair *close_pairs; /* of the last evaluation */
   int n_close_pairs;
 
+  /* For comparing a GPU with the CPU. */
+  arena check_memory;
+  bool checks_jobs;
+  int checked_size; /* in atoms; 0 before the first job */
+
   mlip_context *next;     /* that of the committee's next member, or NULL */
   double *member_results; /* scratch for the results of those members */
 };
@@ -48,6 +53,9 @@ typedef struct {
 
 /* ---- context.c ---- */
 
+/* A context for this potential alone: with no check of its device, no optimiser, and no other members. */
+mlip_status create_unchecked_member(const mlip_potential *potential, const mlip_options *options,
+                                    mlip_context **context, mlip_error *error);
 /* Brings the engine's weights up to date. If their tables need other knots, the engine is made anew, and the
  * context then holds nothing. */
 void update_weights(mlip_context *c);
@@ -78,4 +86,7 @@ void find_close_pairs(mlip_context *c, const job *work);
 
 /* ---- self_check.c ---- */
 
-mlip_status check_against_cpu(mlip_context *gpu, mlip_error *error);
+/* These fail if the context's GPU disagrees with the CPU. The second follows the evaluation of `work`, and
+ * does nothing unless that is the first job, or far larger than the last that was checked. */
+mlip_status check_on_cube(mlip_context *c, mlip_error *error);
+mlip_status check_on_job(mlip_context *c, const job *work, mlip_error *error);

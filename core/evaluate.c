@@ -263,7 +263,7 @@ mlip_status evaluate_member(mlip_context *c, const job *work, const mlip_results
   find_close_pairs(c, work);
   copy_out(c, ROLE_MOMENTS, 9, results->moments);
   c->has_activations = work->structures != NULL;
-  return MLIP_OK;
+  return c->checks_jobs ? check_on_job(c, work, error) : MLIP_OK;
 }
 
 static mlip_status evaluate_all_members(mlip_context *c, const job *work, const mlip_results *results,

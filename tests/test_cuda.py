@@ -3,10 +3,11 @@
 import re
 
 import ase.io
+import h5py
 import numpy as np
 import pytest
 from ase.calculators.singlepoint import SinglePointCalculator
-from support import GPU, ROOT, metrics, mlip, run, thermo, weights
+from support import GPU, ROOT, message, metrics, mlip, run, thermo, weights
 
 needs_nvcc = pytest.mark.skipif(not (ROOT / "build/cuda/report").exists(), reason="there is no nvcc")
 OF_EACH_MODEL = ["mace_omat", "sevennet_xplor", "allegro_folded", "schnet", "painn", "aimnet2", "cgcnn"]
@@ -125,10 +126,15 @@ def test_md_with_the_lists_of_lammps(deck, crystal):
     np.testing.assert_allclose(gpu["PotEng"], cpu["PotEng"], atol=2e-4, rtol=0)
 
 
-def test_a_rank_without_atoms(deck, crystal):
+@pytest.mark.parametrize(
+    "env, way", [({}, "through the host"), ({"MLIP_CUDA_AWARE_MPI": "1"}, "from GPU memory")]
+)
+def test_a_rank_without_atoms(deck, crystal, env, way):
+    """Nothing is exchanged, so MPI never meets the emulated GPU's memory, which it could not read."""
     crystal.set_cell([40, 40, 40])
     crystal.translate([6, 6, 6])
-    deck.run(crystal, HOT_MD, before="processors 2 1 1", pair=ON_GPU, ranks=2, env=GPU)
+    done = deck.run(crystal, HOT_MD, before="processors 2 1 1", pair=ON_GPU, ranks=2, env=GPU | env)
+    assert f"exchanging {way}" in done.stdout
     deck.check()
 
 
@@ -159,6 +165,58 @@ def test_each_replica_picks_its_own_gpu(deck, crystal):
 )
 def test_failures_stop_every_rank(deck, crystal, env, words):
     assert words in deck.fails(crystal, pair=ON_GPU, ranks=2, env=GPU | env)
+
+
+def test_auto_finds_a_fault_that_only_one_large_domain_shows(deck, crystal):
+    atoms = crystal * (3, 1, 1)
+    atoms.set_cell([120, 40, 40])
+    atoms.translate([6, 6, 6])
+    options = {"before": "processors 2 1 1", "ranks": 2, "env": GPU | {"EMULATED_COPY_LIMIT": "4096"}}
+    assert "on a part of this job's atoms" in deck.fails(atoms, **options)
+
+
+def checkpoint_of(folder):
+    """Its arrays, since a run that resumes writes the same ones into a new file."""
+    with h5py.File(folder / "checkpoint.h5") as file:
+        return {name: hash(file[name][()].tobytes()) for name in file}
+
+
+def test_training_keeps_its_checkpoint_whatever_fails(data, tmp_path):
+    def train(out, *more, **faults):
+        options = "--preset fast --channels 8 --cutoff 4 --epochs 1 --trust-labels --device cuda".split()
+        arguments = [data / "test.xyz", *options, "-o", out, *more]
+        return mlip("train", *arguments, folder=tmp_path, env=GPU | faults, check=False)
+
+    assert train("whole").returncode == 0
+    assert train("broken", "--max-time", 0).returncode == 75
+    saved = checkpoint_of(tmp_path / "broken")
+    for faults, words in [
+        ({"EMULATED_MEMORY": "35000000"}, "GPU 0: out of memory"),
+        ({"EMULATED_COMPILER": "broken"}, "NVRTC cannot compile the potential's kernels"),
+        ({"EMULATED_SOLVER": "absent"}, "SOAP on a GPU needs cuSOLVER"),
+    ]:
+        assert words in message(train("broken", **faults))
+        assert checkpoint_of(tmp_path / "broken") == saved
+    # Ever later, so in loading, in steps, and in writing the next checkpoint.
+    for waits in range(1, 1000, 13):
+        done = train("broken", "--max-time", 0, EMULATED_LOST_AFTER=str(waits))
+        if done.returncode == 75:
+            break
+        assert "GPU 0: unspecified launch failure" in message(done)
+        assert checkpoint_of(tmp_path / "broken") == saved
+    assert waits > 20
+    assert train("broken").returncode == 0
+    np.testing.assert_array_equal(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
+
+
+def test_a_profile_times_each_launch(potential, data, tmp_path):
+    profile = tmp_path / "profile.md"
+    env = GPU | {"MLIP_CUDA_PROFILE": str(profile), "EMULATED_SOLVER": "absent"}
+    mlip("eval", potential, data / "test.xyz", "--device", "cuda", env=env)
+    rows = [line.strip("| ").split(" | ") for line in profile.read_text().splitlines()[2:] if line]
+    assert {"find_edges", "kernel_0"} <= {row[0].split()[0] for row in rows}
+    assert all(1000 <= float(row[2]) < 2000 for row in rows)  # µs, as the emulation has them
+    assert sum(float(row[4]) for row in rows) == pytest.approx(100, abs=0.05 * len(rows))
 
 
 def test_auto_needs_no_gpu_unless_one_was_allocated(potential, data):

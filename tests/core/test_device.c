@@ -419,9 +419,9 @@ static void leave_free(long bytes) {
 }
 
 static int repair_the_gpu(void **) {
-  static const char *const faults[] = {"EMULATED_FAULT",      "EMULATED_GPUS",     "EMULATED_MEMORY",
-                                       "EMULATED_LOST_AFTER", "EMULATED_COMPILER", "EMULATED_SOLVER",
-                                       "SLURM_JOB_GPUS"};
+  static const char *const faults[] = {"EMULATED_FAULT",  "EMULATED_COPY_LIMIT", "EMULATED_GPUS",
+                                       "EMULATED_MEMORY", "EMULATED_LOST_AFTER", "EMULATED_COMPILER",
+                                       "EMULATED_SOLVER", "SLURM_JOB_GPUS"};
   for (int k = 0; k < COUNT(faults); k++)
     unsetenv(faults[k]);
   return 0;
@@ -463,6 +463,79 @@ static void a_context_outlives_a_lack_of_memory(void **) {
   mlip_context_free(c);
 }
 
+/* ---- The guard of the device `auto`, on the emulated GPU ---- */
+
+static mlip_status compute_copies(mlip_context *c, const sample *s, int n_copies, mlip_error *error) {
+  mlip_structure *batch = NEW(&memory, mlip_structure, n_copies);
+  for (int k = 0; k < n_copies; k++)
+    batch[k] = structure_of(s);
+  return mlip_compute(c, batch, n_copies, &(mlip_results){.energy = NEW(&memory, double, n_copies)}, error);
+}
+
+static void assert_caught(mlip_context *c, const sample *s, int n_copies) {
+  mlip_error error;
+  assert_int_equal(compute_copies(c, s, n_copies, &error), MLIP_NO_DEVICE);
+  assert_contains(error.message, "on a part of this job's atoms");
+}
+
+static void a_fault_of_large_systems_is_caught_when_the_job_grows(void **) {
+  setenv("EMULATED_COPY_LIMIT", "4096", 1);
+  mlip_context *c = context_with(potential, (mlip_options){.device = "auto"});
+  found = random_sample(5, "TTT", 1);
+  evaluate(c, &found);
+  found = random_sample(200, "TTT", 1);
+  assert_caught(c, &found, 1);
+  assert_caught(c, &found, 1); /* and the context stays refused */
+  mlip_context_free(c);
+}
+
+static void a_fault_of_the_gradient_alone_is_caught_in_any_precision(void **) {
+  setenv("EMULATED_FAULT", "600", 1);
+  const mlip_optimiser adam = {.adam = true};
+  mlip_context *c = context_with(
+      potential,
+      (mlip_options){.device = "auto", .training = true, .precision = MLIP_BF16, .optimiser = &adam});
+  found = random_sample(10, "FFF", 1);
+  assert_caught(c, &found, 70);
+  mlip_context_free(c);
+}
+
+static void the_guard_runs_once_and_leaves_the_gradient_as_it_was(void **) {
+  found = random_sample(20, "TTF", 1);
+  real *gradients[2];
+  for (int turn = 0; turn < 2; turn++) {
+    mlip_context *c =
+        context_with(potential, (mlip_options){.device = turn ? "auto" : "cuda", .training = true});
+    evaluate(c, &found);
+    gradients[turn] = gradient_of(potential, c, &found);
+    const long allocations = count().allocations;
+    evaluate(c, &found);
+    assert_int_equal(count().allocations, allocations);
+    mlip_context_free(c);
+  }
+  assert_memory_equal(gradients[0], gradients[1], mlip_weight_count(potential) * sizeof(real));
+  free(gradients[0]);
+  free(gradients[1]);
+}
+
+/* A perfect crystal has no forces, far atoms no results at all, and crushed ones huge results. */
+static void the_guard_raises_no_false_alarm(void **) {
+  static const double spacings[] = {2.5, 50, 0.9, 0.4};
+  for (int k = 0; k < COUNT(spacings); k++) {
+    const double d = spacings[k];
+    found = (sample){.n = 2,
+                     .x = {{0}, {d}},
+                     .elements = {1, 2},
+                     .cell = {{2 * d}, {0, d}, {0, 0, 3}},
+                     .periodic = {true, true, true}};
+    const mlip_optimiser adam = {.adam = true};
+    mlip_context *c =
+        context_with(potential, (mlip_options){.device = "auto", .training = true, .optimiser = &adam});
+    evaluate(c, &found);
+    mlip_context_free(c);
+  }
+}
+
 /* ---- Which tests run on which potentials ---- */
 
 static const struct CMUnitTest of_each_model[] = {
@@ -481,6 +554,12 @@ static const struct CMUnitTest of_the_emulation[] = {
     cmocka_unit_test_teardown(an_old_solver_takes_eigenproblems_in_turn, repair_the_gpu),
     cmocka_unit_test_teardown(failures_of_the_gpu_are_named, repair_the_gpu),
     cmocka_unit_test_teardown(a_context_outlives_a_lack_of_memory, repair_the_gpu)};
+
+static const struct CMUnitTest of_the_guard[] = {
+    cmocka_unit_test_teardown(a_fault_of_large_systems_is_caught_when_the_job_grows, repair_the_gpu),
+    cmocka_unit_test_teardown(a_fault_of_the_gradient_alone_is_caught_in_any_precision, repair_the_gpu),
+    cmocka_unit_test(the_guard_runs_once_and_leaves_the_gradient_as_it_was),
+    cmocka_unit_test(the_guard_raises_no_false_alarm)};
 
 static void use_potential(const char *recipe) {
   mlip_potential_free(potential);
@@ -511,6 +590,8 @@ int main(void) {
   look_for_emulation();
   int failed = test_acenet(WIDE_ACENET);
   failed += cmocka_run_group_tests(of_the_algebra, NULL, NULL);
+  if (count)
+    failed += cmocka_run_group_tests(of_the_guard, NULL, NULL);
   setenv("MLIP_CUDA_TILE", "37", 1);
   failed += test_acenet(DEEP_ACENET);
   const char *const *after_acenet = small_models + 1;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cblas.h>
+#include <climits>
 #include <string_view>
 #include <sys/mman.h>
 #include <vector>
@@ -126,13 +127,14 @@ int cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t on_a, cublasO
   const bool interleave = stride_c >= m && stride_c * count <= ldc;
   if (count > 1 && !follow_each_other && !interleave)
     misuse("a batch's products write to the same memory");
+  const bool is_faulty = k >= setting("EMULATED_FAULT", LONG_MAX);
   product next = {
       .a = operand(a, m, k, lda, on_a),
       .b = operand(b, k, n, ldb, on_b),
       .c = operand(c, m, n, ldc, CUBLAS_OP_N),
       .k = k,
       .cut = cut_for(k, {m, n, k, lda, ldb, ldc, count, alignment_of(a), alignment_of(b), alignment_of(c)}),
-      .scale = *(const float *)alpha * (setting("EMULATED_FAULT", 0) ? 1.01f : 1),
+      .scale = *(const float *)alpha * (is_faulty ? 1.01f : 1),
       .keep = *(const float *)beta,
       .precision = precision_of(type)};
   if (!next.a.is_valid() || !next.b.is_valid() || !next.c.is_valid())

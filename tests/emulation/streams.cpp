@@ -215,6 +215,8 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, int, cudaS
   const bool from_pageable = space_of(from, bytes) == space::pageable;
   if ((to_pageable || from_pageable) && s->capture)
     misuse("pageable memory in a graph");
+  if (space_of(to, bytes) == space::pinned)
+    bytes = std::min<size_t>(bytes, setting("EMULATED_COPY_LIMIT", LONG_MAX));
   return enqueue(s, [=] { memcpy(to, from, bytes); });
 }
 
