@@ -54,4 +54,5 @@ parity: all
 	$(Q)tests/references.sh parity
 
 include tests/fuzz/fuzz.mk
+include tests/cuda/bundle.mk
 include tests/cuda/estimate/estimate.mk
