@@ -30,7 +30,7 @@ struct profile {
 };
 
 /* A program may end without freeing its contexts. */
-static LIST_HEAD(, profile) unwritten;
+static LIST_HEAD(profile_list, profile) unwritten;
 static pthread_mutex_t unwritten_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void open_profile(gpu *g) {

@@ -15,6 +15,7 @@ version=$("$nvcc" --version 2>/dev/null | sed -n 's/.* release \([0-9]*\)\..*/\1
 top=$("$nvcc" --dryrun -x cu -c /dev/null 2>&1 | sed -n 's/^.. TOP=//p')
 headers=$top/include
 libraries=$top/lib64
+[ -d "$libraries" ] || libraries=$top/lib
 if [ -d "$top/targets/x86_64-linux" ]; then
   headers=$top/targets/x86_64-linux/include
   libraries=$top/targets/x86_64-linux/lib

@@ -122,12 +122,13 @@ static const benchmark benchmarks[] = {
 #define SKIN 1.0          /* Å */
 #define DISPLACEMENT 0.15 /* Å along each axis, as in a hot crystal */
 enum {
-  STEPS_TO_REBUILD = 20, /* of the lists, in MD */
+  STEPS_TO_REBUILD = 20, /* of the lists, as in hot MD */
   SOAP_PERIOD = 100      /* steps between eigenproblems, after as many steps that have more of them */
 };
 
 typedef struct {
   const benchmark *b;
+  int period; /* in steps; each has one rebuild of the lists, or one round of eigenproblems */
   mlip_context *context;
   mlip_structure whole;
   double *positions;
@@ -206,9 +207,9 @@ static job open_job(const benchmark *b, const mlip_potential *p, const char *dev
 }
 
 /* Random weights hold no crystal together. So the atoms keep their disorder and drift, just fast enough to
- * leave half the skin at the pace of real MD. */
+ * leave half the skin once in each period. */
 static void md_step(job *j) {
-  const double drift = SKIN / 2 / (STEPS_TO_REBUILD - 0.5);
+  const double drift = SKIN / 2 / (j->period - 0.5);
   for (int atom = 0; atom < j->whole.n_atoms; atom++)
     j->positions[3 * atom] += drift;
   check(mlip_compute(j->context, &j->whole, 1, &j->results, &error));
@@ -246,28 +247,34 @@ static double take_steps(job *j, int count) {
 static benchmark shrunk(benchmark b) {
   b.model = &stand_in;
   b.batch = MIN(b.batch, 2);
+  b.no_forces = false; /* so that the cases share their kernels */
   for (int axis = 0; axis < 3; axis++)
     b.cells[axis] = 1;
   return b;
 }
 
-/* The mean is over whole periods, each with one rebuild of the lists or one round of eigenproblems. */
+static int period_of(const benchmark *b, bool is_tiny) {
+  if (is_tiny)
+    return 2;
+  return b->batch && !b->adam ? SOAP_PERIOD : STEPS_TO_REBUILD;
+}
+
+/* The mean is over whole periods. */
 static void run(const benchmark *b, const char *device, bool is_tiny) {
-  const bool has_soap = b->batch && !b->adam && !is_tiny;
-  const int period = has_soap ? SOAP_PERIOD : STEPS_TO_REBUILD;
   const double least_seconds = is_tiny ? 0 : 2;
   const double opened = seconds_now();
   mlip_potential *p = create_potential(b->model);
   job j = open_job(b, p, device);
+  j.period = period_of(b, is_tiny);
   take_steps(&j, 1);
   const double start_seconds = seconds_now() - opened;
-  take_steps(&j, has_soap ? SOAP_PERIOD : 1);
+  take_steps(&j, b->batch ? j.period : 1); /* to warm up */
 
   double seconds = 0;
   int n_steps = 0;
   do {
-    seconds += take_steps(&j, period);
-    n_steps += period;
+    seconds += take_steps(&j, j.period);
+    n_steps += j.period;
   } while (seconds < least_seconds);
 
   const double step = seconds / n_steps;
