@@ -79,15 +79,6 @@ static int bits_for(int end) {
   return KEY_BITS - __builtin_clz((unsigned)end);
 }
 
-/* Of the longest fixed tensor that the op looks up, or 0. */
-static int count_table_rows(const graph *g, const op *o) {
-  int most = 0;
-  for (int k = 0; k < o->in.n; k++)
-    if (o->in.at[k].map == ROW_LOOKUP)
-      most = MAX(most, g->tensors[o->in.at[k].tensor].rows);
-  return most;
-}
-
 static int most_fixed_rows(const graph *g) {
   int most = 1;
   for (int t = 0; t < g->n_tensors; t++)
@@ -97,7 +88,7 @@ static int most_fixed_rows(const graph *g) {
 
 /* More centres have more neighbours in common, but their rows must share L1 with the table. */
 static int cube_atoms_for(const graph *g, const op *o) {
-  enum { LONG_TABLE = 1024, BESIDE_LONG = 16, BESIDE_SHORT = 28 };
+  enum { BESIDE_LONG = 16, BESIDE_SHORT = 28 };
   return count_table_rows(g, o) > LONG_TABLE ? BESIDE_LONG : BESIDE_SHORT;
 }
 

@@ -23,6 +23,14 @@ int first_summed_in_runs(const op *o) {
   return -1;
 }
 
+int count_table_rows(const graph *g, const op *o) {
+  int most = 0;
+  for (int k = 0; k < o->in.n; k++)
+    if (o->in.at[k].map == ROW_LOOKUP)
+      most = MAX(most, g->tensors[o->in.at[k].tensor].rows);
+  return most;
+}
+
 address address_of(const op *o, int k) {
   const view v = operand_view(o, k);
   return (address){.tensor = v.tensor,

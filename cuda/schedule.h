@@ -71,6 +71,9 @@ bool is_scattered(const op *o, int slot);
 bool is_summed_in_runs(const op *o, int slot);
 /* The first such output, or -1. All those of a scheduled step have the same map. */
 int first_summed_in_runs(const op *o);
+/* Of the longest table that the op looks up, or 0. A long one leaves little of L1 to other rows. */
+enum { LONG_TABLE = 1024 };
+int count_table_rows(const graph *g, const op *o);
 /* Of an operand. */
 address address_of(const op *o, int k);
 /* Its place among the launch's addresses, or -1. */

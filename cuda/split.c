@@ -51,19 +51,20 @@ int adjacent_channels(int width) {
 }
 
 /* Two quads lie in two whole slabs. They share an edge's geometry, which a second pass would compute again.
- */
-static bool suits(const op *o, int width) {
+ * They also need twice the cache, which sorted edges have filled with the rows of many centres. */
+static bool suits(const graph *g, const op *o, int width) {
   if (width <= QUAD)
     return o->channels % width == 0;
   const bool has_one_pass = pass_from(o, width, 0).end == o->formula->n_results;
-  return is_on_edges(o->on) && o->channels % (2 * SLAB) == 0 && has_one_pass;
+  const bool lacks_cache = first_summed_in_runs(o) >= 0 && count_table_rows(g, o) > LONG_TABLE;
+  return is_on_edges(o->on) && o->channels % (2 * SLAB) == 0 && has_one_pass && !lacks_cache;
 }
 
 channel_split split_channels(arena *a, const graph *g, const launch *l, const step *s, int widest) {
   const op *o = &s->op;
   const kernel_layout layout = layout_of(g, s);
   channel_split split = {.width = widest, .lanes = 1};
-  while (split.width > 1 && !(suits(o, split.width) && fits_registers(a, o, &layout, split.width)))
+  while (split.width > 1 && !(suits(g, o, split.width) && fits_registers(a, o, &layout, split.width)))
     split.width /= 2;
   const int most_lanes = l->kind == LAUNCH_ATOMS ? WARP : SLAB / adjacent_channels(split.width);
   while (split.lanes < most_lanes && split.lanes * split.width < o->channels)
