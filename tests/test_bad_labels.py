@@ -208,9 +208,10 @@ def test_a_wild_charge_is_left_out(train, hot):
 
 
 @pytest.mark.filterwarnings("ignore:.*closer than any")
-def test_true_close_contacts_are_learned_at_little_cost(train, tmp_path):
-    """The labels are those of a potential whose wall is plain ZBL."""
-    Potential.load(POTENTIALS / "Cu.mlip").derive(wall=None).save(tmp_path / "teacher.mlip")
+@pytest.mark.parametrize("wall", [{}, {"wall": 1, "wall_stiffness": 1}], ids=["soft", "ZBL"])
+def test_true_close_contacts_are_learned_at_little_cost(train, tmp_path, wall):
+    """The labels are those of the ready copper, with its own wall or with all of ZBL's force."""
+    Potential.load(POTENTIALS / "Cu.mlip").derive(**wall).save(tmp_path / "teacher.mlip")
     teacher = MLIPCalculator(tmp_path / "teacher.mlip")
 
     def taught(frames):

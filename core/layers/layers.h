@@ -4,6 +4,7 @@
  * in which they are made, so a change of that order can change the last bits of a result. */
 #pragma once
 #include "graph/graph.h"
+#include "layers/wall.h"
 
 /* A name that lives as long as the graph, from a format of printf. */
 #define NAMED(g, ...) arena_printf((g)->arena, __VA_ARGS__)
@@ -73,9 +74,13 @@ expr table_entry(formula *f, const number_table *table, int slot, int column);
 
 /* Adds screened nuclear repulsion to the energy, switched on below handover[pair], unless that is 0. */
 void zbl_repulsion(graph *g, const int *atomic_numbers, const double *handover);
-/* The same, but starting with the force that the data has at shortest[pair]: shares[pair] of ZBL's. A pair
- * whose share is 0 is left out. */
-void matched_repulsion(graph *g, const int *atomic_numbers, const double *shortest, const double *shares);
+/* The same, but matched to the data where that ends. All are by pair, and a pair of force 0 is left out. */
+typedef struct {
+  const double *edge;              /* the distance at which the data ends */
+  const double *force, *stiffness; /* there, as fractions of ZBL's */
+  const double *bend;              /* the fraction of the edge at which the network begins to level off */
+} matched_zbl;
+void matched_repulsion(graph *g, const int *atomic_numbers, const matched_zbl *wall);
 
 /* The same as MACE and NequIP have it: times a polynomial envelope that ends at range[pair]. */
 typedef struct {
@@ -86,18 +91,6 @@ typedef struct {
   int power;
 } tapered_zbl;
 void tapered_repulsion(graph *g, const int *atomic_numbers, const tapered_zbl *zbl);
-
-/* Fractions of shortest[pair]. The network levels off between the first two, so it never sees less than their
- * mean: at 0.9, fits have had walls and holes of 70 eV/Å and more. An earlier bend spoils hotter MD than the
- * data's. The repulsion is switched on between the last two. */
-#define NETWORK_BENDS 0.96
-#define NETWORK_FROZEN 0.92
-#define TABLES_BEGIN 0.9
-#define REPULSION_BEGINS 0.95
-#define REPULSION_WHOLE 0.7
-/* Between these, a matched repulsion becomes plain ZBL. */
-#define OFFSET_FADES 0.75
-#define OFFSET_GONE 0.35
 
 /* ---- Pieces of formulas ---- */
 

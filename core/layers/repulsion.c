@@ -63,14 +63,14 @@ void zbl_repulsion(graph *g, const int *atomic_numbers, const double *handover) 
   tapered_repulsion(g, atomic_numbers, &zbl);
 }
 
-/* Just outside the data, the true force is ZBL's less a nearly constant attraction A. With s the distance
- * that the network sees, the wall is
+/* Just outside the data, the true force is k times ZBL's less a nearly constant attraction A. With s the
+ * distance that the network sees, the wall there is
  *
- *   V(r) - fade(r) × [V(s) + A (s - r)],
+ *   W(r) = k [V(r) - V(s)] - A (s - r),
  *
- * so it takes up the force as the network gives it up. Far inside, fade goes from 1 to 0 and leaves ZBL. */
-void matched_repulsion(graph *g, const int *atomic_numbers, const double *shortest, const double *shares) {
-  enum { SHORTEST = SCREENING + 1, ATTRACTION, WALL_COLUMNS };
+ * so it takes up the force as the network gives it up. Far inside, W fades into plain ZBL. */
+void matched_repulsion(graph *g, const int *atomic_numbers, const matched_zbl *wall) {
+  enum { EDGE = SCREENING + 1, BEND, STIFFNESS, ATTRACTION, WALL_COLUMNS };
   const int n = g->n_elements;
   double *values = NEW(g->arena, double, (size_t)n * n * WALL_COLUMNS);
   double reach = 0;
@@ -79,12 +79,15 @@ void matched_repulsion(graph *g, const int *atomic_numbers, const double *shorte
     const int second = atomic_numbers[pair % n];
     double *row = values + pair * WALL_COLUMNS;
     row[SCREENING] = zbl_screening(first) + zbl_screening(second);
-    row[SHORTEST] = shortest[pair];
-    if (shares[pair] == 0)
+    row[EDGE] = wall->edge[pair];
+    row[BEND] = wall->bend[pair] * wall->edge[pair];
+    row[STIFFNESS] = wall->stiffness[pair];
+    if (wall->force[pair] == 0)
       continue;
+    const double zbl_at_edge = zbl_force(first, second, wall->edge[pair]);
     row[STRENGTH] = COULOMB * first * second / EDGES_OF_A_PAIR;
-    row[ATTRACTION] = (1 - shares[pair]) * zbl_force(first, second, shortest[pair]) / EDGES_OF_A_PAIR;
-    reach = fmax(reach, NETWORK_BENDS * shortest[pair]);
+    row[ATTRACTION] = (wall->stiffness[pair] - wall->force[pair]) * zbl_at_edge / EDGES_OF_A_PAIR;
+    reach = fmax(reach, row[BEND]);
   }
   if (reach == 0)
     return;
@@ -92,16 +95,17 @@ void matched_repulsion(graph *g, const int *atomic_numbers, const double *shorte
 
   formula *f = formula_new(g->arena);
   expr r = length_of(f, 0);
-  expr least = table_entry(f, &table, 1, SHORTEST);
-  expr bend = times(f, NETWORK_BENDS, least);
-  expr seen = levelled_off(f, r, bend, times(f, NETWORK_BENDS - NETWORK_FROZEN, least));
-  expr offset = screened_coulomb(f, &table, zbl_terms, seen);
-  offset = mul_add(f, table_entry(f, &table, 1, ATTRACTION), sub(f, seen, r), offset);
+  expr edge = table_entry(f, &table, 1, EDGE);
+  expr bend = table_entry(f, &table, 1, BEND);
+  expr seen = levelled_off(f, r, bend, times(f, 1 - NETWORK_FROZEN / NETWORK_BENDS, bend));
+  expr plain = screened_coulomb(f, &table, zbl_terms, r);
+  expr rise = sub(f, plain, screened_coulomb(f, &table, zbl_terms, seen));
+  expr pull = mul(f, table_entry(f, &table, 1, ATTRACTION), sub(f, r, seen));
+  expr matched = mul_add(f, table_entry(f, &table, 1, STIFFNESS), rise, pull);
   expr depth =
-      times(f, 1 / (OFFSET_FADES - OFFSET_GONE), sub(f, constant(f, OFFSET_FADES), divided(f, r, least)));
-  offset = mul(f, offset, one_minus(f, smooth_step(f, depth)));
-  expr wall = sub(f, screened_coulomb(f, &table, zbl_terms, r), offset);
+      times(f, 1 / (OFFSET_FADES - OFFSET_GONE), sub(f, constant(f, OFFSET_FADES), divided(f, r, edge)));
+  expr energy = mul_add(f, smooth_step(f, depth), sub(f, plain, matched), matched);
   /* So that no rounding is left beyond the bend, whether or not the op is skipped there. */
-  store(f, 0, 0, mul(f, wall, apply(f, TERM_STEP, sub(f, bend, r))));
+  store(f, 0, 0, mul(f, energy, apply(f, TERM_STEP, sub(f, bend, r))));
   graph_formula(g, f, VIEWS(g->vector, table.view), VIEWS(by(g->energy, ROW_CENTRE)))->reach = reach;
 }

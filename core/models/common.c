@@ -22,9 +22,32 @@ static const double *handover_setting(graph *g, settings *s) {
                                     : shortest_setting(g, s);
 }
 
-/* The force that the data has at the shortest distance, as a fraction of ZBL's; or NULL. */
+/* The force that the data has at the handover, as a fraction of ZBL's; or NULL. */
 static const double *wall_setting(settings *s) {
   return has_setting(s, "wall") ? pair_setting(s, "wall", 0, 0, 2) : NULL;
+}
+
+/* Likewise, how fast that force grows. */
+static const double *wall_stiffness_setting(settings *s) {
+  return pair_setting(s, "wall_stiffness", 1, 0.1, 2);
+}
+
+/* The fraction of the shortest distance at which the network begins to level off. */
+static const double *bend_setting(settings *s) {
+  return pair_setting(s, "bend", NETWORK_BENDS, NETWORK_BENDS, 1);
+}
+
+/* The distances of which the bends are the usual fraction. */
+static const double *stretched_shortest(graph *g, settings *s) {
+  const double *shortest = shortest_setting(g, s);
+  if (!has_setting(s, "bend"))
+    return shortest;
+  const int n_pairs = g->n_elements * g->n_elements;
+  const double *bend = bend_setting(s);
+  double *stretched = NEW(g->arena, double, n_pairs);
+  for (int pair = 0; pair < n_pairs; pair++)
+    stretched[pair] = shortest[pair] * (bend[pair] / NETWORK_BENDS);
+  return stretched;
 }
 
 static bool has_zbl(settings *s) {
@@ -59,9 +82,9 @@ static double least_distance_seen(const graph *g, const double *shortest) {
 }
 
 knot_grid grid_setting(graph *g, settings *s, knot_grid grid, int width) {
-  grid.shortest = has_zbl(s) ? shortest_setting(g, s) : NULL;
+  grid.shortest = has_zbl(s) ? stretched_shortest(g, s) : NULL;
   /* The start is a setting, so that the knots stay where they are when elements are dropped. */
-  const double start = least_distance_seen(g, grid.shortest);
+  const double start = least_distance_seen(g, has_zbl(s) ? shortest_setting(g, s) : NULL);
   grid.start = real_setting(s, "table_start", start, 0, start);
   grid.cutoffs = cutoffs_setting(g, s);
   if (grid.cutoffs && grid.kink)
@@ -192,8 +215,11 @@ static void add_wall(graph *g, settings *s) {
   for (int pair = 0; pair < n_pairs; pair++)
     plain_handover[pair] = wall && wall[pair] ? 0 : handover[pair];
   zbl_repulsion(g, s->atomic_numbers, plain_handover);
-  if (wall)
-    matched_repulsion(g, s->atomic_numbers, shortest_setting(g, s), wall);
+  if (!wall)
+    return;
+  const matched_zbl matched = {
+      .edge = handover, .force = wall, .stiffness = wall_stiffness_setting(s), .bend = bend_setting(s)};
+  matched_repulsion(g, s->atomic_numbers, &matched);
 }
 
 static void add_watch(graph *g, settings *s) {
@@ -220,9 +246,13 @@ void finish_model(graph *g, settings *s) {
   if (has_setting(s, "taper_terms"))
     add_tapered_repulsion(g, s);
   add_watch(g, s);
-  /* Reading these two keeps them on record even if the repulsion is turned off. */
+  /* Reading these keeps them on record even if the repulsion is turned off. */
   if (has_setting(s, "handover"))
     handover_setting(g, s);
+  if (has_setting(s, "bend"))
+    bend_setting(s);
+  if (has_setting(s, "wall_stiffness"))
+    wall_stiffness_setting(s);
   wall_setting(s);
   record_state(s, "charge", 0);
   record_state(s, "multiplicity", 1);

@@ -64,13 +64,14 @@ void report_duplicates(dataset *data);
 void hold_out(dataset *data, const train_settings *settings, const statistics *s);
 
 /* survey.c */
-#define NEAR_THE_EDGE 1.05 /* times the shortest distance */
+#define NEAR_THE_EDGE 1.1 /* times the shortest distance of the ordinary frames */
 /* The cutoff within which an atom has about so many neighbours. */
 double choose_cutoff(const dataset *data, const statistics *s, double neighbours);
 /* Counts the entries' edges, and completes the statistics. */
 void survey_distances(dataset *data, statistics *s, double cutoff);
 
-/* wall.c: sets `wall` in a model's settings, which have `shortest`. `parent` may be NULL. */
+/* wall.c: sets `wall`, `wall_stiffness` and `bend` in a model's settings, which have `shortest`. `parent` may
+ * be NULL. */
 void add_wall(json_t *model, const statistics *s, const mlip_potential *parent);
 
 /* references.c: by least squares, for what `parent` leaves unexplained if there is one. */

@@ -39,8 +39,9 @@ static const struct {
 
 #define DENSE_SPACING 3.8 /* Å */
 #define DENSE_NEIGHBOURS 12
-#define LONE_FORCE 1    /* eV/Å; no atom far from all others feels more */
-#define GAS_WEIGHT 0.05 /* its energy per atom would otherwise count as much as that of a whole cell */
+#define LONE_FORCE 1        /* eV/Å; no atom far from all others feels more */
+#define CONTACT_WEIGHT 0.25 /* its forces hang on the weights far more than those of the bulk do */
+#define GAS_WEIGHT 0.05     /* its energy per atom would otherwise count as much as that of a whole cell */
 
 #define CALM_ATOMS 0.1   /* the fraction of all atoms with which calm frames set the norms */
 #define ENERGY_SPREADS 3 /* by which chance may lower the energy of a frame */
@@ -251,13 +252,16 @@ static bool is_gas(const population *all, const profile *p) {
 /* Errors grow with the labels, so a frame's weight falls by as much as they overshoot the fence. */
 static void weigh(const population *all, const profile *p, entry *e) {
   e->residual = (float)excess(all, p, ENERGY_SIZE);
-  e->is_extreme =
-      has_contact(all, p) || stands_out(all, p, CONTACT_FORCE, BONDED_FORCE / 2) || is_gas(all, p);
+  const bool is_collision = stands_out(all, p, CONTACT_FORCE, BONDED_FORCE / 2);
+  e->is_extreme = has_contact(all, p) || is_collision || is_gas(all, p);
   for (int k = 0; k < COUNT(label_sizes); k++)
     e->is_extreme |= is_unusual(all, p, label_sizes[k]);
   const double overshoot = fmax(fabs(excess(all, p, ENERGY_SIZE)) / fence(all, ENERGY_SIZE),
                                 excess(all, p, FORCE_SIZE) / fence(all, FORCE_SIZE));
-  e->discount = (float)(1 - (is_gas(all, p) ? GAS_WEIGHT : 1) / fmax(1, overshoot));
+  double weight = is_collision ? CONTACT_WEIGHT : 1;
+  if (is_gas(all, p))
+    weight = GAS_WEIGHT;
+  e->discount = (float)(1 - weight / fmax(1, overshoot));
 }
 
 static verdict *judge_frames(const population *all, frame_set pool) {

@@ -80,7 +80,7 @@ static void note_nearest(statistics *s, const frame *f, bool is_extreme, const m
     s->shortest[pair] = fmin(s->shortest[pair], r);
     if (!is_extreme)
       s->shortest_ordinary[pair] = fmin(s->shortest_ordinary[pair], r);
-    if (r > NEAR_THE_EDGE * s->shortest[pair])
+    if (r > NEAR_THE_EDGE * s->shortest_ordinary[pair])
       continue;
     const encounter found = {.pair = pair, .distance = r, .force = force_between(f, &nearest[pair])};
     if (!isnan(found.force))
