@@ -418,6 +418,8 @@ mlip_status mlip_accumulate(mlip_context *context, const mlip_loss_slopes *slope
  * finite. It then moves the averaged weights the fraction `blend` towards the new ones. The sum over ranks
  * goes on during the caller's next work. */
 mlip_status mlip_descend(mlip_context *context, double scale, double rate, double blend, mlip_error *error);
+/* Replaces the optimiser's `weight_decay`, from the next mlip_descend on. */
+mlip_status mlip_set_weight_decay(mlip_context *context, double weight_decay, mlip_error *error);
 /* Makes mlip_compute use the averaged weights, or again the raw ones. */
 mlip_status mlip_use_average(mlip_context *context, bool average, mlip_error *error);
 

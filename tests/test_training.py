@@ -129,6 +129,23 @@ def test_the_seed_decides_the_weights(data, tmp_path):
     assert a == b != c
 
 
+def test_the_weights_decay_more_where_the_labels_cannot_be_followed(silicon, tmp_path):
+    frames = ase.io.read(silicon.parent / "test.xyz", ":")
+    ase.io.write(tmp_path / "clean.xyz", frames)
+    random = np.random.default_rng(0)
+    for atoms in frames:
+        atoms.calc.results["forces"] += random.normal(0, 0.3, (len(atoms), 3))
+    ase.io.write(tmp_path / "noisy.xyz", frames)
+
+    def size(name, decay):
+        options = f"--preset fast --epochs 130 --adaptive-decay {decay} -o {name}{decay}"
+        mlip("train", f"{name}.xyz", *options.split(), folder=tmp_path)
+        return np.linalg.norm(weights(tmp_path / f"{name}{decay}"))
+
+    clean, noisy = (1 - size(name, 1) / size(name, 0) for name in ("clean", "noisy"))
+    assert 0 < 1.3 * clean < noisy
+
+
 def test_reference_energies_are_fitted(data, tmp_path):
     frames = ase.io.read(data / "test.xyz", ":")
     for k, atoms in enumerate(frames):

@@ -16,6 +16,7 @@ static const preset presets[] = {
                   .channels = {16, 32},
                   .neighbours = 37,
                   .learning_rate = 4e-3,
+                  .adaptive_decay = 0.27,
                   .epochs = {100, 100}},
     [ACCURATE] = {.model = "mace",
                   .settings =
@@ -26,6 +27,8 @@ static const preset presets[] = {
                   .learning_rate = 6e-3,
                   .weight_decay = 3e-3,
                   .epochs = {150, 360}}};
+
+#define USUAL_ATOMS 1e4 /* in the data that these are for */
 
 static int variety(int n_elements) {
   return n_elements > 1 ? SEVERAL_ELEMENTS : ONE_ELEMENT;
@@ -44,11 +47,15 @@ const mlip_model_info *chosen_model(const train_settings *s) {
   return model;
 }
 
+static bool has_own_model(const train_settings *s) {
+  return !strcmp(chosen_preset(s).model, presets[s->preset].model);
+}
+
 json_t *preset_settings(const train_settings *s, int n_elements) {
   const preset chosen = chosen_preset(s);
   const char *advised = chosen_model(s)->training_settings;
   json_t *model = json_loads(advised ? advised : "{}", 0, NULL);
-  if (strcmp(chosen.model, presets[s->preset].model))
+  if (!has_own_model(s))
     return model;
   json_object_update(model, json_loads(chosen.settings, 0, NULL));
   json_object_set_new(model, "channels", json_integer(chosen.channels[variety(n_elements)]));
@@ -84,12 +91,11 @@ void fill_in_rates(train_settings *s) {
   FILL_IN(s, learning_rate, chosen.learning_rate / restraint_of(s).slower);
   if (s->replay.count && !s->freeze && !s->is_resumed)
     s->freeze = FROZEN_FOR_REPLAY;
-  FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
 }
 
 static int scaled_epochs(double for_ten_thousand, long n_atoms) {
   enum { LEAST = 10, MOST = 1000 };
-  return (int)fmin(MOST, fmax(LEAST, round(for_ten_thousand * cbrt(1e4 / n_atoms))));
+  return (int)fmin(MOST, fmax(LEAST, round(for_ten_thousand * cbrt(USUAL_ATOMS / n_atoms))));
 }
 
 int usual_epochs(long n_atoms) {
@@ -104,6 +110,15 @@ static double batch_for_ranks(int least, long n_frames, long n_atoms) {
   return fmin(most, ranks.count * fmax(least, ceil(2.0 * n_atoms / n_frames)));
 }
 
+/* A prior counts for less as the data grows. --weight-decay is meant as the whole decay, and the adaptive one
+ * is only known to suit the preset's own model. */
+static void fill_in_decay(train_settings *s, long n_atoms) {
+  const preset chosen = chosen_preset(s);
+  const bool adapts = !s->init && !s->has.weight_decay && has_own_model(s);
+  FILL_IN(s, adaptive_decay, adapts ? chosen.adaptive_decay * fmin(1, USUAL_ATOMS / n_atoms) : 0);
+  FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
+}
+
 #define SMALL_DATA 2e4                           /* atoms; beyond them, the batch grows as their root */
 #define LONGEST_WARM_UP 0.1                      /* a fraction of the run */
 enum { STEP_PERIODS = 8, PLATEAU_PERIODS = 20 }; /* in a run */
@@ -114,6 +129,7 @@ void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_element
   const double batch = fmax(for_data, batch_for_ranks(s->batch_atoms, n_frames, n_atoms));
   const double longer = s->has.batch_atoms ? 1 : sqrt(batch / for_data);
   const double epochs = longer * chosen_preset(s).epochs[variety(n_elements)] / restraint_of(s).shorter;
+  fill_in_decay(s, n_atoms);
   FILL_IN(s, batch_atoms, (int)batch);
   FILL_IN(s, epochs, scaled_epochs(epochs, n_atoms));
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, LONGEST_WARM_UP * s->epochs * n_atoms / s->batch_atoms));

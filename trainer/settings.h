@@ -33,8 +33,8 @@ typedef struct {
   int dispersion;
 
   int epochs, batch_atoms, seed, committee, optimiser, schedule, warm_up, period, patience, loss;
-  double learning_rate, decay, weight_decay, clip, averaging, huber_delta, energy_weight, virial_weight,
-      charge_weight;
+  double learning_rate, decay, weight_decay, adaptive_decay, clip, averaging, huber_delta, energy_weight,
+      virial_weight, charge_weight;
 
   mlip_options device;
   int precision, shard, pass_atoms;
@@ -44,7 +44,7 @@ typedef struct {
   /* Of the settings that may be left open: which have been given, inherited or worked out. */
   struct {
     bool layers, channels, l_max, cutoff, dispersion, pass_atoms;
-    bool epochs, batch_atoms, warm_up, period, learning_rate, weight_decay;
+    bool epochs, batch_atoms, warm_up, period, learning_rate, weight_decay, adaptive_decay;
   } has;
 } train_settings;
 
@@ -68,7 +68,7 @@ typedef struct {
   const char *model, *settings;
   int channels[2];   /* for one element, and for several */
   double neighbours; /* that the cutoff should reach */
-  double learning_rate, weight_decay;
+  double learning_rate, weight_decay, adaptive_decay;
   int epochs[2]; /* likewise, for 10,000 atoms; eight times the data gets half as many */
 } preset;
 

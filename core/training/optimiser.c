@@ -221,6 +221,13 @@ mlip_status mlip_descend(mlip_context *c, double scale, double rate, double blen
   return MLIP_OK;
 }
 
+mlip_status mlip_set_weight_decay(mlip_context *c, double weight_decay, mlip_error *error) {
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
+  idle_optimiser(c)->update.decay = (real)weight_decay;
+  return MLIP_OK;
+}
+
 mlip_status mlip_use_average(mlip_context *c, bool average, mlip_error *error) {
   if (FAILED(&c->arena))
     return arena_report(&c->arena, error);

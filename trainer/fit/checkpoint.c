@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define FORMAT "mlip_checkpoint"
-enum { VERSION = 2, RECORD_WIDTH = sizeof(epoch_record) / sizeof(double) };
+enum { VERSION = 3, RECORD_WIDTH = sizeof(epoch_record) / sizeof(double) };
 static const char *const part_names[MLIP_N_PARTS] = {[MLIP_RAW] = "weights",
                                                      [MLIP_AVERAGE] = "average",
                                                      [MLIP_MOMENTUM] = "momentum",
@@ -16,13 +16,13 @@ static const char *const part_names[MLIP_N_PARTS] = {[MLIP_RAW] = "weights",
                                                      [MLIP_COUNTERS] = "counters"};
 
 /* For json_pack with s = `state->`, and for json_unpack with s = `&state->`. */
-#define STATE_FORM "{s:i, s:I, s:I, s:I, s:f, s:I, s:f, s:i, s:i, s:i, s:i, s:i, s:f, s:f, s:f}"
+#define STATE_FORM "{s:i, s:I, s:I, s:I, s:f, s:I, s:f, s:i, s:i, s:i, s:i, s:i, s:f, s:f, s:f, s:f, s:f}"
 #define STATE_FIELDS(s)                                                                                      \
   "epochs", s n_finished, "position", s position, "step", s step, "skipped", s skipped, "loss_scale",        \
       s loss_scale, "last_rescaled", s last_rescaled, "least_loss", s least_loss, "least_epoch",             \
       s least_epoch, "best_epoch", s best_epoch, "cuts", s n_cuts, "last_cut", s last_cut, "watched",        \
       s n_watched, "pressure_share", s pressure.weight, "pressure_offset", s pressure.offset, "offset_step", \
-      s pressure.step
+      s pressure.step, "baseline", s baseline.mean, "baseline_limit", s baseline.limit
 
 bool checkpoint_open(checkpoint *c, const char *folder) {
   const char *path = text("%s/" RUN_CHECKPOINT, folder);
@@ -64,11 +64,15 @@ mlip_potential *checkpoint_potential(const checkpoint *c) {
   return p;
 }
 
-/* A run of version 1 goes on as it began: it trains on all its replay frames, its pressures count a tenth and
- * have no offset, and its records end before the drift. */
+/* An earlier run goes on as it began. Before version 3, its energies have no baseline. In version 1, it also
+ * trains on all its replay frames, its pressures count a tenth and have no offset, and its records end before
+ * the drift. */
 static void read_state(const checkpoint *c, run_state *s) {
-  const bool is_first_version = hdf5_version(&c->file, FORMAT, VERSION) == 1;
+  const int version = hdf5_version(&c->file, FORMAT, VERSION);
+  const bool is_first_version = version == 1;
   json_t *state = hdf5_read_json(&c->file, "state");
+  if (version < 3)
+    json_object_update(state, json_pack("{s:f, s:f}", "baseline", 0.0, "baseline_limit", 0.0));
   if (is_first_version)
     json_object_update(state, json_pack("{s:i, s:f, s:f, s:f}", "watched", 0, "pressure_share", 0.1,
                                         "pressure_offset", 0.0, "offset_step", 0.0));

@@ -92,10 +92,11 @@ static double energy_weight_after(const trainer *t, double epochs) {
 }
 
 /* Adds `scale` times the gradient of t->batch to the optimiser's, and returns the loss. */
-static double accumulate_gradient(trainer *t, double scale, pressure_votes *votes) {
+static double accumulate_gradient(trainer *t, double scale, pressure_votes *votes, batch_errors *sums) {
   batch_evaluate(&t->batch, &t->trained);
   spend(t, MODEL);
   errors_add(&current(t)->train.errors, &t->batch);
+  add_batch_errors(sums, &t->batch, &t->state.baseline);
   const double loss = loss_and_derivatives(&t->loss, scale, &t->batch, votes);
   batch_complete_slopes(&t->batch);
   const mlip_results *r = &t->batch.results;
@@ -106,21 +107,32 @@ static double accumulate_gradient(trainer *t, double scale, pressure_votes *vote
   return loss;
 }
 
+static void feed_back(trainer *t, batch_errors sums) {
+  SUM_OVER_RANKS(sums);
+  move_baseline(&t->state.baseline, &sums);
+  const double error = relative_force_error(&sums, t->prepared->stats.force_scale);
+  CHECKED(mlip_set_weight_decay, t->trained.context,
+          t->settings->weight_decay + t->settings->adaptive_decay * error);
+}
+
 /* The epoch has `n_frames`. */
 static void take_step(trainer *t, long n_frames) {
   run_state *s = &t->state;
   const double epochs = s->n_finished + (double)s->position / n_frames;
   const double scale = t->settings->precision == MLIP_FP16 ? s->loss_scale : 1;
   t->loss.energy = energy_weight_after(t, epochs);
+  t->loss.baseline = baseline_in_loss(&s->baseline, epochs / t->settings->epochs);
   pressure_votes votes = {0};
+  batch_errors sums = {0};
   s->position += deal(&t->dealer, t->order + s->position, n_frames - s->position, t->settings->batch_atoms);
   for (int pass = 0; pass < t->dealer.n_passes; pass++) {
     load_pass(&t->dealer, pass, &t->prepared->data, &t->batch);
     spend(t, READING);
-    const double loss = accumulate_gradient(t, scale, &votes);
+    const double loss = accumulate_gradient(t, scale, &votes, &sums);
     if (isfinite(loss))
       current(t)->train.loss += loss * t->loss.frames / n_frames;
   }
+  feed_back(t, sums);
   s->step++;
   current(t)->rate = learning_rate(t->settings, s, epochs);
   const double weight_in_average = 1 / (1 + t->settings->averaging * s->step);
@@ -134,6 +146,7 @@ static void take_step(trainer *t, long n_frames) {
 static void validate(trainer *t, frame_set valid, struct outcome *found) {
   loss_weights weights = t->loss;
   weights.energy = t->settings->energy_weight;
+  weights.baseline = 0;
   weights.atoms = count_atoms(valid);
   weights.frames = valid.count;
   GROW(t->order, valid.count);

@@ -86,6 +86,7 @@ static double differentiate_frame(const loss_weights *w, double scale, const fra
   const term charge = {
       .weight = weight * by_label[CHARGES_WEIGHT] * w->charge / w->atoms, .unit = 1, .rounding = ROUNDING};
 
+  *r.energy -= w->baseline * f->about.n_atoms;
   double loss = differentiate(w, energy, r.energy, &f->about.energy, 1);
   if (r.virial && virial.weight > 0 && !f->replay) {
     const double error = per_atom * (mean_diagonal(r.virial) - mean_diagonal(f->about.virial));

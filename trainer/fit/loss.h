@@ -11,7 +11,8 @@ typedef struct {
   double atoms, frames;  /* of a usual batch */
   const double *by_type; /* by config_type */
   const pressure_fit *pressure;
-  int function; /* ρ: NORM, L2 or HUBER */
+  double baseline; /* it is taken off ΔE / n */
+  int function;    /* ρ: NORM, L2 or HUBER */
   double huber_delta;
 } loss_weights;
 

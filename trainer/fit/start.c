@@ -109,4 +109,7 @@ void trainer_start(trainer *t) {
                          .pressure = new_pressure_fit(t->settings->learning_rate),
                          .history = NEW(epoch_record, 1),
                          .best = memcpy(NEW(float, n), mlip_weights(t->potential), n * sizeof(float))};
+  /* The short steps of fine-tuning move the energies little, and without forces they are far from fitted. */
+  if (!t->settings->init && t->prepared->stats.force_scale > 0)
+    t->state.baseline = new_energy_baseline();
 }

@@ -1,6 +1,7 @@
 /* All that a run carries from step to step, besides the optimiser's own. */
 #pragma once
 #include "errors.h"
+#include "fit/feedback.h"
 #include "fit/pressure.h"
 
 typedef enum { READING, LISTS, MODEL, GRADIENT, VALIDATION, SAVING, N_ACTIVITIES } activity;
@@ -28,6 +29,7 @@ typedef struct {
   int n_cuts, last_cut;        /* of the schedule `plateau`; an epoch */
   int n_watched;               /* replay frames that are held out */
   pressure_fit pressure;
+  energy_baseline baseline;
   epoch_record *history; /* the finished epochs, then the current one */
   float *best;           /* weights */
 } run_state;
