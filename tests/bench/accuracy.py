@@ -12,24 +12,34 @@ TARGETS = {
     "balanced": {"Si": (1.5, 51), "Cu": (0.35, 7.5), "aspirin": (5, 14)},
     "accurate": {"Si": (1.2, 46), "aspirin": (2.0, 6.0), "acac": (4.5, 22)},
 }
+ATOMS_OF_MOLECULES = {"aspirin": 21, "acac": 15}
+
+
+def seeds_of(name, preset):
+    """Crystals have few test frames, so their errors vary by seed. `accurate` takes too long to repeat."""
+    return [1] if name in ATOMS_OF_MOLECULES or preset == "accurate" else [1, 2, 3]
+
+
+def errors_and_time(data, name, preset, seed):
+    train, test = files_of(data, name)
+    if seed == 1:
+        potential, seconds = by_preset(data, name, preset)
+    else:
+        potential, seconds = fitted(f"{name}_{preset}_{seed}", train, "--preset", preset, "--seed", seed)
+    found = errors(potential, test)
+    kind = "rmse" if name == "acac" else "mae"
+    energy = found[f"energy_{kind}"] * ATOMS_OF_MOLECULES.get(name, 1)
+    return 1e3 * energy, 1e3 * found[f"force_{kind}"], seconds
 
 
 def presets(data):
     table("Data", "Preset", "Energy", "Target", "Force", "Target", "Whole run")
     for preset, targets in TARGETS.items():
         for name, (energy_target, force_target) in targets.items():
-            potential, seconds = by_preset(data, name, preset)
-            _, test = files_of(data, name)
-            found, kind = errors(potential, test), "rmse" if name == "acac" else "mae"
-            energy = 1e3 * found[f"energy_{kind}"] * {"aspirin": 21, "acac": 15}.get(name, 1)
+            runs = [errors_and_time(data, name, preset, seed) for seed in seeds_of(name, preset)]
+            energy, force, seconds = np.mean(runs, axis=0)
             row(
-                name,
-                preset,
-                f"{energy:.2f}",
-                energy_target,
-                f"{1e3 * found[f'force_{kind}']:.1f}",
-                force_target,
-                f"{seconds:.0f} s",
+                name, preset, f"{energy:.2f}", energy_target, f"{force:.1f}", force_target, f"{seconds:.0f} s"
             )
 
 

@@ -49,37 +49,35 @@ def in_the_data(data, name, per_cell):
     )
 
 
+def elastic_deck_of_inp(path):
+    """The example's, with phosphorus on the second sublattice."""
+    deck = (EXAMPLES / "elastic.in").read_text()
+    deck = deck.replace("create_box 1", "create_box 2").replace("mass 1", "mass *")
+    deck = deck.replace("atoms 1 box", "atoms 1 box" + "".join(f" basis {k} 2" for k in range(5, 9)))
+    return f'variable potential index {path}\nvariable element index "In P"\nvariable a index 5.83\n{deck}'
+
+
+def crystal_properties(path):
+    """The lattice constant, the elastic constants and the vacancy energy, each as text or empty."""
+    if path.stem in CRYSTALS:
+        lattice, a, _ = CRYSTALS[path.stem]
+        crystal = {"potential": path, "element": path.stem, "lattice": lattice, "a": a}
+        output = "".join(
+            run(*lammps_command(EXAMPLES / deck, **crystal), folder=FOLDER).stdout
+            for deck in ("elastic.in", "vacancy.in")
+        )
+    elif path.stem == "InP":
+        output = lammps(elastic_deck_of_inp(path), FOLDER).stdout
+    else:
+        return "", "", ""
+    found = dict(re.findall(r"^(\w+) = (\S+)", output, re.MULTILINE))
+    return found["a"], ", ".join(found[name] for name in ("C11", "C12", "C44")), found.get("vacancy", "")
+
+
 def properties(data):
     table("Potential", "KB", "meV/atom", "meV/Å", "a, Å", "C11, C12, C44, GPa", "Vacancy, eV")
     for path in sorted(POTENTIALS.glob("*.mlip")):
-        cells = ["", "", ""]
-        if path.stem in CRYSTALS:
-            lattice, a, _ = CRYSTALS[path.stem]
-            crystal = {"potential": path, "element": path.stem, "lattice": lattice, "a": a}
-            output = "".join(
-                run(*lammps_command(EXAMPLES / deck, **crystal), folder=FOLDER).stdout
-                for deck in ("elastic.in", "vacancy.in")
-            )
-        elif path.stem == "InP":
-            deck = (
-                (EXAMPLES / "elastic.in")
-                .read_text()
-                .replace("create_box 1", "create_box 2")
-                .replace("mass 1", "mass *")
-            )
-            deck = deck.replace("atoms 1 box", "atoms 1 box" + "".join(f" basis {k} 2" for k in range(5, 9)))
-            output = lammps(
-                f'variable potential index {path}\nvariable element index "In P"\n'
-                f"variable a index 5.83\n{deck}",
-                FOLDER,
-            ).stdout
-        if path.stem in [*CRYSTALS, "InP"]:
-            found = dict(re.findall(r"^(\w+) = (\S+)", output, re.MULTILINE))
-            cells = [
-                found["a"],
-                ", ".join(found[name] for name in ("C11", "C12", "C44")),
-                found.get("vacancy", ""),
-            ]
+        cells = crystal_properties(path)
         _, test = files_of(data, path.stem)
         row(path.stem, path.stat().st_size // 1000, *(f"{error:.2f}" for error in maes(path, test)), *cells)
     for name, per_cell in ("Si", 8), ("Cu", 4), ("Li", 2), ("InP", 8):
@@ -98,9 +96,8 @@ def bond_lengths(frames):
     return distances[np.triu_indices(len(distances), 1)]
 
 
-def stability(data):
-    """Hydrogen has deuterium's mass, which allows steps of 1 fs and leaves the structure as it is."""
-    table("100 ps", "Conditions", "Shortest distance, Å", "At the end")
+def md_runs(data):
+    """By potential: the atoms, the time step in ps, and the arguments of the fix."""
     runs = {}
     for name, (lattice, a, kelvin) in CRYSTALS.items():
         runs[name] = (
@@ -116,10 +113,15 @@ def stability(data):
     for name, kelvin in ("water", 330), ("aspirin", 500):
         runs[name] = ase.io.read(list(files_of(data, name))[1]), 0.001, f"nvt temp {kelvin} {kelvin} 0.05"
     runs["aspirin"][0].center(15)
-    for name, (atoms, step, ensemble) in runs.items():
-        elements = sorted(set(atoms.symbols))
-        ase.io.write(FOLDER / "atoms.data", atoms, "lammps-data", specorder=elements, masses=True)
-        script = f"""units metal
+    return runs
+
+
+def run_md(name, atoms, step, ensemble):
+    """Returns the thermodynamic output and the frames after the first 10 ps. Hydrogen has deuterium's mass,
+    which allows steps of 1 fs and leaves the structure as it is."""
+    elements = sorted(set(atoms.symbols))
+    ase.io.write(FOLDER / "atoms.data", atoms, "lammps-data", specorder=elements, masses=True)
+    script = f"""units metal
 read_data atoms.data
 {ours(POTENTIALS / f"{name}.mlip", " ".join(elements))}
 {f"mass {elements.index('H') + 1} 2.014" if "H" in elements else ""}
@@ -132,31 +134,32 @@ thermo_style custom step temp density c_moved[4]
 thermo 1000
 dump frames all custom {round(0.5 / step)} md.dump id type xu yu zu
 run {round(100 / step)}"""
-        found = thermo(lammps(script, FOLDER, timeout=None).stdout)
-        frames = ase.io.read(FOLDER / "md.dump", "20:", format="lammps-dump-text", specorder=elements)
+    found = thermo(lammps(script, FOLDER, timeout=None).stdout)
+    return found, ase.io.read(FOLDER / "md.dump", "20:", format="lammps-dump-text", specorder=elements)
+
+
+def outcome(data, name, found, frames):
+    if name not in ("water", "aspirin"):
+        density, moved = found["Density"][-20:].mean(), found["c_moved[4]"][-1]
+        return f"{density:.2f} g/cm³, mean square displacement {moved:.1f} Å²"
+    _, test = files_of(data, name)
+    reference = ase.io.read(test, ":")
+    if name == "water":
+        mine, theirs = (first_peak(each, (8, 8), 5) for each in (frames, reference))
+        return f"first O-O peak {mine}; in the DFT frames {theirs}"
+    mine, theirs = map(bond_lengths, (frames, reference))
+    is_bond = theirs < 1.7
+    return f"mean bond lengths within {np.abs(mine - theirs)[is_bond].max():.3f} Å of the DFT frames'"
+
+
+def stability(data):
+    table("100 ps", "Conditions", "Shortest distance, Å", "At the end")
+    for name, (atoms, step, ensemble) in md_runs(data).items():
+        found, frames = run_md(name, atoms, step, ensemble)
         shortest = min(ase.neighborlist.neighbor_list("d", frame, 3.2).min() for frame in frames)
-        end = (
-            f"{found['Density'][-20:].mean():.2f} g/cm³, mean square "
-            f"displacement {found['c_moved[4]'][-1]:.1f} Å²"
-        )
-        if name in ("water", "aspirin"):
-            reference = ase.io.read(list(files_of(data, name))[1], ":")
-        if name == "water":
-            end = "first O-O peak {}; in the DFT frames {}".format(
-                *(first_peak(each, (8, 8), 5) for each in (frames, reference))
-            )
-        if name == "aspirin":
-            mine, theirs = map(bond_lengths, (frames, reference))
-            end = (
-                f"mean bond lengths within {np.abs(mine - theirs)[theirs < 1.7].max():.3f} "
-                "Å of the DFT frames'"
-            )
-        row(
-            name,
-            f"{len(atoms)} atoms, {ensemble[:3].upper()}, {ensemble.split()[2]} K",
-            f"{shortest:.2f}",
-            end,
-        )
+        fix, _, kelvin, *_ = ensemble.split()
+        conditions = f"{len(atoms)} atoms, {fix.upper()}, {kelvin} K"
+        row(name, conditions, f"{shortest:.2f}", outcome(data, name, found, frames))
 
 
 SECTIONS = [properties, stability]
