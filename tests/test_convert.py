@@ -386,3 +386,9 @@ def test_errors_are_one_line_that_names_the_input():
     )
     assert os.listdir() == before
     assert converted("a.npz", "--energy-unit", "kcal/mol")[0][0].get_potential_energy() == pytest.approx(1)
+
+
+def test_files_may_follow_the_elements():
+    Path("in.xyz").write_text("1\nProperties=species:S:1:pos:R:3:forces:R:3 energy=-1.0\nH 0 0 0 1 0 0\n")
+    mlip("convert", "--elements", "H", "in.xyz", "-o", "out.xyz")
+    assert ase.io.read("out.xyz").get_potential_energy() == -1

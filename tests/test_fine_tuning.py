@@ -161,3 +161,16 @@ def test_elements(tune, tmp_path):
         assert Potential.load(tmp_path / out / "best.mlip").numbers == kept
     Potential.load(parent).derive([6]).save(parent)
     assert "it has no Si" in message(tune(parent=parent, check=False))
+
+
+def test_replay_keeps_the_energies_right_beside_a_lone_atom(tune, potential, data, tmp_path):
+    """The given atom lies 1 eV from where the parent's binding energies put it."""
+    shutil.copy(data / "test.xyz", tmp_path / "old.xyz")
+    tune("--replay", "old.xyz", "--epochs", 4, out="plain")
+    fitted = tensors(tmp_path / "plain/best.mlip")["reference_energies"].ravel()
+    given = ["--reference-energy", f"C={fitted[0] + 1}", "--reference-energy", f"Si={fitted[1] + 1}"]
+    assert "a lone Si will not have the given" in tune("--replay", "old.xyz", "--epochs", 4, *given).stdout
+    plain, found = (
+        errors(tmp_path / out / "best.mlip", tmp_path / "new_test.xyz") for out in ("plain", "run")
+    )
+    assert found["energy_mae"] == pytest.approx(plain["energy_mae"], rel=0.01)

@@ -304,3 +304,22 @@ def test_a_gzipped_file_that_is_cut_short_is_named():
     whole = gzip.compress("".join(frame(f"energy={-k}") for k in range(200)).encode())
     Path("cut.xyz.gz").write_bytes(whole[: len(whole) // 2])
     assert "unexpected end of file" in message(mlip("pack", "cut.xyz.gz", "-o", "out.h5", check=False))
+
+
+@pytest.mark.parametrize(
+    ("header", "cause", "remedy"),
+    [
+        ("energy=-5 Energy=-7", "both energy and Energy could be", ["--energy-key", "Energy"]),
+        ("energy=-0.25724525 Ha", "the energy is followed by Ha", ["--energy-unit", "hartree"]),
+    ],
+)
+def test_a_doubtful_energy_is_refused(header, cause, remedy):
+    Path("in.xyz").write_text(frame(header))
+    assert cause in message(mlip("pack", "in.xyz", "-o", "out.xyz", check=False))
+    mlip("pack", "in.xyz", "-o", "out.xyz", *remedy)
+    assert ase.io.read("out.xyz").get_potential_energy() == pytest.approx(-7, abs=1e-5)
+
+
+def test_errors_of_only_some_frames_are_announced():
+    Path("in.xyz").write_text(frame("energy=-7") + frame("dft_energy=-7"))
+    assert "only 1 of 2 frames" in mlip("eval", COPPER, "in.xyz", "--energy-key", "energy").stderr

@@ -159,3 +159,14 @@ def test_training_keeps_what_a_user_put_into_its_folder():
         if name != "packed2.h5":
             os.remove(f"run/{name}")
     assert "is an input" in message(mlip("train", "run/packed2.h5", "in.xyz", *train, check=False))
+
+
+def test_deploying_an_unfinished_run_is_announced(committee, tmp_path):
+    run = shutil.copytree(committee.parent / "three", tmp_path / "three")
+    assert "warning" not in mlip("deploy", "--info", run).stderr
+    shutil.rmtree(run / "3")
+    assert "2 of 3 members" in mlip("deploy", "--info", run).stderr
+    member = Potential.load(run / "1/best.mlip")
+    member.provenance = {key: value for key, value in member.provenance.items() if key != "errors"}
+    member.save(run / "1/best.mlip")
+    assert "has not finished" in mlip("deploy", "--info", run / "1").stderr

@@ -11,6 +11,10 @@ void add_provenance(mlip_potential *p, json_t *additions) {
   CHECKED(mlip_set_provenance, p, json_dumps(provenance, JSON_REAL_PRECISION(8)));
 }
 
+bool has_provenance(const mlip_potential *p, const char *key) {
+  return json_object_get(provenance_of(p), key);
+}
+
 double provenance_number(const mlip_potential *p, const char *key) {
   const json_t *value = json_object_get(provenance_of(p), key);
   return json_is_number(value) ? json_number_value(value) : NAN;

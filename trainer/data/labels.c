@@ -143,6 +143,24 @@ static bool is_rival(const reader *r, const xyz_file *x, const label_family *fam
   return has_unused(x, family, ENERGY, chosen) && has_unused(x, family, FORCES, chosen);
 }
 
+/* A key that the user names is matched in its letter case first. A usual name has no such claim. */
+static void refuse_other_cases(const xyz_file *x, label which, match found) {
+  const char *other = NULL;
+  if (is_by_atom(which)) {
+    for (const xyz_column *c = x->columns; c < x->columns + x->n_columns; c++)
+      if (c != found.item && !strcasecmp(c->name, found.name))
+        other = c->name;
+  } else {
+    const xyz_entry *chosen = found.item;
+    for (const xyz_entry *e = x->entries; e < x->entries + x->n_entries; e++)
+      if (!strcasecmp(e->key, found.name) && strcmp(e->value, chosen->value))
+        other = e->key;
+  }
+  if (other)
+    xyz_die(x, "both %s and %s could be the %s; choose with --%s-key", found.name, other, LABEL_NAMES[which],
+            LABEL_NAMES[which]);
+}
+
 /* Looks for a label for which the user gave no key. The user's own family goes first. Otherwise only one
  * family in the whole file may have it. */
 static const void *find_usual(reader *r, label_search *search, const xyz_file *x, label which,
@@ -160,11 +178,14 @@ static const void *find_usual(reader *r, label_search *search, const xyz_file *x
       search->passed_over[which] = found.name;
       continue;
     }
+    refuse_other_cases(x, which, found);
     const bool is_new_family = search->used[which] != family;
     /* Of charges, which many calculators leave behind, the later family wins. */
     if (is_new_family && search->used[which] && which != CHARGES)
-      xyz_die(x, "both %s and %s could be the %s; choose with --%s-key", r->found[which], found.name,
-              LABEL_NAMES[which], LABEL_NAMES[which]);
+      xyz_die(x,
+              "both %s and %s could be the %s; choose with --%s-key, or split the file if each is for other "
+              "frames",
+              r->found[which], found.name, LABEL_NAMES[which], LABEL_NAMES[which]);
     if (is_new_family || found.name == family->names[which][0])
       r->found[which] = found.name;
     search->used[which] = family;
@@ -172,6 +193,8 @@ static const void *find_usual(reader *r, label_search *search, const xyz_file *x
   }
   return item;
 }
+
+#define FIRST_COMPONENTS "fx force_x forces_x"
 
 /* Any three numbers an atom may be forces, unless their name says what else they are. */
 static bool may_be_forces(const xyz_column *column) {
@@ -181,7 +204,7 @@ static bool may_be_forces(const xyz_column *column) {
   if (!strncasecmp(column->name, "OLD_", 4))
     return false;
   if (column->count != 3)
-    return is_listed(column->name, "fx force_x forces_x force forces");
+    return is_listed(column->name, FIRST_COMPONENTS " force forces");
   if (strcasestr(column->name, "force"))
     return true;
   for (int k = 0; k < COUNT(others); k++)
@@ -282,6 +305,9 @@ static void require_label(const reader *r, const label_search *search, label whi
               "it has no energy under a usual name (its keys: %s); name it with --energy-key, or use "
               "--energy-key none",
               search->entries);
+  if (search->likely_forces && is_listed(search->likely_forces, FIRST_COMPONENTS))
+    frame_die(&first, "its forces are three separate columns (%s); declare them in Properties as forces:R:3",
+              search->columns);
   if (search->likely_forces)
     frame_die(
         &first,

@@ -42,10 +42,23 @@ static bool is_unit_of(const char *key, const char *name) {
   return !strncasecmp(key, name, strlen(name)) && !strcasecmp(key + strlen(name), "_unit");
 }
 
+/* As in `energy=-3.6 Ha`, where the unit would pass for a key of its own. */
+static void refuse_loose_unit(const xyz_file *x, const xyz_entry *energy) {
+  const xyz_entry *next = energy + 1;
+  if (next == x->entries + x->n_entries || next->source_length != (int)strlen(next->key))
+    return;
+  const double unit = energy_unit_named(next->key);
+  if (unit != 0 && unit != 1)
+    xyz_die(x, "the energy is followed by %s; write energy_unit=%s in its place, or give --energy-unit",
+            next->key, next->key);
+}
+
 static void read_units(reader *r, state *s) {
   const xyz_entry *energy = s->labels.of[ENERGY];
   const xyz_entry *stress = s->labels.of[STRESS];
   const xyz_column *forces = s->labels.of[FORCES];
+  if (energy && !r->how.declares_energy_unit)
+    refuse_loose_unit(&s->x, energy);
   stated_units stated = {0};
   for (const xyz_entry *e = s->x.entries; e < s->x.entries + s->x.n_entries; e++) {
     if (!has_ending(e->key, "_unit"))

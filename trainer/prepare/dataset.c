@@ -102,7 +102,8 @@ static void find_type_weights(dataset *data, json_t *given) {
   json_object_foreach(given, name, weight) {
     const json_t *index = json_object_get(data->types.index, name);
     if (!index)
-      die("--type-weight: no frame has the config_type %s; they are such as %s", name, data->types.at[0]);
+      die("--type-weight: no frame has the config_type %s; check its spelling and letter case, as in %s",
+          name, data->types.at[0]);
     if (!json_is_number(weight) || json_number_value(weight) < 0 || json_number_value(weight) > 1e12)
       die("--type-weight: give %s a number from 0 to 1e12", name);
     data->type_weights[json_integer_value(index)] = json_number_value(weight);

@@ -188,6 +188,18 @@ static void label_replay_frames(dataset *data, const evaluator *parent) {
   }
 }
 
+/* A lone atom's energy that differs from the parent's changes the binding of every frame, which is what
+ * replay holds fixed. The frames' energies would all keep that offset, so they come first. */
+static void release_lone_atoms(statistics *s) {
+  for (int z = 1; z < N_NUMBERS; z++) {
+    if (!s->is_given[z] || !s->atoms[z])
+      continue;
+    s->is_given[z] = false;
+    printf("Replay     keeps the parent's binding energies, so a lone %s will not have the given %.6f eV\n",
+           mlip_symbol(z), s->reference[z]);
+  }
+}
+
 static void prepare_parent(preparation *p) {
   statistics *s = &p->stats;
   mlip_potential *whole;
@@ -196,6 +208,8 @@ static void prepare_parent(preparation *p) {
     die("%s: it is a committee; start from one of its members, and add --committee", p->settings.init);
   const uint64_t digest = digest_of(0, mlip_weights(whole), mlip_weight_count(whole) * sizeof(float));
   json_object_set_new(p->digests, "potential of --init", json_sprintf("%016lx", digest));
+  if (p->settings.replay.count)
+    release_lone_atoms(s);
   choose_parent_elements(p, whole);
   p->parent = derived(whole, fine_tuning_changes(whole, p), p);
   const double cutoff = mlip_number_setting(p->parent, "r_max", 0);

@@ -1,6 +1,7 @@
 /* mlip-deploy: from run folders to a potential file, and what such a file holds. */
 #include "base/output.h"
 #include "deploy/describe.h"
+#include "provenance.h"
 #include "run_folder.h"
 
 #include <unistd.h>
@@ -54,6 +55,26 @@ static void find_potentials(words *files, const char *path) {
   }
 }
 
+/* A run records its errors when it finishes. `files` are those of one folder. */
+static void warn_if_unfinished(const char *folder, const char *const *files, int count) {
+  int n_finished = 0;
+  double n_planned = 1;
+  for (int k = 0; k < count; k++) {
+    mlip_potential *member;
+    CHECKED(mlip_load, files[k], &member);
+    n_finished += has_provenance(member, "errors");
+    if (is_folder(text("%s/1", folder)))
+      n_planned = fmax(count, provenance_number(member, "committee"));
+    mlip_potential_free(member);
+  }
+  if (n_finished >= n_planned)
+    return;
+  const char *share = n_planned > 1 ? text(" (%d of %.0f members have)", n_finished, n_planned) : "";
+  fprintf(stderr,
+          "mlip-deploy: warning: the run in %s has not finished%s; to finish it, repeat its mlip-train\n",
+          printable(folder), share);
+}
+
 /* The weights were fitted to all other settings, such as the cutoff, and mean nothing with another value. */
 static void check_changes(json_t *changes) {
   static const char free_settings[] = "coulomb dsf_cutoff dsf_damping dispersion dispersion_functional "
@@ -96,8 +117,12 @@ int main(int argc, char **argv) {
     die("give either -o FILE.mlip, to write a potential, or --info");
   check_changes(settings.changes);
   words files = {0};
-  for (int k = 0; k < inputs.count; k++)
+  for (int k = 0; k < inputs.count; k++) {
+    const int first = files.count;
     find_potentials(&files, inputs.at[k]);
+    if (is_folder(inputs.at[k]))
+      warn_if_unfinished(inputs.at[k], files.at + first, files.count - first);
+  }
   if (output)
     check_output(&settings.output, files);
   if (settings.is_dry_run)

@@ -170,6 +170,9 @@ static void print_results(const job *j) {
     fprintf(stderr, "mlip-eval: warning: %ld of %ld frames have such pairs\n", j->n_close_frames,
             (long)all->n_frames);
   const bool has_labels = all->energy.count || all->force.count || all->stress.count;
+  if (all->energy.count && all->energy.count < all->n_frames)
+    fprintf(stderr, "mlip-eval: warning: only %ld of %ld frames have an energy to compare with\n",
+            (long)all->energy.count, (long)all->n_frames);
   if (has_labels && j->out && !j->out->text && !j->selection.wanted)
     fprintf(stderr, "mlip-eval: warning: %s has the predictions in place of the labels; .xyz keeps both\n",
             output);

@@ -74,6 +74,8 @@ static void record_origin(mlip_potential *p, const preparation *prepared, int se
   json_object_set_new(origin, "batch_atoms", json_integer(settings->batch_atoms));
   json_object_set_new(origin, "learning_rate", json_real(settings->learning_rate));
   json_object_set_new(origin, "seed", json_integer(seed));
+  if (settings->committee > 1)
+    json_object_set_new(origin, "committee", json_integer(settings->committee));
   if (settings->init) {
     json_object_set_new(origin, "parent", json_string(printable(basename(settings->init))));
   } else {

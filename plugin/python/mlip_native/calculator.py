@@ -87,6 +87,8 @@ class MLIPCalculator(Calculator):
             raise TypeError(
                 f"MLIPCalculator has no argument {min(unknown)}; it has {', '.join(self.default_parameters)}"
             )
+        if given.threads < 0:
+            raise ValueError(f"threads is {given.threads}; give a positive number, or 0 for all cores")
         potential = Potential.load(given.path, given.dtype) if reads_file else self.potential
         self._dispersion = choose_dispersion(potential, given.dispersion)
         if reads_file:

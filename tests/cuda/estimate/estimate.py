@@ -225,7 +225,10 @@ def summary(e: Estimate) -> dict[str, str]:
         "  warps' global loads": number(an_atom("loads")),
         "  atomics": number(an_atom("atomics")),
         "  cuBLAS, MFLOP": number(1e-6 * an_atom("library_flops")),
-        **{f"  {level}, MB": number(1e-6 * an_atom(f"{level.lower()}_bytes")) for level in ("L1", "L2", "HBM")},
+        **{
+            f"  {level}, MB": number(1e-6 * an_atom(f"{level.lower()}_bytes"))
+            for level in ("L1", "L2", "HBM")
+        },
         "  floor, µs": number(1e6 * floor(e.growing) / e.atoms),
         **{
             f"    bound by {resource}": number(

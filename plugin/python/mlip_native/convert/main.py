@@ -5,6 +5,7 @@ import gzip
 import io
 import logging
 import lzma
+import os
 import re
 import signal
 import sys
@@ -66,7 +67,7 @@ def parse() -> Any:
         "else ASE or dpdata reads, for mlip-train.",
         EXAMPLES,
     )
-    parser.add_argument("inputs", nargs="+", metavar="FILE", help="Read these files or folders.")
+    parser.add_argument("inputs", nargs="*", metavar="FILE", help="Read these files or folders.")
     parser.add_argument(
         "-o",
         "--output",
@@ -88,7 +89,13 @@ def parse() -> Any:
         help="Take these for the elements of numbered atom types, in order.",
     )
     add_reading_options(parser)
-    return parser.parse_args()
+    args = parser.parse_args()
+    if not args.inputs:  # as in --elements Mo train.cfg
+        args.inputs = [name for name in args.elements if os.path.exists(name)]
+        args.elements = [name for name in args.elements if name not in args.inputs]
+    if not args.inputs:
+        parser.error("give the files to convert")
+    return args
 
 
 def write_frames(steps: Iterable[Step], target: Path, dropped: Counter[Dropped]) -> int:
