@@ -41,7 +41,7 @@ build/cuda/report: $(patsubst %,build/cuda/%.o,tests/cuda/report cuda/arithmetic
 endif
 
 EMULATED := -Itests/emulation -Icuda
-KERNEL_COMPILER := $(CXX) -std=c++17 -Og -w -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -DGENERATED_KERNELS \
+KERNEL_COMPILER := $(CXX) -std=c++17 -O1 -w -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -DGENERATED_KERNELS \
   -I$(CURDIR)/cuda/kernels -include $(CURDIR)/tests/emulation/builtins.h -x c++ -
 test: build/emulated/libmlip_cuda.so build/emulated/probes
 

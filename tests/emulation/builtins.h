@@ -7,7 +7,7 @@
 #include <string.h>
 
 #define __device__
-#define __forceinline__ inline __attribute__((always_inline))
+#define __forceinline__ inline
 #define __align__(bytes) __attribute__((aligned(bytes)))
 /* One block runs at a time, so one copy serves all. Being thread-local gathers a library's shared variables
  * in one segment, which warps.cpp fills with garbage. */
@@ -41,9 +41,10 @@ template <class type> function describe_kernel(const char *name, void (*kernel)(
 }
 
 #ifdef GENERATED_KERNELS
-/* cuModuleGetFunction looks the description up by its name. */
+/* cuModuleGetFunction looks the description up by its name. Optimising the long generated code would take
+ * more time than it saves, so only the functions that it calls are optimised. */
 #define KERNEL_OF(name, type)                                                                                \
-  void name(const type &);                                                                                   \
+  __attribute__((optimize("O0"))) void name(const type &);                                                   \
   __attribute__((visibility("default"))) function name##_description = describe_kernel(#name, name);         \
   void name(const type &args)
 #else
