@@ -60,6 +60,8 @@ static void create_engine(mlip_context *c) {
   c->plan = plan_graph(a, g, budget, sharding_of(options->optimiser));
   c->costs = costs_of(c->plan);
   c->backend->create(a, c->plan, options, &c->engine);
+  if (c->backend->load_kernels)
+    c->backend->load_kernels(c->engine, c->variants);
   if (!options->training) /* else update_weights or the optimiser does it, before the first evaluation */
     copy_weights(c);
   c->is_ready = true;
@@ -144,16 +146,39 @@ static mlip_status keep_if_whole(mlip_context **context, mlip_status status) {
 }
 
 mlip_status create_unchecked_member(const mlip_potential *potential, const mlip_options *options,
-                                    mlip_context **context, mlip_error *error) {
+                                    const char *variants, mlip_context **context, mlip_error *error) {
   *context = calloc(1, sizeof **context);
   if (!*context)
     return report_no_memory(error);
+  (*context)->variants = variants;
   return keep_if_whole(context, open_member(*context, potential, options, error));
 }
 
-/* Checks a GPU, and adds the optimiser and the committee's other members. */
-static mlip_status complete_context(mlip_context *c, const mlip_options *options, mlip_error *error) {
-  const mlip_status status = mlip_on_gpu(c) ? check_on_cube(c, error) : MLIP_OK;
+static mlip_status choose_variants(mlip_context *c, mlip_error *error) {
+  if (FAILED(&c->arena))
+    return arena_report(&c->arena, error);
+  const char *choice = c->backend->tune_kernels ? c->backend->tune_kernels(c->engine) : "";
+  c->variants = arena_printf(&c->arena, "%s", choice);
+  return MLIP_OK;
+}
+
+/* Once the committee's other members have made their choices. */
+static void describe_variants(mlip_context *c) {
+  const char *others = c->next ? c->next->variants : "";
+  if (strstr(others, c->variants))
+    c->variants = others;
+  else if (*others)
+    c->variants = arena_printf(&c->arena, "%s,%s", c->variants, others);
+  if (*c->variants)
+    c->device = arena_printf(&c->arena, "%s with the variants %s", c->device, c->variants);
+}
+
+/* Tunes and checks a GPU, and adds the optimiser and the committee's other members. */
+static mlip_status complete_context(mlip_context *c, const mlip_options *options, const char *variants,
+                                    mlip_error *error) {
+  mlip_status status = choose_variants(c, error);
+  if (!status && mlip_on_gpu(c))
+    status = check_on_cube(c, error);
   if (status)
     return status;
   c->checks_jobs = mlip_on_gpu(c) && (!options->device || !strcmp(options->device, "auto"));
@@ -161,14 +186,22 @@ static mlip_status complete_context(mlip_context *c, const mlip_options *options
     return arena_report(&c->arena, error);
   if (options->optimiser)
     c->optimiser = optimiser_new(c, options->optimiser);
-  return c->potential->next ? mlip_context_create(c->potential->next, options, &c->next, error) : MLIP_OK;
+  if (c->potential->next)
+    status = mlip_context_create_pinned(c->potential->next, options, variants, &c->next, error);
+  describe_variants(c);
+  return status;
 }
 
-mlip_status mlip_context_create(const mlip_potential *potential, const mlip_options *given,
-                                mlip_context **context, mlip_error *error) {
+mlip_status mlip_context_create_pinned(const mlip_potential *potential, const mlip_options *given,
+                                       const char *variants, mlip_context **context, mlip_error *error) {
   const mlip_options options = given ? *given : (mlip_options){0};
-  const mlip_status status = create_unchecked_member(potential, &options, context, error);
-  return status ? status : keep_if_whole(context, complete_context(*context, &options, error));
+  const mlip_status status = create_unchecked_member(potential, &options, variants, context, error);
+  return status ? status : keep_if_whole(context, complete_context(*context, &options, variants, error));
+}
+
+mlip_status mlip_context_create(const mlip_potential *potential, const mlip_options *options,
+                                mlip_context **context, mlip_error *error) {
+  return mlip_context_create_pinned(potential, options, NULL, context, error);
 }
 
 void mlip_context_free(mlip_context *c) {
@@ -185,6 +218,10 @@ void mlip_context_free(mlip_context *c) {
 
 const char *mlip_device(const mlip_context *c) {
   return c->device;
+}
+
+const char *mlip_variants(const mlip_context *c) {
+  return c->variants;
 }
 
 bool mlip_on_gpu(const mlip_context *c) {

@@ -16,6 +16,7 @@ struct mlip_context {
   const backend *backend;
   engine *engine;              /* the back end's own state */
   const char *device;          /* for mlip_device */
+  const char *variants;        /* for mlip_variants; until they are chosen, the caller's */
   struct optimiser *optimiser; /* or NULL; with one, the engine has weights of its own */
   unsigned long revision;      /* of the potential's weights that the engine has */
   mlip_costs costs;
@@ -53,9 +54,10 @@ typedef struct {
 
 /* ---- context.c ---- */
 
-/* A context for this potential alone: with no check of its device, no optimiser, and no other members. */
+/* A context for this potential alone: with no timing or check of its device, no optimiser, and no other
+ * members. */
 mlip_status create_unchecked_member(const mlip_potential *potential, const mlip_options *options,
-                                    mlip_context **context, mlip_error *error);
+                                    const char *variants, mlip_context **context, mlip_error *error);
 /* Brings the engine's weights up to date. If their tables need other knots, the engine is made anew, and the
  * context then holds nothing. */
 void update_weights(mlip_context *c);

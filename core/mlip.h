@@ -216,6 +216,13 @@ void mlip_context_free(mlip_context *context);
  * expect, the reason follows a semicolon. */
 const char *mlip_device(const mlip_context *context);
 bool mlip_on_gpu(const mlip_context *context);
+/* A GPU's kernels have variants, which differ in speed and in rounding. This returns, as text, the choice
+ * that was made with the context, for all members of a committee. On the CPU it is "". */
+const char *mlip_variants(const mlip_context *context);
+/* Like mlip_context_create, but it repeats such a choice, or takes "1" for the plain variants. The choice is
+ * made as usual if `variants` is NULL, or is for other kernels. */
+mlip_status mlip_context_create_pinned(const mlip_potential *potential, const mlip_options *options,
+                                       const char *variants, mlip_context **context, mlip_error *error);
 /* Returns how many bytes the context holds. */
 size_t mlip_memory(const mlip_context *context);
 

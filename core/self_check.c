@@ -189,7 +189,7 @@ static mlip_status run_on_twin(const mlip_context *c, const char *device, const 
   options.precision = MLIP_FULL;
   options.optimiser = NULL;
   mlip_context *twin;
-  mlip_status status = create_unchecked_member(c->potential, &options, &twin, error);
+  mlip_status status = create_unchecked_member(c->potential, &options, c->variants, &twin, error);
   for (int k = 0; k < n_trials; k++)
     if (!status)
       status = run_trial(twin, &trials[k], error);

@@ -1,5 +1,6 @@
 #include "compile.h"
 
+#include "base/random.h"
 #include "toolkit.h"
 
 #include <stdlib.h>
@@ -12,6 +13,8 @@ EMBED(common_header, "cuda/kernels/common.h");
 EMBED(device_header, "cuda/kernels/device.cuh");
 EMBED(formulas_header, "cuda/kernels/formulas.cuh");
 EMBED(product_header, "cuda/kernels/product.cuh");
+static const char *const headers[] = {common_header, device_header, formulas_header, product_header};
+static const char *const names[] = {"common.h", "device.cuh", "formulas.cuh", "product.cuh"};
 
 static const char *body_of(arena *a, const plan *p, const launch *l, int widest) {
   char *text = NULL;
@@ -52,12 +55,67 @@ kernel_list list_kernels(arena *a, const plan *p, stage_schedule *schedules) {
   return list;
 }
 
-const char *source_of(arena *a, const kernel_list *list, const char *widths) {
-  const char *source = "#include \"product.cuh\"\n";
+#define PREAMBLE "#include \"product.cuh\"\n"
+
+static const char *body_of_variant(arena *a, const kernel_list *list, int k, char variant) {
+  return body_of(a, list->plan, list->examples[k], variant - '0');
+}
+
+static const char *with_kernel(arena *a, const char *source, const char *name, const char *body) {
+  return arena_printf(a, "%sextern \"C\" KERNEL_OF(%s, kernel_args) %s", source, name, body);
+}
+
+const char *source_of(arena *a, const kernel_list *list, const char *variants) {
+  const char *source = PREAMBLE;
   for (int k = 0; k < list->n_kernels; k++)
-    source = arena_printf(a, "%sextern \"C\" KERNEL_OF(kernel_%d, kernel_args) %s", source, k,
-                          body_of(a, list->plan, list->examples[k], widths[k] - '0'));
+    source =
+        with_kernel(a, source, arena_printf(a, "kernel_%d", k), body_of_variant(a, list, k, variants[k]));
   return source;
+}
+
+const char *distinct_variants(arena *a, const kernel_list *list, int k) {
+  const char *of_default = body_of_variant(a, list, k, DEFAULT_VARIANT);
+  const char *bodies[N_VARIANTS];
+  char *distinct = NEW(a, char, N_VARIANTS + 1);
+  int n = 0;
+  for (const char *variant = VARIANTS; *variant; variant++) {
+    bodies[n] = body_of_variant(a, list, k, *variant);
+    int first_equal = 0;
+    while (strcmp(bodies[first_equal], bodies[n]))
+      first_equal++;
+    if (first_equal < n)
+      continue;
+    distinct[n] = strcmp(bodies[n], of_default) ? *variant : DEFAULT_VARIANT;
+    n++;
+  }
+  return distinct;
+}
+
+const char *name_of_rival(arena *a, int k, char variant) {
+  return arena_printf(a, "kernel_%d_variant_%c", k, variant);
+}
+
+const char *source_of_rivals(arena *a, const kernel_list *list, int k, const char *variants) {
+  const char *source = PREAMBLE;
+  for (const char *v = variants; *v; v++)
+    if (*v != DEFAULT_VARIANT)
+      source = with_kernel(a, source, name_of_rival(a, k, *v), body_of_variant(a, list, k, *v));
+  return source;
+}
+
+uint64_t digest_of_text(uint64_t digest, const char *text) {
+  for (const char *c = text; *c; c++) {
+    digest ^= (unsigned char)*c;
+    digest = random_bits(&digest);
+  }
+  return digest;
+}
+
+uint64_t digest_of_source(const char *source) {
+  uint64_t digest = digest_of_text(0, source);
+  for (int k = 0; k < COUNT(headers); k++)
+    digest = digest_of_text(digest, headers[k]);
+  return digest;
 }
 
 /* A GPU that is newer than NVRTC gets PTX, which its driver finishes. */
@@ -83,8 +141,6 @@ compiled_source compile_source(arena *a, const char *source, int capability) {
                            "--ftz=true",
                            "--prec-div=false",
                            "--prec-sqrt=false"};
-  const char *headers[] = {common_header, device_header, formulas_header, product_header};
-  const char *names[] = {"common.h", "device.cuh", "formulas.cuh", "product.cuh"};
 
   nvrtcProgram program = NULL;
   size_t log_size = 1;

@@ -4,7 +4,7 @@ NVCC := $(shell command -v nvcc)
 CUDA_HOST := $(wildcard cuda/*.c)
 CUDA_DEVICE := $(wildcard cuda/kernels/*.cu)
 # The stateless parts of the core that a back end calls.
-CUDA_CORE := $(patsubst %,build/float32/core/%.o,base/arena backend/binding backend/layout graph/formula graph/graph graph/memory)
+CUDA_CORE := $(patsubst %,build/float32/core/%.o,base/arena base/whole_file backend/binding backend/layout graph/formula graph/graph graph/memory)
 build/cuda/cuda/compile.o build/emulated/cuda/compile.o: cuda/kernels/common.h $(wildcard cuda/kernels/*.cuh)
 
 # Below, NVCC is empty unless its toolkit can build the back end.
@@ -41,8 +41,9 @@ build/cuda/report: $(patsubst %,build/cuda/%.o,tests/cuda/report cuda/arithmetic
 endif
 
 EMULATED := -Itests/emulation -Icuda
-KERNEL_COMPILER := $(CXX) -std=c++17 -O1 -w -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -DGENERATED_KERNELS \
-  -I$(CURDIR)/cuda/kernels -include $(CURDIR)/tests/emulation/builtins.h -x c++ -
+KERNEL_OPTIONS := -std=c++17 -O1 -w -fPIC -fvisibility=hidden -fno-strict-aliasing -DGENERATED_KERNELS
+KERNEL_COMPILER := $(CXX) $(KERNEL_OPTIONS) -shared -pipe $(addprefix -I$(CURDIR)/,build/emulated tests/emulation cuda/kernels) \
+  -include builtins.h -x c++ -
 test: build/emulated/libmlip_cuda.so build/emulated/probes
 
 build/emulated/%.o: %.c $(READY)
@@ -55,7 +56,10 @@ build/emulated/%.o: %.cpp $(READY)
 	@mkdir -p $(@D) build/emulated/cache
 	$(Q)$(CXX) $(INCLUDES) $(EMULATED) $(CXX_OPTIONS) -DKERNEL_CACHE='"$(CURDIR)/build/emulated/cache"' \
 	  -DKERNEL_COMPILER='"$(KERNEL_COMPILER) -x none $(CURDIR)/build/emulated/libemulation.so"' -c $< -o $@
-build/emulated/libemulation.so: $(patsubst %.cpp,build/emulated/%.o,$(wildcard tests/emulation/*.cpp))
+build/emulated/builtins.h.gch: tests/emulation/builtins.h tests/emulation/toolkit.h $(READY)
+	@mkdir -p $(@D)
+	$(Q)$(CXX) $(KERNEL_OPTIONS) -x c++-header $< -o $@
+build/emulated/libemulation.so: $(patsubst %.cpp,build/emulated/%.o,$(wildcard tests/emulation/*.cpp)) | build/emulated/builtins.h.gch
 	$(Q)$(CXX) -shared $^ $(LINKING) -Wl,-z,defs $(BLAS_LIBS) -ldl -o $@
 build/emulated/libmlip_cuda.so: $(patsubst %,build/emulated/%.o,$(basename $(CUDA_HOST) $(CUDA_DEVICE))) $(CUDA_CORE) \
     build/emulated/libemulation.so

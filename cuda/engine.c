@@ -1,5 +1,6 @@
 /* The CUDA back end, as the core sees it: backend/backend.h says what each function must do. */
 #include "engine.h"
+#include "variants.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,34 +38,42 @@ static void create(arena *a, plan *p, const mlip_options *options, engine **crea
   *created = e;
   *e = (engine){.arena = a,
                 .plan = p,
-                .graph = p->graph,
                 .schedules = schedules,
                 .kernel_list = list_kernels(a, p, schedules),
                 .tile_limit = tile_limit_of(p),
-                .accumulators = NEW(a, fixed *, p->graph->n_tensors),
-                .precision = options->precision,
-                .copies = NEW(a, real *, p->graph->n_tensors),
-                .on.plan = p};
+                .precision = options->precision};
+  open_engine(e, options->local_rank);
+}
+
+void open_engine(engine *e, int local_rank) {
+  const plan *p = e->plan;
+  e->graph = p->graph;
+  e->on.plan = p;
+  e->accumulators = NEW(e->arena, fixed *, p->graph->n_tensors);
+  e->copies = NEW(e->arena, real *, p->graph->n_tensors);
   gpu *g = &e->gpu;
-  gpu_open(g, a, options->local_rank);
+  gpu_open(g, e->arena, local_rank);
   MIRROR_RESERVE(g, e->found, 1);
   MIRROR_RESERVE(g, e->loss_unit, 1);
   GPU_RESERVE(g, e->on.sums, p->n_sums);
-  GPU_RESERVE(g, e->weights, p->n_weight_slots);
-  e->on.data = fixed_tensors(a, p, &cuda_algebra, e, e->weights);
+  if (!e->weights)
+    GPU_RESERVE(g, e->weights, p->n_weight_slots);
+  e->on.data = fixed_tensors(e->arena, p, &cuda_algebra, e, e->weights);
   reserve_fixed_accumulators(e);
-  load_kernels(e);
 }
 
-static void destroy(engine *e) {
+void close_engine(engine *e) {
   if (!e->gpu.stream)
     return;
   gpu_finish(&e->gpu);
   gpu_forget(&e->refresh);
   forget_recordings(e);
-  if (e->module)
-    cuModuleUnload(e->module);
   gpu_close(&e->gpu);
+}
+
+static void destroy(engine *e) {
+  close_engine(e);
+  unload_kernels(e);
 }
 
 static const char *describe(const engine *e) {
@@ -184,19 +193,21 @@ static real *gradient(engine *e, const mlip_loss_slopes *loss_by) {
 
 /* Kernels read the tables one slab of channels at a time, so far larger ones than on a CPU are served from
  * cache. */
-static const backend cuda_backend = {.budget = (12 << 10) / sizeof(real),
-                                     .table_budget = (2ull << 30) / sizeof(real),
-                                     .inlines_edge_scalars = true,
-                                     .create = create,
-                                     .destroy = destroy,
-                                     .describe = describe,
-                                     .weights = weights,
-                                     .refresh = refresh,
-                                     .set_sites = set_sites,
-                                     .compute = compute,
-                                     .atom_row = atom_row,
-                                     .gradient = gradient,
-                                     .algebra = &cuda_algebra};
+const backend cuda_backend = {.budget = (12 << 10) / sizeof(real),
+                              .table_budget = (2ull << 30) / sizeof(real),
+                              .inlines_edge_scalars = true,
+                              .create = create,
+                              .load_kernels = load_kernels,
+                              .tune_kernels = tune_kernels,
+                              .destroy = destroy,
+                              .describe = describe,
+                              .weights = weights,
+                              .refresh = refresh,
+                              .set_sites = set_sites,
+                              .compute = compute,
+                              .atom_row = atom_row,
+                              .gradient = gradient,
+                              .algebra = &cuda_algebra};
 
 __attribute__((visibility("default"))) backend_opener mlip_cuda_backend;
 

@@ -55,8 +55,13 @@ struct engine {
   gpu gpu;
   const stage_schedule *schedules;
   kernel_list kernel_list;
+  uint64_t source_digest; /* of those kernels in the default variant */
+  char *variants;         /* a digit for each kernel */
+  bool has_chosen;        /* they were pinned or cached */
   CUmodule module;
+  CUmodule *rivals; /* by kernel: NULL, or the variants that were compiled for timing */
   kernel *kernels;
+  struct tuner *tuner; /* NULL but on the engine that times variants */
   mlip_precision precision;
   real **copies;  /* by tensor whose role is_copied: its rows, in pinned memory */
   int tile_limit; /* atoms */
@@ -93,6 +98,7 @@ struct engine {
   struct algebra_state *algebra_state; /* the optimiser's */
 };
 
+extern const backend cuda_backend;
 extern const algebra cuda_algebra;
 
 static inline int own_rows(const engine *e) {
@@ -113,18 +119,22 @@ static inline int tile_size(const engine *e, int rows) {
   return DIVIDE_UP(rows, MAX(1, DIVIDE_UP(rows, e->tile_limit)));
 }
 
+/* engine.c. Opening needs the arena, the plan and its schedules. It makes the weights unless they are given.
+ */
+void open_engine(engine *e, int local_rank);
+void close_engine(engine *e); /* all but its kernels; it cannot fail */
+
 /* layout.c */
 void lay_out(engine *e, const site_set *sites, const double *positions);
 void upload_positions(engine *e, const double *positions);
-
-/* variants.c */
-void load_kernels(engine *e);
 
 /* launches.c */
 void reserve_fixed_accumulators(engine *e); /* once; it leaves the others not NULL, but empty */
 void reserve_atom_accumulators(engine *e);
 void reserve_orders(engine *e);
 void flush_rows(engine *e, int t, real *values, int n_rows); /* adds tensor t's accumulator to them */
+void *pointer_for(const engine *e, const stage *st, address a);
+void record_generated(engine *e, const stage *st, const launch *l, const kernel *k);
 void record_launches(engine *e, int stage_index);
 
 /* products.c */

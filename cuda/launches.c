@@ -1,5 +1,5 @@
 /* Records the launches of a stage's schedule, on one tile or on the fixed rows. */
-#include "engine.h"
+#include "variants.h"
 
 /* ---- Accumulators ---- */
 
@@ -40,7 +40,7 @@ void flush_rows(engine *e, int t, real *values, int n_rows) {
   LAUNCH(&e->gpu, flush_accumulator, n_rows, args.width, &args);
 }
 
-static void *pointer_for(const engine *e, const stage *st, address a) {
+void *pointer_for(const engine *e, const stage *st, address a) {
   real *values = a.of_all_atoms ? e->on.data[a.tensor] : tensor_base(&e->on, st, a.tensor);
   if (!a.of_accumulator)
     return values;
@@ -176,8 +176,7 @@ static kernel_args arguments_for(const engine *e, const stage *st, const launch 
   return args;
 }
 
-static void record_generated(engine *e, const stage *st, const launch *l) {
-  const kernel *k = &e->kernels[l->kernel];
+void record_generated(engine *e, const stage *st, const launch *l, const kernel *k) {
   kernel_args args = arguments_for(e, st, l);
   switch (l->kind) {
   case LAUNCH_ATOMS:
@@ -222,7 +221,9 @@ void record_launches(engine *e, int stage_index) {
       record_sort(e, stage_index, l);
     if (l->kind == LAUNCH_LIBRARY)
       record_library(e, st, l);
+    else if (e->tuner && l->on != ON_FIXED)
+      record_contest(e, st, l);
     else
-      record_generated(e, st, l);
+      record_generated(e, st, l, &e->kernels[l->kernel]);
   }
 }

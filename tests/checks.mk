@@ -12,7 +12,7 @@
 .PHONY: test sanitize lint format test-install fuzz parity bench bench-peers
 PYTHON := .deps/bin/python
 C_TESTS := $(basename $(notdir $(wildcard tests/core/test_*.c)))
-DEVICE_TESTS := test_device test_ops test_optimiser test_physics test_plan
+DEVICE_TESTS := test_device test_ops test_optimiser test_physics test_plan test_variants
 
 # Each run is a target, so that they share the cores.
 RUNS := $(foreach kind,float32 float64,$(C_TESTS:%=run/$(kind)/%)) $(DEVICE_TESTS:%=run/emulated/%)

@@ -9,6 +9,8 @@ from support import labelled_frames, mlip
 
 # Tests run side by side, and with more ranks than cores, so nothing may spin while it waits.
 os.environ |= {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive", "OMPI_MCA_mpi_yield_when_idle": "1"}
+# Nothing is timed, and the user's cache is left alone.
+os.environ["MLIP_CUDA_VARIANTS"] = "default"
 
 
 @pytest.fixture(scope="session")

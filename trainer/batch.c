@@ -1,12 +1,17 @@
 /* Turns frames into the library's structures, evaluates them, and explains a failure by its frame. */
 #include "batch.h"
 
-evaluator evaluator_new(const mlip_potential *potential, const mlip_options *options) {
+evaluator evaluator_pinned(const mlip_potential *potential, const mlip_options *options,
+                           const char *variants) {
   evaluator e = {.potential = potential, .has_forces = !options->no_forces};
   for (int z = 0; z <= MLIP_MAX_ATOMIC_NUMBER; z++)
     e.element_of[z] = mlip_element_index(potential, z);
-  CHECKED(mlip_context_create, potential, options, &e.context);
+  CHECKED(mlip_context_create_pinned, potential, options, variants, &e.context);
   return e;
+}
+
+evaluator evaluator_new(const mlip_potential *potential, const mlip_options *options) {
+  return evaluator_pinned(potential, options, NULL);
 }
 
 void batch_clear(batch *b) {

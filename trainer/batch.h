@@ -15,6 +15,9 @@ typedef struct {
 } evaluator;
 
 evaluator evaluator_new(const mlip_potential *potential, const mlip_options *options);
+/* See mlip_context_create_pinned. */
+evaluator evaluator_pinned(const mlip_potential *potential, const mlip_options *options,
+                           const char *variants);
 
 /* Start it zeroed, and reuse it. */
 typedef struct {

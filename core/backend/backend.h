@@ -13,6 +13,11 @@ typedef struct {
   bool inlines_edge_scalars; /* see graph/inline.c */
   /* Sets *e before anything can fail that `destroy` must undo. */
   void (*create)(arena *a, plan *p, const mlip_options *options, engine **e);
+  /* NULL unless kernels have variants; see mlip_variants. The first follows `create`, and `pinned` may be
+   * NULL. The second is optional, and follows the first `refresh` if there is no training. It times the
+   * variants unless they were pinned or cached, and returns the choice. */
+  void (*load_kernels)(engine *e, const char *pinned);
+  const char *(*tune_kernels)(engine *e);
   void (*destroy)(engine *e); /* frees what the arena does not hold */
   const char *(*describe)(const engine *e);
   /* The device's copy of the weights. After a change, `refresh` runs stage 0. */

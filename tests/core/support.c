@@ -114,6 +114,11 @@ mlip_potential *random_potential(const char *recipe) {
   return p;
 }
 
+/* So that no test times a GPU's kernels unasked, or touches the user's cache. */
+__attribute__((constructor)) static void pin_variants(void) {
+  setenv("MLIP_CUDA_VARIANTS", "default", true);
+}
+
 const char *test_device(void) {
   return getenv("MLIP_TEST_DEVICE") ? getenv("MLIP_TEST_DEVICE") : "cpu";
 }

@@ -12,6 +12,7 @@
  *
  *   EMULATED_FAULT       matrix products whose sums have at least so many terms are slightly wrong
  *   EMULATED_COPY_LIMIT  copies to pinned memory stop after so many bytes
+ *   EMULATED_IDLE_BLOCK  kernels whose names match this pattern leave out their first block
  *   EMULATED_LOST_AFTER  the device is lost after so many waits
  *   EMULATED_COMPILER    "broken": no kernel compiles
  *   EMULATED_SOLVER      "absent": there is no cuSOLVER; "old": it has no batches */

@@ -3,6 +3,7 @@
 #include "emulation.h"
 
 #include <algorithm>
+#include <fnmatch.h>
 #include <link.h>
 #include <numeric>
 #include <random>
@@ -236,6 +237,9 @@ void run_kernel(const function *kernel, dim3 grid, dim3 shape, const void *args)
 
   std::vector<int> warps = numbers_below(block.n_threads / WARP_LANES);
   std::vector<int> blocks = numbers_below(volume_of(grid));
+  const char *faulty = getenv("EMULATED_IDLE_BLOCK");
+  if (faulty && !fnmatch(faulty, kernel->name, 0))
+    blocks.erase(blocks.begin());
   std::shuffle(blocks.begin(), blocks.end(), order);
   threads_have_met = true;
   for (int number : blocks) {

@@ -64,6 +64,12 @@ mlip_potential *checkpoint_potential(const checkpoint *c) {
   return p;
 }
 
+const char *checkpoint_variants(const checkpoint *c) {
+  if (H5Lexists(c->file.id, "variants", H5P_DEFAULT) <= 0)
+    return NULL;
+  return json_string_value(json_array_get(hdf5_read_json(&c->file, "variants"), ranks.rank));
+}
+
 /* An earlier run goes on as it began. Before version 3, its energies have no baseline. In version 1, it also
  * trains on all its replay frames, its pressures count a tenth and have no offset, and its records end before
  * the drift. */
@@ -124,6 +130,26 @@ static void write_all_but_parts(const hdf5_file *f, const train_settings *settin
   hdf5_write(f, "best", H5T_NATIVE_FLOAT, s->best, mlip_weight_count(p));
 }
 
+/* Collective. Each rank makes its own choice, and on CPUs there is none. */
+static void write_variants(const hdf5_file *f, const mlip_context *context) {
+  const char *own = mlip_variants(context);
+  double longest = (double)strlen(own);
+  ranks_max(&longest, 1);
+  if (longest == 0)
+    return;
+  const size_t size = (size_t)longest + 1;
+  char *all = NEW(char, ranks.count *size);
+  strcpy(all + ranks.rank * size, own);
+  ranks_gather_slices(all, ranks.count, size);
+  if (!ranks.rank) {
+    json_t *by_rank = json_array();
+    for (int rank = 0; rank < ranks.count; rank++)
+      json_array_append_new(by_rank, json_string(all + rank * size));
+    write_json(f, "variants", by_rank);
+  }
+  free(all);
+}
+
 /* Parts may be sharded, so all ranks read them, and rank 0 writes. */
 void checkpoint_write(const char *folder, const train_settings *settings, const run_state *s,
                       const evaluator *trained, json_t *digests) {
@@ -135,6 +161,7 @@ void checkpoint_write(const char *folder, const train_settings *settings, const 
   hdf5_file f = ranks.rank ? (hdf5_file){0} : hdf5_create(path, NULL, FORMAT, VERSION);
   if (!ranks.rank)
     write_all_but_parts(&f, settings, s, trained->potential, digests);
+  write_variants(&f, trained->context);
   for (mlip_part part = 0; part < MLIP_N_PARTS; part++) {
     const size_t size = mlip_part_size(trained->context, part);
     float *values = NEW(float, size);

@@ -1,4 +1,4 @@
-/* checkpoint.h5, which docs/formats.md describes. It does not depend on the device or the number of ranks. */
+/* checkpoint.h5, which docs/formats.md describes. Any device and any number of ranks can resume it. */
 #pragma once
 #include "base/hdf5_file.h"
 #include "fit/state.h"
@@ -14,6 +14,8 @@ typedef struct {
 bool checkpoint_open(checkpoint *c, const char *folder);
 /* With the run's settings and references, and its best weights so far. */
 mlip_potential *checkpoint_potential(const checkpoint *c);
+/* Those of the GPU's kernels that this rank had, or NULL. */
+const char *checkpoint_variants(const checkpoint *c);
 /* Collective. Closes the file. */
 void checkpoint_restore(checkpoint *c, run_state *s, mlip_context *context);
 /* Collective. */

@@ -22,8 +22,8 @@ typedef struct {
   double last_tick, last_list_seconds, last_published;
 } trainer;
 
-/* Given the first five fields. */
-void trainer_start(trainer *t);
+/* Given the first five fields. `variants` are a checkpoint's, or NULL. */
+void trainer_start(trainer *t, const char *variants);
 /* Returns whether it finished; otherwise it was told to stop. Either way there is a checkpoint. */
 bool fit(trainer *t);
 /* The best so far, as it is to be used. The caller frees it. */

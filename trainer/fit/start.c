@@ -55,7 +55,7 @@ static const bool *frozen_parameters(const mlip_potential *p, const char *patter
   return frozen;
 }
 
-static void start_context(trainer *t) {
+static void start_context(trainer *t, const char *variants) {
   const train_settings *settings = t->settings;
   const statistics *stats = &t->prepared->stats;
   mlip_optimiser optimiser = {.adam = settings->optimiser == ADAMW,
@@ -69,7 +69,7 @@ static void start_context(trainer *t) {
   options.optimiser = &optimiser;
   options.precision = settings->precision;
   options.no_forces = !stats->needs_forces;
-  t->trained = evaluator_new(t->potential, &options);
+  t->trained = evaluator_pinned(t->potential, &options, variants);
   hold_lone_atoms(&t->trained, stats, provenance_number(t->potential, "assumed_cohesion"));
 }
 
@@ -98,8 +98,8 @@ static void start_loss(trainer *t) {
                            .huber_delta = settings->huber_delta};
 }
 
-void trainer_start(trainer *t) {
-  start_context(t);
+void trainer_start(trainer *t, const char *variants) {
+  start_context(t, variants);
   start_dealer(t);
   start_loss(t);
   const size_t n = mlip_weight_count(t->potential);

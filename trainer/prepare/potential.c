@@ -220,7 +220,8 @@ static void prepare_parent(preparation *p) {
 
   mlip_options options = p->settings.device;
   options.no_forces = !p->settings.replay.count;
-  const evaluator parent = evaluator_new(p->parent, &options);
+  /* With a GPU's plain kernels, so that a run that resumes gets the same labels again. */
+  const evaluator parent = evaluator_pinned(p->parent, &options, "1");
   fit_references(&p->data, s, &parent);
   set_references(p->parent, s);
   label_replay_frames(&p->data, &parent);

@@ -174,7 +174,7 @@ static bool train_member(const preparation *p, int member) {
     t.potential = starting_potential(p, t.seed);
     record_origin(t.potential, p, t.seed);
   }
-  trainer_start(&t);
+  trainer_start(&t, is_resumed ? checkpoint_variants(&earlier) : NULL);
   if (is_resumed)
     checkpoint_restore(&earlier, &t.state, t.trained.context);
   ranks_wait();

@@ -292,6 +292,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     os.environ["MLIP_CUDA_LIBRARY"] = str(LIBRARY)
+    os.environ["MLIP_CUDA_VARIANTS"] = os.environ.get("MLIP_CUDA_VARIANTS") or "default"
     for mode in [options.mode] if options.mode else STEPS:
         estimates = []
         for name in options.cases:
