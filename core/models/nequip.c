@@ -1,9 +1,12 @@
-/* NequIP (Batzner et al. 2022), and SevenNet (Park et al. 2024). Each layer, for atom i:
+/* NequIP (Batzner et al. 2022), SevenNet (Park et al. 2024) and Nequix (Koker et al. 2025). Each layer, for
+ * atom i:
  *
  *   h_i = gate(mix(Σ_j R(r_ij) (up(h_j) ⊗ Y(r̂_ij))) + skip(h_i))
  *
  * The gate applies silu to even scalars and tanh to odd ones, and multiplies each other channel by silu of an
- * extra scalar. The first layer's `up` and `skip` are embeddings. E_i = scale[Z_i] × mlp(h_i) · readout. */
+ * extra scalar. The first layer's `up` and `skip` are embeddings. E_i = scale[Z_i] × mlp(h_i) · readout.
+ * Nequix has a layer norm before the gate. */
+#include "layers/norm.h"
 #include "models/model.h"
 
 #include <stdio.h>
@@ -29,6 +32,7 @@ static const char *const skip_words[] = {
 typedef struct {
   int layers;
   skip_kind skip;
+  bool has_layer_norm;
   filter harmonics;
   irreps kinds[MAX_LAYERS + 1]; /* of h, before each layer and after the last */
   bessel_basis basis;
@@ -98,6 +102,12 @@ static config read_config(graph *g, settings *s) {
   config c = {0};
   const parities parity = choice_setting(s, "parity", parity_words, COUNT(parity_words), BOTH);
   c.skip = choice_setting(s, "skip", skip_words, COUNT(skip_words), SKIP_BY_ELEMENT);
+  /* It is recorded only if it is given, so that other potentials' files stay as they were. */
+  c.has_layer_norm = has_setting(s, "layer_norm") && flag_setting(s, "layer_norm", false);
+  /* With nothing but messages, the norm would undo their fading as the last neighbour leaves. */
+  if (c.has_layer_norm && c.skip == NO_SKIP)
+    fail(s->arena, MLIP_BAD_ARGUMENT,
+         "layer_norm needs a skip connection, or the energy jumps at the cutoff");
   c.harmonics = (filter){.l_max = int_setting(s, "l_max", 2, 0, L_LIMIT), .has_parity = parity != NO_PARITY};
   const char *text = text_setting(s, "irreps", uniform_irreps(g, s, c.harmonics.l_max, parity));
   c.layers = parse_irreps(s, text, c.kinds + 1);
@@ -182,7 +192,7 @@ static features next_layer(graph *g, settings *s, const config *c, int t, featur
       convolve(g, LAYER("radial"), &at, tabulated(g, &at, R, VANISHES), up, c->harmonics, x.kinds);
   mix_messages(g, LAYER("mix"), &sums, x, SHARED_WEIGHTS, MIX_GAIN);
   add_skip(g, c, t, h, x);
-  return gate(g, x, c->kinds[t + 1]);
+  return gate(g, c->has_layer_norm ? layer_norm(g, LAYER("norm"), x) : x, c->kinds[t + 1]);
 }
 
 static void build(graph *g, settings *s) {

@@ -93,7 +93,7 @@ const char *const small_models[] = {
     "acenet {\"shortest\": 1.4, \"layers\": 3, \"channels\": 8, \"hidden\": 16}",
     "mace {" RADIAL ", \"interaction\": \"density_residual\", \"first_interaction\": \"plain\", "
     "\"neighbours\": 150, \"bound\": 3, \"radial_decay\": 1, \"agnesi\": [1.08, 0.92, 4.58]}",
-    "nequip {" RADIAL ", \"intervals\": 0, \"tables\": false}",
+    "nequip {" RADIAL ", \"layer_norm\": true, \"intervals\": 0, \"tables\": false}",
     "allegro {" RADIAL ", \"scalars\": 8, \"embedding\": 8, \"hidden\": 16, \"intervals\": 192}",
     "schnet {" SMALL "}",
     "painn {" SMALL "}",
