@@ -1,2 +1,2 @@
-"""Converters from PyTorch checkpoints. Each module needs its reference package, and has `load` and
-`convert`."""
+"""Converters from other codes' models. Each has `load` and `convert`, and those for PyTorch checkpoints
+need their reference packages."""

@@ -36,7 +36,7 @@ class Conversion:
     """Our model, and the original in float64 to compare it with."""
 
     potential: Potential
-    original: Callable[[Atoms], Results]
+    original: Callable[[Atoms], Results] | None  # None if it is not installed
     facts: dict[str, Any] = field(default_factory=dict)
 
 

@@ -117,9 +117,13 @@ def with_training_tables(potential: Potential) -> Potential:
     return potential.derive(intervals=intervals)
 
 
-def verified(potential: Potential, original: Callable[[Atoms], Results]) -> tuple[Potential, dict[str, Any]]:
+def verified(
+    potential: Potential, original: Callable[[Atoms], Results] | None
+) -> tuple[Potential, dict[str, Any]]:
     if "intervals" in potential.settings:
         potential = with_training_tables(potential)
+    if original is None:
+        return potential, {}
     errors = largest_errors(potential, *tame_samples(sample_structures(potential), original))
     if any(error > TOLERANCES[name] for name, error in errors.items()):
         found = ", ".join(f"{error:.1e} in {name}" for name, error in errors.items())

@@ -1,4 +1,4 @@
-"""mlip-import: converts a PyTorch model, checks the result against it, and saves it."""
+"""mlip-import: converts another code's model, checks the result against it, and saves it."""
 
 import io
 import os
@@ -28,6 +28,7 @@ ENERGY_UNITS = {
     "Ry": units.Rydberg,
 }
 EXAMPLES = """examples:
+  mlip-import nequix-oam-1 -o oam.mlip
   mlip-import 7net-0 -o sevennet.mlip
   mlip-import mace-mp:medium-omat-0 --trust -o mace.mlip
   mlip-import MACE.model --trust --head pbe --elements Sr Ti O -o SrTiO3.mlip
@@ -37,12 +38,10 @@ EXAMPLES = """examples:
 def parse() -> Any:
     parser = Parser(
         COMMAND,
-        "Converts a PyTorch model, and checks the result against it. It needs that model's package.",
+        "Converts another code's model, and checks the result against it. A PyTorch model needs its package.",
         EXAMPLES,
     )
-    parser.add_argument(
-        "source", help="Read this checkpoint, or the model that its package knows by this name."
-    )
+    parser.add_argument("source", help="Read this checkpoint, or download the model of this name.")
     parser.add_argument(
         "-o",
         "--output",
@@ -105,10 +104,13 @@ def imported(args: Any) -> Potential:
 def describe(potential: Potential, output: str) -> None:
     errors = potential.provenance["differences"]
     print(f"Wrote {output}: {potential.model} for {len(potential.numbers)} elements.")
-    print(
-        "Largest differences from the original:",
-        ", ".join(f"{error:.1e} in {name}" for name, error in errors.items()),
-    )
+    if errors:
+        print(
+            "Largest differences from the original:",
+            ", ".join(f"{error:.1e} in {name}" for name, error in errors.items()),
+        )
+    else:
+        print("It was not compared with the original, since that is not installed.")
     if potential.has_charges:
         print("Coulomb's energy:", potential.settings["coulomb"])
     if "dispersion" in potential.settings:

@@ -4,10 +4,12 @@ import importlib
 import os
 import re
 import zipfile
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..library import MLIPError
 from .common import Conversion, Request
+from .downloads import DOWNLOADS, resolved
 
 
 class Family(NamedTuple):
@@ -21,6 +23,7 @@ class Family(NamedTuple):
 NEQUIP = Family(
     "nequip", b"nequip", "nequip nequip-allegro", ("nequip.net:",), "nequip.net:GROUP/MODEL:VERSION"
 )
+NEQUIX = Family("nequix", b'{"', "nequix")  # its files begin with the mark
 FAMILIES = [
     Family(
         "mace",
@@ -37,6 +40,7 @@ FAMILIES = [
 
 
 def converted(request: Request) -> Conversion:
+    request = replace(request, source=resolved(request.source))
     family = family_of(request.source)
     try:
         importer: Any = importlib.import_module(f".{family.module}", __package__)
@@ -61,8 +65,11 @@ def family_of(source: str) -> Family:
                 return family
         raise MLIPError(
             "there is no such file; give a checkpoint, or a name like 7net-0, mace-mp:medium, "
-            "mace-off:small, nequip.net:… or aimnet2"
+            f"mace-off:small, nequip.net:… or aimnet2, or one of {', '.join(DOWNLOADS)}"
         )
+    with open(source, "rb") as file:
+        if source.lower().endswith(".nqx") or file.read(len(NEQUIX.mark)) == NEQUIX.mark:
+            return NEQUIX
     if not zipfile.is_zipfile(source):
         raise MLIPError("it is not a PyTorch checkpoint, or it is cut short; copy it again")
     with zipfile.ZipFile(source) as archive:
