@@ -76,12 +76,24 @@ static const tensor *find_ancestor(const mlip_potential *parent, const tensor *t
     const tensor *old = parent->parameters[k];
     const size_t length = strlen(old->name);
     const bool has_name = !strncmp(old->name, t->name, length) && !strcmp(t->name + length, suffix);
-    const bool has_shape =
-        old->width == t->width && old->columns == t->columns && (t->per_element || old->rows == t->rows);
+    const bool has_rows = t->extent != FOR_ALL_ELEMENTS || old->rows == t->rows;
+    const bool has_shape = has_rows && old->width == t->width && old->columns == t->columns;
     if (has_name && has_shape)
       return old;
   }
   return NULL;
+}
+
+static size_t row_in_parent(const tensor *t, size_t row, kept_elements kept) {
+  switch (t->extent) {
+  case FOR_ALL_ELEMENTS:
+    return row;
+  case FOR_EACH_ELEMENT:
+    return kept.in_parent[row];
+  case FOR_EACH_PAIR:
+    return (size_t)kept.in_parent[row / kept.count] * kept.n_parent + kept.in_parent[row % kept.count];
+  }
+  __builtin_unreachable();
 }
 
 static void inherit_parameter(mlip_potential *p, const mlip_potential *parent, const tensor *t,
@@ -93,7 +105,7 @@ static void inherit_parameter(mlip_potential *p, const mlip_potential *parent, c
     fail(&p->arena, MLIP_BAD_ARGUMENT, "these settings change the shape of %s, so the weights cannot be kept",
          t->name);
   for (size_t row = 0; row < (size_t)t->rows; row++) {
-    const size_t old_row = t->per_element ? (size_t)kept.in_parent[row] : row;
+    const size_t old_row = row_in_parent(t, row, kept);
     memcpy(p->weights + t->offset + row * t->width, parent->weights + old->offset + old_row * t->width,
            t->width * sizeof(real));
   }

@@ -7,7 +7,7 @@ folder=${REFERENCES:-${XDG_CACHE_HOME:-$HOME/.cache}/mlip-references}
 declare -A packages=(
   [mace]="mace-torch"
   [xl]="symmetrix-xl[mace]==0.3.0"
-  [ref]="sevenn==0.13.0 nequip==0.19.1 nequip-allegro==0.8.3 schnetpack==2.2.0 aimnet==0.2.6 torch_geometric dftd3"
+  [ref]="sevenn==0.13.0 nequip==0.19.1 nequip-allegro==0.8.3 schnetpack==2.2.0 aimnet==0.2.6 torch_geometric dftd3 nep-adapters==1.0.3"
 )
 
 within() { # ENVIRONMENT SCRIPT...
@@ -25,6 +25,7 @@ others=(sevennet nequip allegro schnet painn aimnet2)
 if [ "$1" = parity ]; then
   within mace tests/parity/generate.py mace
   within ref tests/parity/generate.py "${others[@]}" cgcnn
+  within ref tests/parity/nep_models.py
   within mace tests/parity/checkpoints.py mace
   within ref tests/parity/checkpoints.py sevennet nequip schnetpack aimnet
   .deps/bin/python tests/parity/pairs.py build/parity/{sevennet_0,sevennet_l3i5,mace_omat_medium}.mlip

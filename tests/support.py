@@ -206,4 +206,5 @@ SMALL_MODELS = {
     "painn": "--model painn --layers 2 --channels 16",
     "aimnet2": "--model aimnet2 --channels 4 --set hidden=32 --set last_hidden=[32,16] --set dsf_cutoff=6",
     "cgcnn": "--model cgcnn --layers 2 --channels 16 --set readout_hidden=16",
+    "nep": "--model nep --channels 4 --l-max 2 --set hidden=16",
 }

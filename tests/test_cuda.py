@@ -10,7 +10,16 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from support import GPU, ROOT, message, metrics, mlip, run, thermo, weights
 
 needs_nvcc = pytest.mark.skipif(not (ROOT / "build/cuda/report").exists(), reason="there is no nvcc")
-OF_EACH_MODEL = ["mace_omat", "sevennet_xplor", "allegro_folded", "schnet", "painn", "aimnet2", "cgcnn"]
+OF_EACH_MODEL = [
+    "mace_omat",
+    "sevennet_xplor",
+    "allegro_folded",
+    "schnet",
+    "painn",
+    "aimnet2",
+    "cgcnn",
+    "nep_zbl",
+]
 ON_GPU = "pair_style mlip device cuda\npair_coeff * * {0} Si C"  # `auto` would fall back on the CPU
 HOT_MD = "velocity all create 3000 1 loop geom\nfix md all nve\nneigh_modify every 3 check no\nrun 7"
 

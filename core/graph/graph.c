@@ -137,8 +137,15 @@ view graph_parameter(graph *g, const char *name, int rows, int columns, double m
 view graph_element_parameter(graph *g, const char *name, int rows, int columns, double mean, double spread) {
   view v = graph_parameter(g, name, g->n_elements, rows * columns, mean, spread);
   g->tensors[v.tensor].columns = columns;
-  g->tensors[v.tensor].per_element = true;
+  g->tensors[v.tensor].extent = FOR_EACH_ELEMENT;
   return by(reshaped(v, rows, columns), ROW_ELEMENT);
+}
+
+view graph_pair_parameter(graph *g, const char *name, int rows, int columns, double mean, double spread) {
+  view v = graph_parameter(g, name, g->n_elements * g->n_elements, rows * columns, mean, spread);
+  g->tensors[v.tensor].columns = columns;
+  g->tensors[v.tensor].extent = FOR_EACH_PAIR;
+  return by(reshaped(v, rows, columns), ROW_PAIR);
 }
 
 int find_role(const graph *g, domain on, role r) {

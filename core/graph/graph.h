@@ -48,6 +48,9 @@ bool is_loss_derivative(role r); /* the caller gives it after that pass */
 /* The components of ROLE_STATE. */
 enum { STATE_CHARGE, STATE_UNPAIRED, STATE_REPLAY, STATE_WIDTH };
 
+/* What a parameter has a row for, so that mlip_derive can drop the rows of some elements. */
+typedef enum { FOR_ALL_ELEMENTS = 0, FOR_EACH_ELEMENT, FOR_EACH_PAIR } parameter_extent;
+
 typedef struct {
   domain on;
   role role;
@@ -56,12 +59,12 @@ typedef struct {
   /* Edge tensors of one channel lie as [edge / EDGE_BLOCK][component][edge % EDGE_BLOCK], so that their
    * kernels can put edges in the SIMD lanes. Everything else is row-major. */
   bool blocked;
-  const char *name;     /* of a parameter */
-  int columns;          /* of a parameter: its values, in order, form a matrix of this width */
-  bool per_element;     /* a parameter with a row for each element */
-  size_t offset;        /* of a parameter or its gradient among all weights */
-  double mean, spread;  /* of a parameter's first values */
-  const double *values; /* of a constant */
+  const char *name;        /* of a parameter */
+  int columns;             /* of a parameter: its values, in order, form a matrix of this width */
+  parameter_extent extent; /* of a parameter */
+  size_t offset;           /* of a parameter or its gradient among all weights */
+  double mean, spread;     /* of a parameter's first values */
+  const double *values;    /* of a constant */
 } tensor;
 
 /* Which row of a tensor goes with a row of the op. Reading through a map gathers; writing sums. */
@@ -140,6 +143,8 @@ view graph_like(graph *g, view model, int dim, int channels);  /* a new tensor w
 view graph_parameter(graph *g, const char *name, int rows, int columns, double mean, double spread);
 /* A rows × columns matrix for each element, read by ROW_ELEMENT as `rows` components. */
 view graph_element_parameter(graph *g, const char *name, int rows, int columns, double mean, double spread);
+/* The same for each ordered pair of elements, read by ROW_PAIR. */
+view graph_pair_parameter(graph *g, const char *name, int rows, int columns, double mean, double spread);
 /* The one tensor with this role on these rows, made if there is none yet. */
 view graph_role(graph *g, domain on, role r, int dim);
 int find_role(const graph *g, domain on, role r);                                     /* or -1 */

@@ -84,6 +84,8 @@ void mix_messages(graph *g, const char *name, const messages *m, features y, wei
 
 /* The invariant ones of first, second and third order, of x / √(1 + |x|² / bound²). */
 view invariants(graph *g, view x, int l_max, double bound);
+/* Σ coupling[a][b][c] x[l1][a] x[l2][b] x[l3][c] for l1 <= l2 <= l3, in a formula that has x in slot 0. */
+expr triple_product(formula *f, int l1, int l2, int l3);
 
 /* 1 / (1 + square / bound²): the square of the factor that makes a vector level off at the norm `bound`. */
 static inline expr square_damping(formula *f, expr square, double bound) {

@@ -22,7 +22,7 @@ static int alternating(int n) {
 /* N_lm Q_lm(z): the m-th derivative of the Legendre polynomial of degree l, with the harmonic's norm. */
 static expr normalised_legendre(formula *f, int l, int m, expr z) {
   const double norm = sqrt((m ? 2 : 1) * (2 * l + 1) * factorial(l - m) / factorial(l + m)) / (1 << l);
-  double c[L_LIMIT + 1] = {0};
+  double c[MAX_DEGREE + 1] = {0};
   for (int k = 0; 2 * k <= l - m; k++)
     c[l - m - 2 * k] = norm * alternating(k) * factorial(2 * l - 2 * k) /
                        (factorial(k) * factorial(l - k) * factorial(l - m - 2 * k));

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 enum { L_LIMIT = 3, MAX_HARMONICS = (L_LIMIT + 1) * (L_LIMIT + 1) };
+/* Features go up to L_LIMIT. The harmonics alone, as NEP uses them, go up to this degree. */
+enum { MAX_DEGREE = 8 };
 
 /* How many there are up to l_max. Those of degree l start at index l². */
 static inline int count_harmonics(int l_max) {

@@ -15,8 +15,8 @@ static int count_orderings(int l1, int l2, int l3, int a, int b, int c) {
   return swaps_first_two && swaps_last_two ? 6 : 3;
 }
 
-/* Σ coupling[a][b][c] x[l1][a] x[l2][b] x[l3][c] for l1 <= l2 <= l3, with each monomial taken once. */
-static expr triple_product(formula *f, int l1, int l2, int l3) {
+/* Each monomial is taken once. */
+expr triple_product(formula *f, int l1, int l2, int l3) {
   expr total = constant(f, 0);
   for (int a = 0; a <= 2 * l1; a++) {
     expr inner = constant(f, 0);

@@ -100,6 +100,8 @@ const char *const small_models[] = {
     "aimnet2 {\"shortest\": 1.4, \"channels\": 2, \"radial_basis\": 8, \"vectors\": 4, \"hidden\": 16, "
     "\"last_hidden\": 16, \"coulomb\": \"dsf\", \"dsf_cutoff\": 6}",
     "cgcnn {" SMALL ", \"readout_hidden\": 8}",
+    "nep {\"shortest\": 1.4, \"channels\": 3, \"radial_channels\": 4, \"hidden\": 8, \"five_body\": true, "
+    "\"angular_cutoffs\": [4, 3, 4, 3, 3.5, 4, 4, 4, 4.5]}",
     NULL};
 
 mlip_potential *random_potential(const char *recipe) {

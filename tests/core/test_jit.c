@@ -278,7 +278,8 @@ static const char *const odd_models[] = {
     "schnet {" TWO_LAYERS "\"channels\": 33, \"filters\": 31}",
     "painn {" TWO_LAYERS "\"channels\": 10}",
     "aimnet2 {" TWO_LAYERS "\"channels\": 3, \"vectors\": 5, \"hidden\": 15, \"last_hidden\": 7}",
-    "cgcnn {" TWO_LAYERS "\"channels\": 9, \"readout_hidden\": 5}"};
+    "cgcnn {" TWO_LAYERS "\"channels\": 9, \"readout_hidden\": 5}",
+    "nep {\"shortest\": 1.4, \"channels\": 5, \"radial_channels\": 19, \"hidden\": 7}"};
 
 static int count_interpreted_steps(const engine *e) {
   int count = 0;

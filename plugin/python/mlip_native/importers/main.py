@@ -110,7 +110,8 @@ def describe(potential: Potential, output: str) -> None:
             ", ".join(f"{error:.1e} in {name}" for name, error in errors.items()),
         )
     else:
-        print("It was not compared with the original, since that is not installed.")
+        reason = potential.provenance.get("not_compared", "that is not installed")
+        print(f"It was not compared with the original, since {reason}.")
     if potential.has_charges:
         print("Coulomb's energy:", potential.settings["coulomb"])
     if "dispersion" in potential.settings:

@@ -1,5 +1,6 @@
 """From a file or a name to a converted model, with one line for each way in which its package can fail."""
 
+import codecs
 import importlib
 import os
 import re
@@ -37,6 +38,7 @@ FAMILIES = [
     Family("sevennet", b"model_state_dict", "sevenn", ("7net-", "sevennet-"), "7net-0 or 7net-l3i5"),
     NEQUIP,
 ]
+NEP = Family("nep", b"nep", "nep-adapters")
 
 
 def converted(request: Request) -> Conversion:
@@ -57,6 +59,11 @@ def converted(request: Request) -> Conversion:
     return conversion
 
 
+def begins_like_nep(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(256).removeprefix(codecs.BOM_UTF8).lstrip().lower().startswith(NEP.mark)
+
+
 def family_of(source: str) -> Family:
     """Reads a file's bytes, and runs none of them."""
     if not os.path.exists(source):
@@ -71,7 +78,9 @@ def family_of(source: str) -> Family:
         if source.lower().endswith(".nqx") or file.read(len(NEQUIX.mark)) == NEQUIX.mark:
             return NEQUIX
     if not zipfile.is_zipfile(source):
-        raise MLIPError("it is not a PyTorch checkpoint, or it is cut short; copy it again")
+        if begins_like_nep(source):
+            return NEP
+        raise MLIPError("it is not a PyTorch checkpoint or a nep.txt, or it is cut short; copy it again")
     with zipfile.ZipFile(source) as archive:
         names = archive.namelist()
         if any(name.endswith("constants.pkl") for name in names):
