@@ -45,7 +45,9 @@ def test_an_import_is_refused_unless_it_differs_only_where_the_original_explodes
 
 
 def test_every_model_has_a_small_one():
-    (listed,) = re.findall(r"--model NAME +(.*?)\n +--", mlip("train", "--help").stdout, re.DOTALL)
+    (listed,) = re.findall(
+        r"--model NAME +Train (.*?),\s+in\s+place", mlip("train", "--help").stdout, re.DOTALL
+    )
     assert set(re.findall(r"\w+", listed)) - {"or"} == SMALL_MODELS.keys()
 
 
