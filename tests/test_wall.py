@@ -81,5 +81,12 @@ def test_the_wall_takes_over_at_once_below_a_lone_short_bond(tmp_path):
         assert fit(tmp_path / name, vibrations("OH") + more).potential.settings["bend"][1] == bend
 
 
+def test_frames_of_one_distance_give_no_stiffness(tmp_path):
+    frames = [dimer("Cu2", 2 + 1e-5 * k, morse("Cu2")) for k in range(12)]
+    for atoms in frames:
+        atoms.get_potential_energy()
+    assert fit(tmp_path, frames).potential.settings["wall_stiffness"] == [1]
+
+
 def test_nearly_relaxed_frames_do_not_soften_the_wall(tmp_path):
     assert fit(tmp_path, vibrations("Cu2", epsilon=0.1)).potential.settings["wall_stiffness"] == [1]

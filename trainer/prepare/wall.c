@@ -18,6 +18,7 @@
  * them follow one line. A much flatter line comes from relaxed frames, in which every force vanishes. */
 enum { LEAST_ENCOUNTERS = 8 };
 #define LEAST_CORRELATION 0.7
+#define LEAST_VARIANCE 1e-4 /* of ZBL's force, over its mean square; copies of one frame make no line */
 #define RELAXED_STIFFNESS 0.25
 #define LEAST_STIFFNESS 0.5
 #define GREATEST_STIFFNESS 1.5
@@ -50,7 +51,7 @@ static double stiffness_of(const line_sums *sums) {
   const double xy = sums->xy - sums->x * sums->y / sums->count;
   const double yy = sums->yy - sums->y * sums->y / sums->count;
   const bool is_clear = xy > LEAST_CORRELATION * sqrt(xx * yy) && xy > RELAXED_STIFFNESS * xx;
-  return is_clear ? xy / xx : NAN;
+  return is_clear && xx > LEAST_VARIANCE * sums->xx ? xy / xx : NAN;
 }
 
 /* NaN if the labels do not tell. */
