@@ -111,10 +111,10 @@ static double batch_for_ranks(int least, long n_frames, long n_atoms) {
 }
 
 /* A prior counts for less as the data grows. --weight-decay is meant as the whole decay, and the adaptive one
- * is only known to suit the preset's own model. */
-static void fill_in_decay(train_settings *s, long n_atoms) {
+ * is only known to suit the preset's own model. Molecules are fitted a little better without it. */
+void fill_in_decay(train_settings *s, long n_atoms, bool is_periodic) {
   const preset chosen = chosen_preset(s);
-  const bool adapts = !s->init && !s->has.weight_decay && has_own_model(s);
+  const bool adapts = !s->init && !s->has.weight_decay && has_own_model(s) && is_periodic;
   FILL_IN(s, adaptive_decay, adapts ? chosen.adaptive_decay * fmin(1, USUAL_ATOMS / n_atoms) : 0);
   FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
 }
@@ -129,7 +129,6 @@ void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_element
   const double batch = fmax(for_data, batch_for_ranks(s->batch_atoms, n_frames, n_atoms));
   const double longer = s->has.batch_atoms ? 1 : sqrt(batch / for_data);
   const double epochs = longer * chosen_preset(s).epochs[variety(n_elements)] / restraint_of(s).shorter;
-  fill_in_decay(s, n_atoms);
   FILL_IN(s, batch_atoms, (int)batch);
   FILL_IN(s, epochs, scaled_epochs(epochs, n_atoms));
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, LONGEST_WARM_UP * s->epochs * n_atoms / s->batch_atoms));

@@ -80,4 +80,5 @@ json_t *preset_settings(const train_settings *settings, int n_elements);
 int usual_epochs(long n_atoms); /* of a fit with no options */
 /* The defaults that follow from the preset, and those that follow from the amount of data. */
 void fill_in_rates(train_settings *settings);
+void fill_in_decay(train_settings *settings, long n_atoms, bool is_periodic);
 void fill_in_sizes(train_settings *settings, long n_frames, long n_atoms, int n_elements);

@@ -318,8 +318,9 @@ void prepare(preparation *p, const train_settings *settings) {
     prepare_parent(p);
   else
     prepare_new(p);
-  fill_in_sizes(&p->settings, p->data.sets[TRAIN].count, count_atoms(p->data.sets[TRAIN]),
-                p->stats.n_elements);
+  const frame_set train = p->data.sets[TRAIN];
+  fill_in_sizes(&p->settings, train.count, count_atoms(train), p->stats.n_elements);
+  fill_in_decay(&p->settings, count_atoms(train), p->stats.is_periodic);
 }
 
 mlip_potential *starting_potential(const preparation *p, int seed) {
