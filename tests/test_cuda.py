@@ -43,10 +43,11 @@ def test_training_follows_the_cpu(data, tmp_path):
     [("optimizer", "tf32", "soap"), ("gradients", "bf16", "adamw"), ("weights", "fp16", "adamw")],
 )
 def test_a_run_moves_from_the_cpu_to_two_gpus(data, tmp_path, shard, precision, optimizer):
-    """SOAP would amplify the coarser roundings until the result depended on the processor."""
+    """SOAP would amplify the coarser roundings until the result depended on the processor. So would the
+    corner of the default loss, where a rounding can turn one frame's gradient round."""
     options = [
         data / "test.xyz",
-        *"--preset fast --cutoff 4 --epochs 4 --batch-atoms 128 --learning-rate 0.002".split(),
+        *"--preset fast --cutoff 4 --epochs 4 --batch-atoms 128 --learning-rate 0.002 --loss l2".split(),
         f"--optimizer={optimizer}",
     ]
     mlip("train", *options, "-o", "cpu", folder=tmp_path)

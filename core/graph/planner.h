@@ -11,7 +11,7 @@ typedef struct {
   int *home; /* by op: its stage. An op whose output is KEPT_TILE runs wherever that is needed. */
 } planner;
 
-void assign_stages(planner *p);                 /* staging.c: `home`, and the stages, still empty */
+void assign_stages(planner *p);                /* staging.c: `home`, and the stages, still empty */
 void place_tensors(planner *p, size_t budget); /* placement.c: how each tensor is kept */
 void collect_steps(planner *p);                /* placement.c: each stage's steps */
 void lay_out_memory(planner *p);               /* memory.c: where each tensor lies */

@@ -31,7 +31,7 @@ static void run(const mlip_potential *p, way how, sample *s, real *gradient) {
     assert_string_equal(memory.error.message, "");
   setenv("MLIP_SIMD", how.simd, 1);
   const graph *derived = graph_derive(&memory, p->graph, &(mlip_options){.training = gradient != NULL});
-  const plan *planned = plan_graph(&memory, derived, how.budget, MLIP_SHARD_NOTHING);
+  plan *planned = plan_graph(&memory, derived, how.budget, MLIP_SHARD_NOTHING);
   engine *e;
   cpu_backend.create(&memory, planned, &(mlip_options){.threads = how.threads}, &e);
   const mlip_structure structure = structure_of(s);

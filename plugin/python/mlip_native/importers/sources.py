@@ -64,16 +64,20 @@ def begins_like_nep(path: str) -> bool:
         return file.read(256).removeprefix(codecs.BOM_UTF8).lstrip().lower().startswith(NEP.mark)
 
 
+def family_named(name: str) -> Family:
+    for family in FAMILIES:
+        if name.lower().startswith(family.prefixes):
+            return family
+    raise MLIPError(
+        "there is no such file; give a checkpoint, or a name like 7net-0, mace-mp:medium, "
+        f"mace-off:small, nequip.net:… or aimnet2, or one of {', '.join(DOWNLOADS)}"
+    )
+
+
 def family_of(source: str) -> Family:
     """Reads a file's bytes, and runs none of them."""
     if not os.path.exists(source):
-        for family in FAMILIES:
-            if source.lower().startswith(family.prefixes):
-                return family
-        raise MLIPError(
-            "there is no such file; give a checkpoint, or a name like 7net-0, mace-mp:medium, "
-            f"mace-off:small, nequip.net:… or aimnet2, or one of {', '.join(DOWNLOADS)}"
-        )
+        return family_named(source)
     with open(source, "rb") as file:
         if source.lower().endswith(".nqx") or file.read(len(NEQUIX.mark)) == NEQUIX.mark:
             return NEQUIX
