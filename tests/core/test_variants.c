@@ -226,8 +226,10 @@ static void a_short_time_limit_leaves_only_the_heaviest_kernel(void **) {
 
 static void write_text(const char *path, const char *text) {
   FILE *file = fopen(path, "w");
+  if (!file)
+    abort();
   fputs(text, file);
-  assert_int_equal(fclose(file), 0);
+  fclose(file);
 }
 
 static void the_choice_is_cached_and_a_bad_cache_is_replaced(void **) {

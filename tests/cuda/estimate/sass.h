@@ -30,16 +30,13 @@ struct predicate {
 };
 
 /* The suffixes of an opcode that change its result. Those that only advise the caches are left out. */
-#define MODIFIERS(M)                                                                                         \
-  M(X)                                                                                                       \
-  M(HI)                                                                                                      \
-  M(WIDE)                                                                                                    \
-  M(SX32)                                                                                                    \
-  M(EX)                                                                                                      \
-  M(L) M(W) M(SH) M(FTZ) M(SAT) M(AND) M(OR) M(XOR) M(ADD) M(MIN) M(MAX) M(SUM) M(EXCH) M(POPC) M(U8) M(S8)  \
-      M(U16) M(S16) M(U32) M(S32) M(U64) M(S64) M(F32) M(F64) M(RM) M(RP) M(RZ) M(FLOOR) M(CEIL) M(TRUNC)    \
-          M(RCP) M(RSQ) M(SQRT) M(EX2) M(LG2) M(SIN) M(COS) M(TANH) M(RCP64H) M(RSQ64H) M(ALL) M(IDX) M(UP)  \
-              M(DOWN) M(DIV) M(BF)
+// clang-format off
+#define MODIFIERS(M) \
+  M(X) M(HI) M(WIDE) M(SX32) M(EX) M(L) M(W) M(SH) M(FTZ) M(SAT) M(AND) M(OR) M(XOR) M(ADD) M(MIN) M(MAX) \
+  M(SUM) M(EXCH) M(POPC) M(U8) M(S8) M(U16) M(S16) M(U32) M(S32) M(U64) M(S64) M(F32) M(F64) M(RM) M(RP) \
+  M(RZ) M(FLOOR) M(CEIL) M(TRUNC) M(RCP) M(RSQ) M(SQRT) M(EX2) M(LG2) M(SIN) M(COS) M(TANH) M(RCP64H) \
+  M(RSQ64H) M(ALL) M(IDX) M(UP) M(DOWN) M(DIV) M(BF)
+// clang-format on
 #define ENUMERATOR(name) name,
 enum class modifier { MODIFIERS(ENUMERATOR) };
 #undef ENUMERATOR
