@@ -12,10 +12,10 @@
 .PHONY: test sanitize lint format test-install fuzz parity bench bench-peers
 PYTHON := .deps/bin/python
 C_TESTS := $(basename $(notdir $(wildcard tests/core/test_*.c)))
-DEVICE_TESTS := test_device test_ops test_optimiser test_physics test_plan test_variants
+DEVICE_TESTS := test_variants test_device test_physics test_ops test_optimiser test_plan
 
-# Each run is a target, so that they share the cores.
-RUNS := $(foreach kind,float32 float64,$(C_TESTS:%=run/$(kind)/%)) $(DEVICE_TESTS:%=run/emulated/%)
+# Each run is a target, so that they share the cores. The longest come first.
+RUNS := $(DEVICE_TESTS:%=run/emulated/%) $(foreach kind,float32 float64,$(C_TESTS:%=run/$(kind)/%))
 LOG = $<.$(subst /,.,$@).log
 QUIETLY = >$(LOG) 2>&1 && echo "passed $@" && sed -n '/listed below/,/^$$/s|^\[ *SKIPPED *\] \(\w*\)$$|  but SKIPPED \1|p' $(LOG) || { cat $(LOG); false; }
 run/emulated/%: build/float32/% build/emulated/libmlip_cuda.so

@@ -40,8 +40,9 @@ class Deck:
     def fails(self, atoms, *arguments, **options):
         done = self.run(atoms, *arguments, check=False, **options)
         assert done.returncode != 0
-        (message,) = [line for line in done.stdout.splitlines() if line.startswith("ERROR")]
-        return message
+        messages = [line for line in done.stdout.splitlines() if line.startswith("ERROR")]
+        assert len(messages) == 1, done.stdout + done.stderr
+        return messages[0]
 
 
 def assert_same(found, expected):

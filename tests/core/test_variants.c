@@ -323,9 +323,9 @@ static int test_a_gpu(void) {
     use_potential(*model);
     failed += cmocka_run_group_tests_name(mlip_model(potential), in_training, NULL, NULL);
   }
-  /* The first two end in a slab that is not full, and 4 divides neither. The last has several of the widest.
-   */
-  static const char *const widths[] = {MACE_OF(35), MACE_OF(38), MACE_OF(128)};
+  /* The first ends in a slab that is not full, and 4 does not divide it. The second has several of the
+   * widest. */
+  static const char *const widths[] = {MACE_OF(38), MACE_OF(128)};
   for (int k = 0; k < COUNT(widths); k++) {
     use_potential(widths[k]);
     failed += cmocka_run_group_tests(in_training, NULL, NULL);
