@@ -169,8 +169,13 @@ static void describe_variants(mlip_context *c) {
     c->variants = others;
   else if (*others)
     c->variants = arena_printf(&c->arena, "%s,%s", c->variants, others);
-  if (*c->variants)
-    c->device = arena_printf(&c->arena, "%s with the variants %s", c->device, c->variants);
+  if (!*c->variants)
+    return;
+  /* A pin for other kernels is no error, since one process may load several potentials. */
+  const char *pinned = getenv("MLIP_CUDA_VARIANTS");
+  const bool is_missed = pinned && strchr(pinned, ':') && !strcasestr(pinned, c->variants);
+  c->device = arena_printf(&c->arena, "%s with the variants %s%s", c->device, c->variants,
+                           is_missed ? "; MLIP_CUDA_VARIANTS names other variants than those in use" : "");
 }
 
 /* Tunes and checks a GPU, and adds the optimiser and the committee's other members. */

@@ -6,13 +6,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+double number_from_environment(arena *a, const char *name, double fallback) {
+  const char *given = getenv(name);
+  if (!given || !*given)
+    return fallback;
+  char *end;
+  const double number = strtod(given, &end);
+  if (end[strspn(end, " \t\r\n")] || !(number >= 0))
+    fail(a, MLIP_BAD_ARGUMENT, "%s is \"%.60s\"; give a number that is not negative, or unset it", name,
+         given);
+  return number;
+}
+
 /* Tiles of about 1 GB of scratch fill any GPU, and leave its memory to the atoms. */
-static int tile_limit_of(const plan *p) {
+static int tile_limit_of(arena *a, const plan *p) {
   enum { SCRATCH_VALUES = 1 << 28, SMALLEST = 256, LARGEST = 1 << 16, LARGEST_GIVEN = 1 << 20 };
   enum { USUAL_EDGES = 100, USUAL_FAR_EDGES = 1000 }; /* of an atom */
-  const char *given = getenv("MLIP_CUDA_TILE");
-  if (given && atoi(given) > 0)
-    return MIN(atoi(given), LARGEST_GIVEN);
+  const double given = number_from_environment(a, "MLIP_CUDA_TILE", 0);
+  if (given >= 1)
+    return (int)MIN(given, LARGEST_GIVEN);
   const long edges = p->graph->far_cutoff > 0 ? USUAL_FAR_EDGES : USUAL_EDGES;
   const long columns = p->scratch_columns[ON_ATOMS] + edges * p->scratch_columns[ON_EDGES];
   return (int)MIN(LARGEST, MAX(SMALLEST, SCRATCH_VALUES / columns));
@@ -40,7 +52,7 @@ static void create(arena *a, plan *p, const mlip_options *options, engine **crea
                 .plan = p,
                 .schedules = schedules,
                 .kernel_list = list_kernels(a, p, schedules),
-                .tile_limit = tile_limit_of(p),
+                .tile_limit = tile_limit_of(a, p),
                 .precision = options->precision};
   open_engine(e, options->local_rank);
 }

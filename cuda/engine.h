@@ -124,6 +124,9 @@ static inline int tile_size(const engine *e, int rows) {
 void open_engine(engine *e, int local_rank);
 void close_engine(engine *e); /* all but its kernels; it cannot fail */
 
+/* engine.c. The value of a variable, or `fallback` if it is not set. */
+double number_from_environment(arena *a, const char *name, double fallback);
+
 /* layout.c */
 void lay_out(engine *e, const site_set *sites, const double *positions);
 void upload_positions(engine *e, const double *positions);

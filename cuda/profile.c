@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <sys/stat.h>
 
 enum { NAME_SIZE = 120 };
 
@@ -33,10 +34,26 @@ struct profile {
 static LIST_HEAD(profile_list, profile) unwritten;
 static pthread_mutex_t unwritten_lock = PTHREAD_MUTEX_INITIALIZER;
 
+#define HEADING "| Kernel | Launches |"
+
+/* Only an earlier profile may be added to. */
+static bool holds_other_data(const char *path) {
+  char start[sizeof HEADING] = "";
+  struct stat about;
+  FILE *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(path, "r") : NULL;
+  if (!file)
+    return false;
+  const size_t length = fread(start, 1, sizeof start - 1, file);
+  fclose(file);
+  return length > 0 && strcmp(start, HEADING) != 0;
+}
+
 void open_profile(gpu *g) {
   const char *path = getenv("MLIP_CUDA_PROFILE");
   if (!path || !*path)
     return;
+  if (holds_other_data(path))
+    fail(g->arena, MLIP_BAD_FILE, "%s: it is not a profile; give MLIP_CUDA_PROFILE a new file", path);
   struct profile *p = NEW(g->arena, struct profile, 1);
   p->file = fopen(path, "a");
   if (!p->file)
@@ -127,7 +144,7 @@ static void write_totals(struct profile *p) {
   for (int k = 0; k < p->n_totals; k++)
     whole += p->totals[k].milliseconds;
   qsort(p->totals, p->n_totals, sizeof *p->totals, by_falling_time);
-  fputs("| Kernel | Launches | µs each | ms in all | Share, % |\n|---|---|---|---|---|\n", p->file);
+  fputs(HEADING " µs each | ms in all | Share, % |\n|---|---|---|---|---|\n", p->file);
   for (const total *t = p->totals; t < p->totals + p->n_totals; t++)
     if (t->launches)
       fprintf(p->file, "| %s | %ld | %.1f | %.3f | %.1f |\n", t->name, t->launches,

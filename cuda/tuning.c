@@ -214,14 +214,10 @@ static void enter_contestants(tuner *t, int k, CUmodule *rivals) {
   }
 }
 
-static double seconds_to_compile(void) {
-  const char *given = getenv("MLIP_CUDA_TUNING_SECONDS");
-  return given && atof(given) > 0 ? atof(given) : COMPILING_SECONDS;
-}
-
 /* From the heaviest kernel down. */
 static void enter_all(tuner *t, int n_kernels, CUmodule *rivals) {
-  const double deadline = seconds_now() + seconds_to_compile();
+  const double deadline =
+      seconds_now() + number_from_environment(&t->memory, "MLIP_CUDA_TUNING_SECONDS", COMPILING_SECONDS);
   double total = 0;
   for (int k = 0; k < n_kernels; k++)
     total += t->contests[k].weight;

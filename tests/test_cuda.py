@@ -229,6 +229,26 @@ def test_a_profile_times_each_launch(potential, data, tmp_path):
     assert sum(float(row[4]) for row in rows) == pytest.approx(100, abs=0.05 * len(rows))
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("MLIP_CUDA_LIBRARY", "./absent.so", "MLIP_CUDA_LIBRARY is ./absent.so"),
+        ("MLIP_CUDA_TILE", "many", 'MLIP_CUDA_TILE is "many"'),
+        ("MLIP_CUDA_PROFILE", "own.txt", "own.txt: it is not a profile"),
+    ],
+)
+def test_a_wrong_variable_is_named(potential, data, tmp_path, name, value, words):
+    (tmp_path / "own.txt").write_text("mine")
+    done = mlip("eval", potential, data / "test.xyz", env=GPU | {name: value}, folder=tmp_path, check=False)
+    assert words in message(done)
+    assert (tmp_path / "own.txt").read_text() == "mine"
+
+
+def test_a_pin_that_fits_no_kernels_is_announced(potential, data):
+    env = GPU | {"MLIP_CUDA_VARIANTS": "0123456789abcdef:11,default"}
+    assert "names other variants" in mlip("eval", potential, data / "test.xyz", env=env).stderr
+
+
 def test_auto_needs_no_gpu_unless_one_was_allocated(potential, data):
     absent = GPU | {"EMULATED_GPUS": "0"}
     mlip("eval", potential, data / "test.xyz", env=absent)

@@ -12,8 +12,12 @@ static const bool IS_FLOAT32 = sizeof(real) == sizeof(float);
 /* It lies beside this library, unless MLIP_CUDA_LIBRARY names it. */
 static const char *cuda_library_path(arena *a) {
   const char *named = getenv("MLIP_CUDA_LIBRARY");
-  if (named && *named)
+  if (named && *named) {
+    if (strchr(named, '/') && access(named, F_OK) != 0)
+      fail(a, MLIP_NO_DEVICE, "MLIP_CUDA_LIBRARY is %.200s, but there is no such file; correct or unset it",
+           named);
     return named;
+  }
   Dl_info self;
   dladdr(&cpu_backend, &self);
   const char *slash = strrchr(self.dli_fname, '/');
