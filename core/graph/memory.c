@@ -37,7 +37,7 @@ typedef struct {
 
 static const lifetime NEVER = {.first = -1, .last = -1};
 
-static bool lies_in_scratch(storage kept) {
+bool lies_in_scratch(storage kept) {
   switch (kept) {
   case KEPT_TILE:
     return true;

@@ -76,16 +76,7 @@ void place_tensors(planner *p, size_t budget) {
 
 /* Whether a tensor is computed in each stage that reads it. The others are computed once. */
 static bool is_computed_on_demand(const planner *p, view v) {
-  switch (p->plan->places[v.tensor].kept) {
-  case KEPT_TILE:
-    return !is_sink(tensor_of(p, v)->role);
-  case KEPT_NOWHERE:
-  case KEPT_FIXED:
-  case KEPT_SUMMED:
-  case KEPT_ATOMS:
-    return false;
-  }
-  abort();
+  return lies_in_scratch(p->plan->places[v.tensor].kept) && !is_sink(tensor_of(p, v)->role);
 }
 
 /* Finds, last one first, the ops whose home is stage s and those that make the tile tensors that they read.

@@ -24,3 +24,5 @@ static inline const tensor *tensor_of(const planner *p, view v) {
 
 /* Whether the op needs rows of this input that belong to other tiles. */
 bool reads_remote_rows(const op *o, view input);
+/* Whether a tensor that is kept so exists only on one tile at a time. */
+bool lies_in_scratch(storage kept);
