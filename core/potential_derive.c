@@ -58,6 +58,8 @@ static json_t *inherited_settings(mlip_potential *p, const mlip_potential *paren
 
 static void apply_changes(json_t *given, json_t *changes) {
   drop_outdated_dispersion(given, changes);
+  if (json_object_get(changes, "zbl") || json_object_get(changes, "sizes"))
+    json_object_del(given, "table_start"); /* the network may now see shorter distances */
   const char *name;
   json_t *value;
   json_object_foreach(changes, name, value) {

@@ -24,7 +24,8 @@ def test_the_couplings_of_degree_four_are_an_orthogonal_matrix(l1, l2):
 
 
 @pytest.mark.parametrize(
-    "model, settings", [("acenet", {}), ("mace", {"hidden_l": 2}), ("nequip", {"layers": 3}), ("allegro", {})]
+    "model, settings",
+    [("acenet", {"state_l_max": 4}), ("mace", {"hidden_l": 2}), ("nequip", {"layers": 3}), ("allegro", {})],
 )
 def test_with_l_of_four_the_forces_turn_with_the_structure_and_are_the_slope(model, settings):
     potential = Potential.create(model, WIDTHS | {"l_max": 4} | settings, [8, 14], dtype="float64")
@@ -48,6 +49,25 @@ def test_with_l_of_four_the_forces_turn_with_the_structure_and_are_the_slope(mod
     assert fall == pytest.approx(2 * np.vdot(step, forces), rel=1e-5)
     with pytest.raises(MLIPError, match="l_max"):
         Potential.create(model, {"l_max": 5}, [14])
+
+
+@pytest.mark.parametrize("state_l_max, sees_twist", [(0, False), (1, True)])
+def test_acenet_sees_a_dihedral_angle_through_its_tensors_alone(state_l_max, sees_twist):
+    """Only the three bonds of the chain are within the cutoff, so a twist changes no distance or angle."""
+    settings = {"r_max": 2, "layers": 2, "channels": 8, "radial_gain": 30, "state_l_max": state_l_max}
+    potential = Potential.create("acenet", settings, [6], dtype="float64")
+    energies = []
+    for twist in 0, 2:
+        end = [2.5, 1.1 * np.cos(twist), 1.1 * np.sin(twist)]
+        chain = Atoms("C4", [[-1, 1.1, 0], [0, 0, 0], [1.5, 0, 0], end])
+        energies.append(predict(potential, chain)["energy"])
+    difference = abs(energies[0] - energies[1])
+    assert difference > 1e-6 if sees_twist else difference < 1e-12
+
+
+def test_a_bare_start_is_refused_for_several_elements():
+    with pytest.raises(MLIPError, match="starts_bare is for one element"):
+        Potential.create("acenet", {"starts_bare": True}, [8, 14])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@
 #include "neighbours/neighbours.h"
 
 typedef struct {
-  /* How many values an atom may always keep between stages, whatever the graph asks. */
+  /* How many values an atom may always keep to save work, whatever the graph asks; see plan_graph. */
   size_t budget;
   size_t table_budget;       /* how many values the radial tables may have in all */
   bool inlines_edge_scalars; /* see graph/inline.c */

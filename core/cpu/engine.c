@@ -334,7 +334,7 @@ static real *gradient(engine *e, const mlip_loss_slopes *loss_by) {
   return merged_sums(e);
 }
 
-enum { KEPT_BYTES_PER_ATOM = 2048 };
+enum { KEPT_BYTES_PER_ATOM = 1792 };
 
 const backend cpu_backend = {.budget = KEPT_BYTES_PER_ATOM / sizeof(real),
                              .table_budget = 160 << 20,

@@ -169,7 +169,7 @@ typedef struct {
   const struct known_states *states;     /* or NULL; see layers/state.h */
   bool has_charges;                      /* it gives partial charges */
   bool has_flow;                         /* they are those of layers/flow.h */
-  view flow_drives;                      /* for that; the read-outs add to it */
+  view flow_drives, flow_dipoles;        /* for that; the read-outs add to them */
   bool sees_charge, sees_spin;           /* it takes a varying total charge, and multiplicity */
   view vector, energy;                   /* the model's input and its output */
 } graph;

@@ -39,10 +39,10 @@ static void note_operand(planner *p, int op_index, int k, usage *usages) {
     place->has_remote_readers = true;
 }
 
-static size_t kept_per_atom(const plan *p) {
+static size_t kept_by_choice(const plan *p, const usage *usages) {
   size_t total = 0;
   for (int t = 0; t < p->graph->n_tensors; t++)
-    if (p->places[t].kept == KEPT_ATOMS)
+    if (p->places[t].kept == KEPT_ATOMS && !usages[t].is_pinned)
       total += p->graph->tensors[t].width;
   return total;
 }
@@ -60,13 +60,14 @@ static int widest_unpinned(const plan *p, const usage *usages) {
   return widest;
 }
 
+/* Pinned tensors do not count, since wide ones would crowd out the narrow ones that save whole layers. */
 void place_tensors(planner *p, size_t budget) {
   p->plan->places = NEW(p->arena, placement, p->graph->n_tensors);
   usage *usages = NEW(p->arena, usage, p->graph->n_tensors);
   for (int index = 0; index < p->n_ops; index++)
     for (int k = 0; k < p->ops[index].in.n + p->ops[index].out.n; k++)
       note_operand(p, index, k, usages);
-  while (kept_per_atom(p->plan) > budget) {
+  while (kept_by_choice(p->plan, usages) > budget) {
     const int widest = widest_unpinned(p->plan, usages);
     if (widest < 0)
       break;

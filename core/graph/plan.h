@@ -106,7 +106,8 @@ typedef struct {
   void (*run_lattice_sum)(lattice_sums *sums, const step *s, const lattice_rows *rows, thread_team team);
 } plan;
 
-/* Keeps at most about `budget` values an atom between stages, and recomputes the rest. */
+/* Besides what tiles exchange, it keeps at most `budget` values an atom between stages, and recomputes the
+ * rest. */
 plan *plan_graph(arena *a, const graph *g, size_t budget, mlip_sharding sharding);
 /* Lays out the tiles' scratch. A back end that sets step.joins_previous calls this again. */
 void plan_scratch(arena *a, plan *p);

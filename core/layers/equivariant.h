@@ -82,11 +82,19 @@ messages scaled_messages(graph *g, messages m, view factor);
 void mix_messages(graph *g, const char *name, const messages *m, features y, weight_sharing sharing,
                   double gain);
 
+/* ---- expansion.c ---- */
+
+/* A cheap relative of `convolve`. `table` has the radial functions, tabulated, as [l][channels], and the
+ * result is [lm][channels]. So is `sent`, by atom or by element, up to no higher a degree. If its dim is 0,
+ * every neighbour sends the scalar 1. */
+view expand(graph *g, const distances *at, view table, view sent);
+
 /* ---- invariants.c and contraction.c: polynomials of each channel of x, which has the natural irreps, as
  * [lm][channels] ---- */
 
-/* The invariant ones of first, second and third order, of x / √(1 + |x|² / bound²). */
-view invariants(graph *g, view x, int l_max, double bound);
+/* The invariant ones of first, second and third order, of x / √(1 + |x|² / bound²). Triple products are left
+ * out if their three l add up to more than `degree_sum`. */
+view invariants(graph *g, view x, int l_max, int degree_sum, double bound);
 /* Σ coupling[a][b][c] x[l1][a] x[l2][b] x[l3][c] for l1 <= l2 <= l3, in a formula that has x in slot 0. */
 expr triple_product(formula *f, int l1, int l2, int l3);
 

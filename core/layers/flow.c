@@ -16,17 +16,17 @@
  * Each step carries charge one cutoff further. What the p of a molecule sum to stays unplaced.
  *
  * A few such steps cannot carry a wave that is longer than their reach, and that is what polarises a crystal.
- * So each bond also moves some charge directly, by the network's u and fixed radial functions b:
- *
- *   t_ij = Σ_k (u_ik - u_jk) b_k(r_ij)        q_i += Σ_j t_ij        μ -= ½ Σ_ij t_ij d_ij */
+ * So each edge also moves some charge directly; see transfers.c. */
 #include "layers/flow.h"
 
 #include <math.h>
 
-#define ENVELOPE_POWER 8 /* w is near 1 up to three quarters of the cutoff */
+/* Optimisers move all weights at one pace. This slows the charges, whose noise would disturb the forces. */
+#define WANTED_GAIN 0.3
+#define ENVELOPE_POWER 16 /* w is near 1 up to 0.85 of the cutoff, so that each step reaches far */
 /* The steps are made for the eigenvalues of L / W between these. The first is that of a flow from one end of
- * a molecule to the other, if it is two cutoffs long. */
-#define SLOWEST_MODE 0.2
+ * a molecule to the other, if it is two or three cutoffs long. */
+#define SLOWEST_MODE 0.15
 #define FASTEST_MODE 1.2
 
 static expr conductance(const graph *g, formula *f, int vector_slot) {
@@ -116,42 +116,9 @@ static view dipole_of_flow(graph *g, view phi, view sums) {
   return computed(g, f, VIEWS(phi, sums), 1);
 }
 
-/* Bernstein's polynomial of x = r / cutoff, which ends at least as smoothly as (1 - x)³. Later ones reach
- * more neighbours, and so are scaled down. */
-static expr bond_function(formula *f, expr x, int k) {
-  const int degree = BOND_FUNCTIONS + 2;
-  const expr left = apply(f, TERM_RAMP, one_minus(f, x));
-  double binomial = 1;
-  for (int n = 0; n < k; n++)
-    binomial = binomial * (degree - n) / (n + 1);
-  expr b = constant(f, binomial / (k + 1));
-  for (int n = 0; n < degree; n++)
-    b = mul(f, b, n < k ? x : left);
-  return b;
-}
-
-static void add_bond_transfers(graph *g, view u, atom_charges q) {
-  enum { VECTOR, CENTRE, NEIGHBOUR };
-  enum { CHARGE, DIPOLE };
-  formula *f = formula_new(g->arena);
-  const expr x = times(f, 1 / g->cutoff, length_of(f, VECTOR));
-  expr t = constant(f, 0);
-  for (int k = 0; k < BOND_FUNCTIONS; k++) {
-    const expr centre = load(f, CENTRE, k);
-    const expr difference = sub(f, centre, load(f, NEIGHBOUR, k));
-    t = mul_add(f, difference, bond_function(f, x, k), t);
-  }
-  store(f, CHARGE, 0, t);
-  const expr half = times(f, -0.5, t);
-  for (int axis = 0; axis < 3; axis++)
-    store(f, DIPOLE, axis, mul(f, half, load(f, VECTOR, axis)));
-  graph_formula(g, f, VIEWS(g->vector, by(u, ROW_CENTRE), by(u, ROW_NEIGHBOUR)),
-                VIEWS(by(q.whole, ROW_CENTRE), by(q.dipole, ROW_CENTRE)));
-}
-
-atom_charges charges_by_flow(graph *g, view drives, const double *formal, int steps) {
+atom_charges charges_by_flow(graph *g, view drives, view dipoles, const double *formal, int steps) {
   const view by_component = reshaped(drives, FLOW_DRIVES, 1);
-  const view wanted = components(by_component, 0, 1);
+  const view wanted = product(g, components(by_component, 0, 1), one_number(g, WANTED_GAIN));
   const view sums = neighbourhood(g);
   flow so_far = next_step(g, wanted, sums, NULL, step_length(0, steps));
   for (int step = 1; step < steps; step++)
@@ -162,5 +129,7 @@ atom_charges charges_by_flow(graph *g, view drives, const double *formal, int st
   add_into(g, q.carried, q.whole);
   add_into(g, so_far.gained, q.whole);
   add_bond_transfers(g, components(by_component, 1, BOND_FUNCTIONS), q);
+  if (dipoles.dim)
+    add_dipole_transfers(g, dipoles, q);
   return q;
 }

@@ -40,7 +40,7 @@ static void append(formula *f, expr invariant) {
 }
 
 /* In order: x[0]; for each l, |x[l]|² and its product with x[0]; the triple products with all l > 0. */
-view invariants(graph *g, view x, int l_max, double bound) {
+view invariants(graph *g, view x, int l_max, int degree_sum, double bound) {
   formula *f = formula_new(g->arena);
   const expr raw_scalar = load(f, 0, 0);
   expr squares[L_LIMIT + 1];
@@ -64,7 +64,7 @@ view invariants(graph *g, view x, int l_max, double bound) {
   for (int l1 = 1; l1 <= l_max; l1++)
     for (int l2 = l1; l2 <= l_max; l2++)
       for (int l3 = l2; l3 <= MIN(l_max, l1 + l2); l3++)
-        if ((l1 + l2 + l3) % 2 == 0)
+        if ((l1 + l2 + l3) % 2 == 0 && l1 + l2 + l3 <= degree_sum)
           append(f, mul(f, third_order, triple_product(f, l1, l2, l3)));
   const view y = graph_like(g, x, f->n_results, x.channels);
   graph_formula(g, f, VIEWS(x), VIEWS(y));

@@ -1,6 +1,5 @@
 /* What models share: the settings of their radial functions and networks, their read-out, and the terms that
  * every one of them ends with. */
-#include "layers/flow.h"
 #include "layers/novelty.h"
 #include "layers/watch.h"
 #include "models/model.h"
@@ -138,19 +137,7 @@ int spins_setting(graph *g, settings *s) {
   return spins;
 }
 
-/* ---- Read-outs ---- */
-
-/* It is recorded only if it is given, so that other potentials' files stay as they were. */
-static bool has_flow(const graph *g, settings *s) {
-  return !g->has_charges && has_setting(s, "partial_charges") && flag_setting(s, "partial_charges", false);
-}
-
-/* drives += x NAME_charge. It starts at zero, so that a potential can gain charges in fine-tuning. */
-static void read_out_drives(graph *g, const char *name, view x) {
-  if (!g->flow_drives.dim)
-    g->flow_drives = graph_tensor(g, ON_ATOMS, 1, FLOW_DRIVES);
-  dense_into(g, NAMED(g, "%s_charge", name), x, g->flow_drives, 0);
-}
+/* ---- The read-out ---- */
 
 /* With the setting `replay`, which checkpoints of version 1 may have, replayed frames have a read-out of
  * their own, NAME.replay. */
@@ -172,30 +159,7 @@ void read_out(graph *g, settings *s, const char *name, view x) {
   const expr weighted = mul(f, weight, load(f, FEATURES, 0));
   store(f, 0, 0, mul(f, weighted, table_entry(f, &scale, SCALE, 0)));
   graph_formula(g, f, in, VIEWS(g->energy));
-  if (has_flow(g, s))
-    read_out_drives(g, name, x);
-}
-
-void read_out_charges(graph *g, settings *s, view q) {
-  formula *f = formula_new(g->arena);
-  const expr first = load(f, 0, 0);
-  store(f, 0, 0, q.dim > 1 ? add(f, first, load(f, 0, 1)) : first);
-  const view total = computed(g, f, VIEWS(q), 1);
-  give_charges(g, (atom_charges){.whole = total, .carried = total});
-  add_coulomb(g, s, total);
-}
-
-static void add_flowing_charges(graph *g, settings *s) {
-  add_into(g, graph_element_parameter(g, "charge_shift", 1, FLOW_DRIVES, 0, 0), g->flow_drives);
-  const double *formal =
-      has_setting(s, "formal_charges") ? element_setting(s, "formal_charges", 0, -8, 8) : NULL;
-  const atom_charges q = charges_by_flow(g, g->flow_drives, formal, int_setting(s, "flow_steps", 6, 1, 12));
-  give_charges(g, q);
-  const double permittivity = real_setting(s, "permittivity", 1, 1, 1e3); /* the electrons' own, ε∞ */
-  add_coulomb(g, s, product(g, q.whole, one_number(g, 1 / sqrt(permittivity))));
-  g->has_charges = true;
-  g->has_flow = true;
-  g->sees_charge |= formal != NULL; /* an ion more or less is what formal charges are for */
+  read_out_drives(g, s, name, x);
 }
 
 /* ---- What every model ends with ---- */
@@ -252,8 +216,7 @@ static void record_state(settings *s, const char *name, double fallback) {
 }
 
 void finish_model(graph *g, settings *s) {
-  if (has_flow(g, s))
-    add_flowing_charges(g, s);
+  add_flowing_charges(g, s);
   add_into(g, graph_element_parameter(g, "shift", 1, 1, 0, 0), g->energy);
   if (has_zbl(s))
     add_wall(g, s);

@@ -254,6 +254,7 @@ static void build(graph *g, settings *s) {
   for (int t = 0; t < c.layers; t++) {
     h = next_layer(g, s, &c, t, h);
     read_out(g, s, LAYER("readout"), t + 1 == c.layers ? last_scalars(g, s, h) : block_of(h, 0));
+    read_out_feature_dipoles(g, s, LAYER("readout"), h, ODD);
   }
 }
 

@@ -57,12 +57,27 @@ int spins_setting(graph *g, settings *s);
 /* Adds energy_scale[Z] × x · NAME to the energy. With the setting `partial_charges`, x also says which charge
  * the atom wants. */
 void read_out(graph *g, settings *s, const char *name, view x);
-/* For a model that has_charges: makes the sum of q's one or two components the atom's charge, and adds the
- * Coulomb energy that the settings ask for. */
-void read_out_charges(graph *g, settings *s, view q);
 /* Adds what all models have: shift[Z], the repulsion, and the watch for close atoms; and the charges of
  * `partial_charges`. It also reads the settings that are only kept as a record. */
 void finish_model(graph *g, settings *s);
+
+/* ---- charges.c ---- */
+
+/* For a model that has_charges: makes the sum of q's one or two components the atom's charge, and adds the
+ * Coulomb energy that the settings ask for. */
+void read_out_charges(graph *g, settings *s, view q);
+
+/* The others do nothing without the setting `partial_charges`. */
+
+/* Adds x · NAME_charge to the drives of layers/flow.h. read_out calls it. */
+void read_out_drives(graph *g, settings *s, const char *name, view x);
+/* Adds Σ_c (x · NAME_dipole)[c] vectors[c] to the dipole that the atom wants. The vectors are an irrep of
+ * degree 1, and x are scalars. */
+void read_out_dipoles(graph *g, settings *s, const char *name, view vectors, view x);
+/* The same from h, if it has such irreps. `parity` is what the model gives a direction. */
+void read_out_feature_dipoles(graph *g, settings *s, const char *name, features h, int parity);
+/* Lets the charges flow, and adds their Coulomb energy. finish_model calls it. */
+void add_flowing_charges(graph *g, settings *s);
 
 /* ---- coulomb.c ---- */
 

@@ -180,8 +180,10 @@ static features next_layer(graph *g, settings *s, const config *c, int t, featur
 static void build(graph *g, settings *s) {
   const config c = read_config(g, s);
   features h = {0}; /* the first layer does not read it */
-  for (int t = 0; t < c.layers; t++)
+  for (int t = 0; t < c.layers; t++) {
     h = next_layer(g, s, &c, t, h);
+    read_out_feature_dipoles(g, s, LAYER("readout"), h, c.harmonics.has_parity ? ODD : EVEN);
+  }
   const mlp_shape shape = mlp_setting(s, "readout_hidden", (numbers){.count = 0}, SILU, NO_BIAS);
   read_out(g, s, "readout", mlp(g, "readout", h.all, shape));
 }

@@ -6,7 +6,7 @@
 
 #include <dlfcn.h>
 
-#define WIDE_ACENET "acenet {\"layers\": 2, \"channels\": 32, \"shortest\": 1.4}"
+#define WIDE_ACENET "acenet {\"layers\": 2, \"channels\": 32, \"state_l_max\": 1, \"shortest\": 1.4}"
 #define DEEP_ACENET "acenet {\"layers\": 3, \"channels\": 24, \"hidden\": 40, \"l_max\": 2}"
 
 static mlip_potential *potential;

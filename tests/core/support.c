@@ -90,7 +90,8 @@ void transform(sample *s, const double m[3][3]) {
 #define SMALL "\"shortest\": 1.4, \"channels\": 8, \"layers\": 2"
 #define RADIAL SMALL ", \"radial_hidden\": 8, \"l_max\": 2"
 const char *const small_models[] = {
-    "acenet {\"shortest\": 1.4, \"layers\": 3, \"channels\": 8, \"hidden\": 16}",
+    "acenet {\"shortest\": 1.4, \"layers\": 3, \"channels\": 8, \"hidden\": 16, \"later_l_max\": 2, "
+    "\"state_l_max\": 2, \"angular_decay\": 0.8}",
     "mace {" RADIAL ", \"interaction\": \"density_residual\", \"first_interaction\": \"plain\", "
     "\"neighbours\": 150, \"bound\": 3, \"radial_decay\": 1, \"agnesi\": [1.08, 0.92, 4.58]}",
     "nequip {" RADIAL ", \"layer_norm\": true, \"intervals\": 0, \"tables\": false}",

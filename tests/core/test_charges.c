@@ -34,9 +34,10 @@ static int set_up(void **) {
   uint64_t seed = 5;
   for (int k = 0; k < mlip_parameter_count(potential); k++) {
     const mlip_parameter part = mlip_parameter_at(potential, k);
-    if (strstr(part.name, "charge") && weights[part.offset] == 0)
+    const bool is_of_dipoles = strstr(part.name, "dipole");
+    if ((is_of_dipoles || strstr(part.name, "charge")) && weights[part.offset] == 0)
       for (int w = 0; w < part.rows * part.columns; w++)
-        weights[part.offset + w] = (real)(0.6 * random_normal(&seed));
+        weights[part.offset + w] = (real)((is_of_dipoles ? 10 : 2.5) * random_normal(&seed));
   }
   context = context_of(potential, 2, false);
   return 0;
@@ -89,6 +90,26 @@ static void a_molecule_has_the_dipole_of_its_charges(void **) {
   }
   assert_close(&total, &(double){TOTAL}, 1, ROUNDING);
   assert_close(a.dipole, dipole, 3, ROUNDING);
+}
+
+/* A quarter turn about z, and a mirror in z. */
+static void turn(double x[3]) {
+  const double old_x = x[0];
+  x[0] = -x[1];
+  x[1] = old_x;
+  x[2] = -x[2];
+}
+
+static void the_dipole_turns_with_the_molecule(void **) {
+  start(12, "FFF");
+  b = a;
+  for (int i = 0; i < b.s.n; i++)
+    turn(b.s.x[i]);
+  polarise(context, &a, DIPOLE_ALONE);
+  polarise(context, &b, DIPOLE_ALONE);
+  turn(a.dipole);
+  assert_close(b.dipole, a.dipole, 3, ROUNDING);
+  assert_close(b.s.charges, a.s.charges, a.s.n, ROUNDING);
 }
 
 static void assert_born_charges(const char *periodic) {
@@ -267,6 +288,7 @@ int main(void) {
   const struct CMUnitTest of_the_cpu[] = {
       OF_A_MODEL(derivatives),
       OF_A_MODEL(a_molecule_has_the_dipole_of_its_charges),
+      OF_A_MODEL(the_dipole_turns_with_the_molecule),
       OF_A_MODEL(born_charges_differentiate_the_dipole_and_sum_to_the_total),
       OF_A_MODEL(wrapping_only_moves_the_carried_charges),
       OF_A_MODEL(a_supercell_has_the_same_born_charges),

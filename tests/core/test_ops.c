@@ -125,7 +125,7 @@ static void splines_and_harmonics(graph *g) {
   const features x = {natural_irreps(C, 0), by(parameter(g, N_ELEMENTS, C), ROW_NEIGHBOUR_ELEMENT)};
   view A =
       convolve(g, "r", &at, product(g, R, one_number(g, 0.2)), x, (filter){3, true, false}, kinds).whole[0];
-  finish_atoms(g, invariants(g, reshaped(A, 16, C), 3, 2));
+  finish_atoms(g, invariants(g, reshaped(A, 16, C), 3, 8, 2));
 }
 
 /* 1 / (1 + exp x), where exp x would be infinite on some atoms. */

@@ -76,8 +76,10 @@ static const model like_nequix = {"nequip",
                                   "{\"r_max\": 6, \"skip\": \"shared\", \"l_max\": 3, "
                                   "\"irreps\": \"" NEQUIX_LAYER NEQUIX_LAYER NEQUIX_LAYER "128x0e\"}",
                                   &diamond};
-static const model balanced = {
-    "acenet", "{\"r_max\": 5.7, \"layers\": 3, \"channels\": 16, \"shortest\": 1.9}", &diamond};
+static const model balanced = {"acenet",
+                               "{\"r_max\": 5.7, \"layers\": 2, \"l_max\": 4, \"later_l_max\": 3, "
+                               "\"state_l_max\": 2, \"channels\": 16, \"shortest\": 1.9}",
+                               &diamond};
 static const model schnet = {"schnet", "{}", &organic};
 static const model aimnet2 = {"aimnet2", "{}", &organic};
 static const model with_ewald = {"aimnet2", "{\"coulomb\": \"ewald\"}", &organic};

@@ -77,6 +77,15 @@ MACE_MEDIUM = {
     "interaction": "density_residual",
     "agnesi": [1.08, 0.92, 4.58],
 }
+BALANCED = {
+    "r_max": 5.7,
+    "layers": 2,
+    "channels": 16,
+    "l_max": 4,
+    "later_l_max": 3,
+    "state_l_max": 2,
+    "shortest": 1.9,
+}
 SILICON_REPEATS = {"md": (4, 4, 4), "training": (2, 2, 2)}
 CASES = {
     "mace": Case("mace", MACE_MEDIUM, perovskite, {"md": (4, 4, 4), "training": (3, 2, 2)}),
@@ -84,7 +93,7 @@ CASES = {
     "sevennet-l3i5": Case("nequip", sevennet("128x0e+64x1e+32x2e+32x3e", 3), silicon, SILICON_REPEATS),
     "balanced": Case(
         "acenet",
-        {"r_max": 5.7, "layers": 3, "channels": 16, "shortest": 1.9},
+        BALANCED,
         silicon,
         {"md": (4, 4, 4), "training": (4, 4, 4)},
     ),
