@@ -105,7 +105,7 @@ def test_only_a_run_of_open_length_adapts(train, tmp_path, options, schedule):
 
 def test_a_round_that_ends_worse_is_not_kept(train, tmp_path):
     """Later rounds fit the noise further, and the validation frames have none."""
-    options = "--schedule=adaptive --epochs=480 --learning-rate=0.01".split()
+    options = "--schedule=adaptive --epochs=480 --learning-rate=0.01 --adaptive-decay=0".split()
     mlip(
         "train",
         "noisy.xyz",

@@ -266,6 +266,40 @@ def test_close_contacts_set_no_scale_even_as_the_majority(train, hot, tmp_path):
     assert references[0] == pytest.approx(references[1], abs=0.1)
 
 
+def test_no_wall_stands_outside_a_short_bond(train, hot, tmp_path):
+    """Among frames of a metal, ZBL's force within N2 and O2 looks like that of a collision."""
+    random = np.random.default_rng(1)
+    gases = []
+    for symbols, bond in [("N2", 1.12), ("O2", 1.21)] * 2:
+        molecule = Atoms(symbols, [[0, 0, 0], [0, 0, bond]], cell=[3.3, 3.3, 4.2], pbc=True).repeat((2, 2, 1))
+        molecule.rattle(0.01, rng=random)
+        gases.append(labelled(molecule, energy=-40, forces=random.normal(0, 0.05, (8, 3))))
+    output = train(hot, gases, options=[*QUICK, "--valid-fraction", 0, "--trust-labels"]).stdout
+    assert "Extreme    4 frames" in output
+    settings = Potential.load(tmp_path / "run/best.mlip").settings
+    walls = np.reshape(settings.get("handover", settings["shortest"]), (3, 3))
+    assert walls.diagonal()[:2] == pytest.approx([1.12, 1.21], abs=0.04)
+
+
+def test_fine_tuning_fits_the_references_to_the_wall_that_has_moved(train, hot, tmp_path):
+    train(hot, options=QUICK, out="parent")
+    squeezed = by_emt(bulk("Cu", a=2.5, cubic=True))
+    options = "--init parent/best.mlip --epochs 1 --learning-rate 1e-12 --valid-fraction 0 --trust-labels"
+    train([squeezed], options=options.split())
+    found = MLIPCalculator(tmp_path / "run/best.mlip").get_potential_energy(squeezed)
+    assert found == pytest.approx(squeezed.get_potential_energy(), abs=0.01)
+
+
+def test_the_wall_can_be_taken_off_a_finished_potential(tmp_path):
+    mlip("deploy", POTENTIALS / "Cu.mlip", "--set", "zbl=false", "-o", "soft.mlip", folder=tmp_path)
+    walled, soft = MLIPCalculator(POTENTIALS / "Cu.mlip"), MLIPCalculator(tmp_path / "soft.mlip")
+    atoms = copper(1, 0)[0]
+    np.testing.assert_allclose(soft.get_forces(atoms), walled.get_forces(atoms), atol=0.01)
+    pair = Atoms("Cu2", [[0, 0, 0], [0, 0, 0.6]])
+    with pytest.warns(UserWarning, match="closer than any"):
+        assert walled.get_potential_energy(pair) > soft.get_potential_energy(pair) + 100
+
+
 def test_the_lone_atom_does_not_depend_on_the_run(train, hot, tmp_path):
     found = []
     for name, options in ("short", "--epochs 1"), ("long", "--epochs 15 --learning-rate 0.01"):

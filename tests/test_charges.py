@@ -183,7 +183,7 @@ def give_charges(atoms, _):
 @pytest.mark.parametrize("model", ["acenet", "mace", "nequip", "aimnet2"])
 def test_each_model_follows_the_dipoles_where_partial_charges_disagree(water, model):
     data = relabelled(frames_of(water), give_charges)
-    options = [*SMALL_MODELS[model].split(), "--epochs", 8, "--batch-atoms", 6, "--trust-labels"]
+    options = [*SMALL_MODELS[model].split(), "--epochs", 16, "--batch-atoms", 6, "--trust-labels"]
     mlip("train", data, "--coulomb", *options, "-o", "run")
     assert errors("run/best.mlip", data)["dipole_mae"] < 0.015  # those of the partial charges are off by 0.06
 
@@ -207,6 +207,24 @@ def test_the_charges_follow_a_varying_total_charge_and_spin(water, model):
         assert results["charges"] == pytest.approx(atoms.arrays["REF_charges"], abs=0.05)
         assert results["charges"].sum() == pytest.approx(atoms.info["charge"], abs=1e-5)
         np.testing.assert_allclose(results[BORN].sum(axis=0), atoms.info["charge"] * np.eye(3), atol=1e-4)
+
+
+def test_a_student_learns_the_dipoles_and_charges_of_its_teachers(water):
+    """Noise in the forces calls for teachers. A copy with its frame's own dipole would teach that bonds have
+    no Born charges."""
+    random = np.random.default_rng(1)
+
+    def add_noise(atoms, k):
+        give_charges(atoms, k)
+        atoms.arrays["REF_forces"] += random.normal(0, 1 if k < 16 else 4, (3, 3))
+
+    frames = ase.io.read(relabelled(frames_of(water), add_noise, count=32), ":")
+    ase.io.write("few.xyz", frames[:16])
+    ase.io.write("valid.xyz", frames[16:])
+    options = "--valid valid.xyz --schedule adaptive --epochs 96 --batch-atoms 6 --set l_max=2 -o run".split()
+    assert "learns the mean" in mlip("train", "few.xyz", *FAST, *options).stdout
+    assert Potential.load("run/best.mlip").provenance["best_epoch"] == 80
+    assert errors("run/best.mlip", frames_of(water))["dipole_mae"] < 0.004
 
 
 def test_charges_are_fitted_beside_d3(water):

@@ -30,7 +30,7 @@ def test_training_follows_the_cpu(data, tmp_path):
     for device in "cpu", "cuda":
         options = (
             "--preset fast --cutoff 4 --epochs 3 --optimizer adamw "
-            f"--learning-rate 0.01 --device {device} --out {device}"
+            f"--learning-rate 0.003 --device {device} --out {device}"
         ).split()
         output = mlip("train", data / "test.xyz", *options, folder=tmp_path, env=GPU).stdout
         assert f"Device     {device}" in output

@@ -69,7 +69,8 @@ def test_precision_is_applied(train):
 
 
 def test_fp16_scales_its_loss_down_until_it_fits(train):
-    run = train(f"{TINY} --epochs 30 --precision fp16 --type-weight 300K=1e5 --learning-rate 0.01")
+    """The run ends before the scale is tried higher again."""
+    run = train(f"{TINY} --epochs 20 --precision fp16 --type-weight 300K=1e5 --learning-rate 0.01")
     skipped = metrics(run, "skipped_steps")
     assert 0 < skipped[-1] == skipped[-10]
     assert f"Skipped {skipped[-1]:.0f} steps" in train.output

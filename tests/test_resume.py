@@ -13,7 +13,9 @@ import numpy as np
 import pytest
 from support import BIN, ROOT, errors, launcher, message, metrics, mlip, weights
 
-OPTIONS = "--preset fast --channels 8 --cutoff 4 --batch-atoms 128 --set hidden=16".split()
+OPTIONS = (
+    "--preset fast --channels 8 --cutoff 4 --batch-atoms 128 --set hidden=16 --learning-rate 0.002".split()
+)
 KILLS = int(os.environ.get("MLIP_TEST_KILLS", "6"))  # on each number of ranks
 
 

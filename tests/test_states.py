@@ -108,6 +108,16 @@ def test_a_test_frame_of_an_unknown_state_stops_the_run_before_it_trains(data, t
     assert "epoch" not in done.stdout
 
 
+def test_the_only_frame_of_a_state_is_never_held_out(tmp_path):
+    """Half of the frames are drawn for validation, and five have a state of their own."""
+    frames = [cluster(seed, max(0, seed - 4), 1) for seed in range(10)]
+    ase.io.write(tmp_path / "a.xyz", frames[5:] + frames[:5])
+    options = *SMALL_MODELS["acenet"].split(), "--valid-fraction", 0.5
+    train(tmp_path, "a", tmp_path / "run", *options, epochs=1)
+    held = Potential.load(tmp_path / "run/best.mlip").provenance["errors"]["valid"]["frames"]
+    assert held <= 3  # which are among the five neutral ones
+
+
 def test_fractional_charges_make_a_range_on_any_number_of_ranks(tmp_path):
     ase.io.write(tmp_path / "a.xyz", [cluster(seed, seed / 10 - 0.5, 1) for seed in range(12)])
     done = train(tmp_path, "a", tmp_path / "run", *SMALL_MODELS["acenet"].split(), epochs=1, ranks=2)

@@ -2,25 +2,33 @@
 #include "base/ranks.h"
 #include "settings.h"
 
-enum { ONE_ELEMENT, SEVERAL_ELEMENTS }; /* indices of `channels` and `epochs` */
+enum { ONE_ELEMENT, SEVERAL_ELEMENTS }; /* indices of the pairs in a preset */
 
+#define ACCURATE_MACE                                                                                        \
+  "{\"hidden_l\": 2, \"hidden\": 32, \"radial_hidden\": [32, 32], "                                          \
+  "\"radial_basis\": 4, \"envelope_power\": 3}"
+
+/* With one element, `fast` spends on l_max what it saves by a bare start, a narrow network and fewer triple
+ * products. */
 static const preset presets[] = {
-    [FAST] = {.model = "acenet",
-              .settings = "{\"layers\": 1, \"radial_gain\": 1}",
-              .channels = {16, 16},
-              .neighbours = 28,
-              .learning_rate = 2e-3,
-              .epochs = {100, 100}},
+    [FAST] =
+        {.model = "acenet",
+         .settings =
+             {"{\"layers\": 1, \"radial_gain\": 1, \"starts_bare\": true, \"hidden\": 16, \"degree_sum\": 8}",
+              "{\"layers\": 1, \"radial_gain\": 1, \"l_max\": 3}"},
+         .channels = {16, 16},
+         .neighbours = 28,
+         .learning_rate = 4e-3,
+         .epochs = {250, 250}},
     [BALANCED] = {.model = "acenet",
-                  .settings = "{\"layers\": 3}",
+                  .settings = {"{}", "{\"radial_gain\": 2}"},
                   .channels = {16, 32},
                   .neighbours = 37,
                   .learning_rate = 4e-3,
+                  .adaptive_decay = 0.3,
                   .epochs = {100, 100}},
     [ACCURATE] = {.model = "mace",
-                  .settings =
-                      "{\"hidden_l\": 2, \"hidden\": 32, \"radial_hidden\": [32, 32], \"radial_basis\": 4, "
-                      "\"envelope_power\": 3}",
+                  .settings = {ACCURATE_MACE, ACCURATE_MACE},
                   .channels = {32, 64},
                   .neighbours = 45,
                   .learning_rate = 6e-3,
@@ -56,14 +64,18 @@ json_t *preset_settings(const train_settings *s, int n_elements) {
   json_t *model = json_loads(advised ? advised : "{}", 0, NULL);
   if (!has_own_model(s))
     return model;
-  json_object_update(model, json_loads(chosen.settings, 0, NULL));
+  json_object_update(model, json_loads(chosen.settings[variety(n_elements)], 0, NULL));
   json_object_set_new(model, "channels", json_integer(chosen.channels[variety(n_elements)]));
   return model;
 }
 
+bool suits_sizes(const train_settings *s, int n_elements) {
+  return n_elements > 1 && !strcmp(chosen_preset(s).model, presets[BALANCED].model);
+}
+
 bool suits_kinship(const train_settings *s, int n_elements) {
   enum { MANY_ELEMENTS = 6 };
-  return n_elements >= MANY_ELEMENTS && !strcmp(chosen_preset(s).model, presets[BALANCED].model);
+  return n_elements >= MANY_ELEMENTS && suits_sizes(s, n_elements);
 }
 
 #define FILL_IN(s, name, value)                                                                              \
@@ -91,11 +103,17 @@ static restraint restraint_of(const train_settings *s) {
 }
 
 void fill_in_rates(train_settings *s) {
-  const preset chosen = chosen_preset(s);
-  FILL_IN(s, learning_rate, chosen.learning_rate / restraint_of(s).slower);
-  FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
+  FILL_IN(s, learning_rate, chosen_preset(s).learning_rate / restraint_of(s).slower);
   if (s->replay.count && !s->freeze && !s->is_resumed)
     s->freeze = FROZEN_FOR_REPLAY;
+}
+
+/* Without any decay, a long fit swings wildly between its rarest frames. More data needs less of it. */
+void fill_in_decay(train_settings *s, long n_atoms) {
+  const preset chosen = chosen_preset(s);
+  const bool adapts = !s->init && !s->has.weight_decay && has_own_model(s);
+  FILL_IN(s, adaptive_decay, adapts ? chosen.adaptive_decay * fmin(1, USUAL_ATOMS / n_atoms) : 0);
+  FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
 }
 
 static int scaled_epochs(double for_ten_thousand, long n_atoms) {
@@ -118,10 +136,10 @@ static double batch_for_ranks(int least, long n_frames, long n_atoms) {
 #define ADAPTIVE_EPOCHS 2.6 /* times those of another schedule */
 
 /* Who gives the epochs or the patience has chosen the length of the run. The model of `fast` is too small to
- * gain from teachers. Charges cannot have any, and a long round gained them nothing. */
+ * gain from teachers. */
 void fill_in_schedule(train_settings *s, long n_judges) {
   enum { FEWEST_JUDGES = 5 };
-  const bool is_open = !s->has.epochs && !s->patience && !s->init && s->preset != FAST && !s->coulomb;
+  const bool is_open = !s->has.epochs && !s->patience && !s->init && s->preset != FAST;
   FILL_IN(s, schedule, is_open && n_judges >= FEWEST_JUDGES ? ADAPTIVE : LINEAR);
   if (s->schedule != ADAPTIVE)
     return;

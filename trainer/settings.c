@@ -100,8 +100,9 @@ static const option *options_of(train_settings *s) {
     {"weight-decay", "X", "Pull the weights towards zero. The default depends on the preset, and is 0 with --init.",
      .number = &s->weight_decay, .is_set = &s->has.weight_decay, .high = 100},
     {"adaptive-decay", "X",
-     "Add X times the relative force error to the weight decay.",
-     .initial = "0", .number = &s->adaptive_decay, .high = 100},
+     "Add X times the relative force error to the weight decay. The default depends on the preset, and is 0 "
+     "with --init or --weight-decay.",
+     .number = &s->adaptive_decay, .is_set = &s->has.adaptive_decay, .high = 100},
     {"clip", "X", "Limit the norm of the gradient to X. By default, the limit follows its usual norm.",
      .number = &s->clip, .high = 1e30},
     {"averaging", "X", "Average the weights over about this fraction of the steps so far.",
@@ -214,6 +215,7 @@ static json_t *with_defaults(json_t *recorded) {
   train_settings defaults = {0};
   const command c = train_command(&defaults);
   set_defaults(&c);
+  defaults.has.adaptive_decay = true; /* a run from before that option had none */
   json_t *all = settings_json(defaults);
   json_object_update(all, recorded);
   return all;

@@ -49,7 +49,7 @@ typedef struct {
   /* Of the settings that may be left open: which have been given, inherited or worked out. */
   struct {
     bool layers, channels, l_max, cutoff, dispersion, pass_atoms;
-    bool schedule, epochs, batch_atoms, warm_up, period, learning_rate, weight_decay;
+    bool schedule, epochs, batch_atoms, warm_up, period, learning_rate, weight_decay, adaptive_decay;
   } has;
 } train_settings;
 
@@ -70,10 +70,11 @@ void require_same_settings(train_settings settings, json_t *recorded, const char
 /* ---- presets.c ---- */
 
 typedef struct {
-  const char *model, *settings;
-  int channels[2];   /* for one element, and for several */
-  double neighbours; /* that the cutoff should reach */
-  double learning_rate, weight_decay;
+  const char *model;
+  const char *settings[2]; /* for one element, and for several */
+  int channels[2];         /* likewise */
+  double neighbours;       /* that the cutoff should reach */
+  double learning_rate, weight_decay, adaptive_decay;
   int epochs[2]; /* likewise, for 10,000 atoms; eight times the data gets half as many */
 } preset;
 
@@ -82,10 +83,12 @@ preset chosen_preset(const train_settings *settings);
 const mlip_model_info *chosen_model(const train_settings *settings);
 /* The model's settings. A preset's only apply to its own model. */
 json_t *preset_settings(const train_settings *settings, int n_elements);
+bool suits_sizes(const train_settings *settings, int n_elements);   /* see add_sizes */
 bool suits_kinship(const train_settings *settings, int n_elements); /* see prepare/kinship.c */
 int usual_epochs(long n_atoms);                                     /* of a fit with no options */
 /* The defaults that follow from the preset, and those that follow from the amount of data. */
 void fill_in_rates(train_settings *settings);
+void fill_in_decay(train_settings *settings, long n_atoms);
 /* `n_judges` is the number of validation frames with forces. This comes before the sizes. */
 void fill_in_schedule(train_settings *settings, long n_judges);
 void fill_in_sizes(train_settings *settings, long n_frames, long n_atoms, int n_elements);

@@ -43,7 +43,7 @@ def charge_speed(data):
     settings = {
         "partial_charges": True,
         "coulomb": "ewald",
-        "short_range": 2.5,
+        "short_range": 1.8,
         "formal_charges": [0.3, -0.6],
     }
     Potential.load(plain).derive(**settings).save(charged)

@@ -217,8 +217,7 @@ static void finish_epoch(trainer *t) {
     s->best_epoch = s->n_finished;
     read_average(t, s->best);
   }
-  /* A student would get no charges or dipoles from its teachers. */
-  if (plan_rounds(t->settings, s, !mlip_has_charges(t->potential)) && s->rounds.wants_teachers)
+  if (plan_rounds(t->settings, s) && s->rounds.wants_teachers)
     keep_teacher(t);
   CHECKED(mlip_use_average, t->trained.context, false);
 }

@@ -1,12 +1,12 @@
 /* Divides the epochs among the rounds, and chooses between a long round and teachers. */
 #include "fit/rounds.h"
 
-/* The fractions of the epochs that rounds take. A student's steps cost double, for its teachers' labels. */
+/* The fractions of the epochs that rounds take. A student's steps cost more, for its teachers' labels. */
 enum { SHORT_PARTS = LEAST_ADAPTIVE_EPOCHS, LONGER_PARTS = 6 };
-/* Of the errors of the forces. Teachers are wanted if the second round lowers that of validation by less than
- * the first fraction, and leaves it above that of training by more than the second. */
-#define CLEAR_GAIN 0.1
-#define CLEAR_GAP 0.15
+/* Teachers are wanted if the second round gains less on the validation frames than this fraction of its gain
+ * on the training frames. The errors themselves cannot be compared, since a few frames may be easy or hard.
+ */
+#define LEAST_TRANSFER 0.25
 
 static bool has_rounds(const train_settings *settings, const run_state *s) {
   return settings->schedule == ADAPTIVE && s->rounds.epochs;
@@ -44,14 +44,17 @@ training_round current_round(const train_settings *settings, const run_state *s)
   return (training_round){TEACHER_ROUND, start, start + length};
 }
 
-static bool is_short_of_data(const epoch_record *first, const epoch_record *second) {
-  const double error = mean_absolute(second->valid.errors.force);
-  return error > (1 - CLEAR_GAIN) * mean_absolute(first->valid.errors.force) &&
-         error > (1 + CLEAR_GAP) * mean_absolute(second->train.errors.force);
+static double gain_in_forces(const struct outcome *before, const struct outcome *after) {
+  return log(mean_absolute(before->errors.force) / mean_absolute(after->errors.force));
 }
 
-bool plan_rounds(const train_settings *settings, run_state *s, bool may_teach) {
-  if (has_rounds(settings, s) && s->n_finished == end_of_trials(settings->epochs) && may_teach) {
+static bool is_short_of_data(const epoch_record *first, const epoch_record *second) {
+  return gain_in_forces(&first->valid, &second->valid) <
+         LEAST_TRANSFER * gain_in_forces(&first->train, &second->train);
+}
+
+bool plan_rounds(const train_settings *settings, run_state *s) {
+  if (has_rounds(settings, s) && s->n_finished == end_of_trials(settings->epochs)) {
     const epoch_record *first = &s->history[settings->epochs / SHORT_PARTS - 1];
     s->rounds.wants_teachers = is_short_of_data(first, &s->history[s->n_finished - 1]);
   }

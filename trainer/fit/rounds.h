@@ -1,7 +1,7 @@
 /* The rounds of the schedule `adaptive`. In each, the learning rate falls evenly to zero.
  *
- * A short fit comes first, and a second round goes on from it. If that gains little on the validation frames,
- * and fits the training frames clearly better than those, the fit is short of data. Fits from other first
+ * A short fit comes first, and a second round goes on from it. If that gains far less on the validation
+ * frames than on the training frames, the fit is short of data. Fits from other first
  * weights then err in other ways, so their mean is better than each, and they become the teachers of a last
  * round. Otherwise the fit is short of steps, and one long round takes the remaining epochs. */
 #pragma once
@@ -29,4 +29,4 @@ training_round current_round(const train_settings *settings, const run_state *s)
 /* Until the second round ends, this is the most that the run may take. */
 int planned_epochs(const train_settings *settings, const run_state *s);
 /* After each epoch. Returns whether that ended a round, and another follows. */
-bool plan_rounds(const train_settings *settings, run_state *s, bool may_teach);
+bool plan_rounds(const train_settings *settings, run_state *s);

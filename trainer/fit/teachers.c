@@ -5,11 +5,11 @@
 #include "base/random.h"
 #include "fit/rounds.h"
 
-enum { STEPS_FOR_A_TRUE_ONE = 4 };
+enum { STEPS_FOR_A_TRUE_ONE = 2 };
 
 /* The standard deviations of the most rattled copies. Each copy gets a random fraction of them. */
-#define RATTLE_BY_RADIUS 0.13 /* of an atom's covalent radius */
-#define LONGEST_RATTLE 0.15   /* Å */
+#define RATTLE_BY_RADIUS 0.09 /* of an atom's covalent radius */
+#define LONGEST_RATTLE 0.1    /* Å */
 #define STRAIN 0.02
 
 static float *weights_of_teacher(const trainer *t, int k) {
@@ -17,6 +17,11 @@ static float *weights_of_teacher(const trainer *t, int k) {
 }
 
 /* The optimiser keeps the rest of its state, which it renews while the learning rate warms up. */
+static void start_from(trainer *t, const float *weights) {
+  CHECKED(mlip_write_part, t->trained.context, MLIP_RAW, weights);
+  CHECKED(mlip_write_part, t->trained.context, MLIP_AVERAGE, weights);
+}
+
 static void draw_new_weights(trainer *t) {
   const statistics *s = &t->prepared->stats;
   const uint64_t seed = (uint64_t)t->state.rounds.n_teachers << 32 | t->seed;
@@ -25,8 +30,7 @@ static void draw_new_weights(trainer *t) {
           s->n_elements, seed, &fresh);
   mlip_set_reference_energies(fresh, mlip_reference_energies(t->potential));
   start_bound(fresh, t->prepared);
-  CHECKED(mlip_write_part, t->trained.context, MLIP_RAW, mlip_weights(fresh));
-  CHECKED(mlip_write_part, t->trained.context, MLIP_AVERAGE, mlip_weights(fresh));
+  start_from(t, mlip_weights(fresh));
   mlip_potential_free(fresh);
 }
 
@@ -37,6 +41,8 @@ void keep_teacher(trainer *t) {
   rounds->n_teachers++;
   if (rounds->n_teachers < N_TEACHERS)
     draw_new_weights(t);
+  else
+    start_from(t, weights_of_teacher(t, 0)); /* which has had the most steps */
 }
 
 /* An epoch's first step is a true one, so that each epoch has training errors. */
@@ -57,6 +63,7 @@ static void summon_teachers(trainer *t) {
       CHECKED(mlip_join, t->committee, member);
   }
   t->teachers = evaluator_pinned(t->committee, &t->settings->device, "1");
+  t->teachers.born_charges = BORN_NEVER;
 }
 
 void dismiss_teachers(trainer *t) {
@@ -91,12 +98,19 @@ static void rattle(frame *f, uint64_t seed) {
   }
 }
 
-/* A copy has no virial, since the labelled pressures may have an offset that the teachers' lack. */
+/* A copy has no virial, since the labelled pressures may have an offset that the teachers' lack. It has a
+ * dipole and partial charges if its frame has them. */
 static void take_labels(frame *f, mlip_results found) {
   f->about.energy = *found.energy;
   forget_label(f, VIRIAL_WEIGHT);
-  for (size_t i = 0; i < (size_t)f->about.n_atoms; i++)
-    memcpy(f->atoms[i].force, found.forces + 3 * i, sizeof f->atoms[i].force);
+  if (found.dipole && !isnan(f->about.dipole[0]))
+    memcpy(f->about.dipole, found.dipole, sizeof f->about.dipole);
+  for (size_t i = 0; i < (size_t)f->about.n_atoms; i++) {
+    atom_record *atom = &f->atoms[i];
+    memcpy(atom->force, found.forces + 3 * i, sizeof atom->force);
+    if (found.charges && !isnan(atom->charge))
+      atom->charge = (float)found.charges[i];
+  }
 }
 
 void turn_into_copies(trainer *t) {

@@ -2,11 +2,11 @@
 #pragma once
 #include "fit/fit.h"
 
-/* As a round begins that follows a teacher's: keeps that teacher, and for another one, draws new weights.
+/* As a round begins that follows a teacher's: keeps that teacher, and sets the round's first weights.
  * This is collective. */
 void keep_teacher(trainer *t);
 /* Whether the next step is on copies. The others keep the student to the true labels. */
 bool steps_on_copies(const trainer *t);
-/* Rattles and strains the frames of t->batch, and gives them the teachers' mean energies and forces. */
+/* Rattles and strains the frames of t->batch, and gives them the teachers' mean labels. */
 void turn_into_copies(trainer *t);
 void dismiss_teachers(trainer *t);

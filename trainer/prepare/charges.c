@@ -6,7 +6,7 @@
 
 #define SAME_CHARGE 0.01
 #define LARGEST_FORMAL_CHARGE 8
-#define SHORT_RANGE 2.5 /* Å. The nearer Coulomb's law holds, the more the forces say about the charges. */
+#define SHORT_RANGE 1.8 /* Å. The nearer Coulomb's law holds, the more the forces say about the charges. */
 
 /* ---- Settings ---- */
 

@@ -1,14 +1,13 @@
-/* Data of many elements has few frames for most pairs of them. The pairs then share what the data shows: the
- * network sees distances by the sizes of the atoms, and a rare pair's wall begins where the others suggest.
- */
+/* Lets the pairs of elements share what the data shows, since most have few frames. The network sees
+ * distances by the sizes of the atoms, and with many elements, a rare pair's wall begins where the others
+ * suggest. */
 #include "prepare/prepare.h"
 #include "prepare/quantile.h"
 
 #define CLOSE_PAIRS 0.1 /* the fraction of the pairs that come closer, for their sizes, than the guess */
 #define GUESS_FRAMES 10 /* the guess counts as this many frames of a pair */
-#define RADIAL_GAIN 2   /* less than usual, since the sums over neighbours that start alike are larger */
 
-void add_kinship(json_t *model, const statistics *s) {
+void add_sizes(json_t *model, const statistics *s) {
   double mean = 0;
   for (int k = 0; k < s->n_elements; k++)
     mean += mlip_covalent_radius(s->atomic_numbers[k]) / s->n_elements;
@@ -18,8 +17,12 @@ void add_kinship(json_t *model, const statistics *s) {
     json_array_append_new(sizes, json_real(round(100 * size) / 100));
   }
   json_object_set_new(model, "sizes", sizes);
-  json_object_set_new(model, "periodic_table", json_true());
-  json_object_set_new(model, "radial_gain", json_real(RADIAL_GAIN));
+}
+
+/* Most pairs are then seen in few arrangements, so far neighbours and fine angles count for less. */
+void add_kinship(json_t *model) {
+  json_object_update(
+      model, json_pack("{s:b, s:i, s:f}", "periodic_table", true, "envelope_power", 2, "angular_decay", 0.5));
 }
 
 static double bond_of(const statistics *s, int pair) {

@@ -187,6 +187,17 @@ static void release_lone_atoms(statistics *s) {
   }
 }
 
+/* The wall moves in to where the new data ends, before anything is fitted to the parent's results. An
+ * imported potential has none. */
+static void move_wall(preparation *p, double cutoff) {
+  if (isnan(mlip_number_setting(p->parent, "shortest", 0)))
+    return;
+  json_t *changes = json_pack("{s:n}", "table_start");
+  add_distances(changes, &p->stats, cutoff, p->parent);
+  add_wall(changes, &p->stats, p->parent);
+  p->parent = derived(p->parent, changes, p);
+}
+
 static void prepare_parent(preparation *p) {
   statistics *s = &p->stats;
   mlip_potential *whole;
@@ -203,6 +214,7 @@ static void prepare_parent(preparation *p) {
   check_states(p, p->parent);
   const double cutoff = mlip_number_setting(p->parent, "r_max", 0);
   survey_distances(&p->data, s, cutoff);
+  move_wall(p, cutoff);
   if (checks_labels(&p->settings))
     require_forces_like_parent(&p->data, &p->settings, p->parent);
   ranks_wait();
@@ -222,14 +234,6 @@ static void prepare_parent(preparation *p) {
   set_references(p->parent, s);
   label_replay_frames(&p->data, &parent);
   mlip_context_free(parent.context);
-
-  /* The wall moves in to where the new data ends. An imported potential has none. */
-  if (isnan(mlip_number_setting(p->parent, "shortest", 0)))
-    return;
-  json_t *changes = json_pack("{s:n}", "table_start");
-  add_distances(changes, s, cutoff, p->parent);
-  add_wall(changes, s, p->parent);
-  p->parent = derived(p->parent, changes, p);
 }
 
 /* ---- From scratch ---- */
@@ -258,8 +262,10 @@ static mlip_potential *new_potential(const preparation *p, int seed) {
   add_state_energies(model, s, NULL);
   if (chosen_model(&p->settings)->takes_neighbours)
     json_object_set_new(model, "neighbours", json_real(s->neighbours));
+  if (suits_sizes(&p->settings, s->n_elements))
+    add_sizes(model, s);
   if (relates_elements(p))
-    add_kinship(model, s);
+    add_kinship(model);
   add_distances(model, s, p->settings.cutoff, NULL);
   add_wall(model, s, NULL);
   if (p->settings.has.layers)
@@ -338,6 +344,7 @@ void prepare(preparation *p, const train_settings *settings) {
     prepare_new(p);
   check_charge_labels(p);
   const frame_set train = p->data.sets[TRAIN];
+  fill_in_decay(&p->settings, count_atoms(train));
   fill_in_schedule(&p->settings, count_with_forces(&p->data, p->data.sets[VALID]));
   fill_in_sizes(&p->settings, train.count, count_atoms(train), p->stats.n_elements);
 }

@@ -77,9 +77,11 @@ void survey_distances(dataset *data, statistics *s, double cutoff);
  * be NULL. */
 void add_wall(json_t *model, const statistics *s, const mlip_potential *parent);
 
-/* kinship.c: for data of many elements. */
-/* Sets `periodic_table`, `sizes` and `radial_gain` in a model's settings. */
-void add_kinship(json_t *model, const statistics *s);
+/* kinship.c */
+/* Sets `sizes` in a model's settings, by the covalent radii. */
+void add_sizes(json_t *model, const statistics *s);
+/* Sets `periodic_table`, and what goes with it, for data of many elements. */
+void add_kinship(json_t *model);
 /* Lowers distances by pair towards what the other pairs suggest, the further the fewer frames a pair has. */
 void lower_for_rare_pairs(const statistics *s, double *least);
 

@@ -120,10 +120,36 @@ static bool *choose_held(const dataset *data, const train_settings *settings, co
   return is_held;
 }
 
+/* Adds the frame's whole charge and multiplicity to the keys of `states`, and returns whether they were new.
+ */
+static bool note_state(json_t *states, const frame *f) {
+  char key[64];
+  snprintf(key, sizeof key, "%ld %ld", isnan(f->about.charge) ? 0 : lround(f->about.charge),
+           lround(fmax(f->about.multiplicity, 1)));
+  const bool is_new = !json_object_get(states, key);
+  json_object_set_new(states, key, json_true());
+  return is_new;
+}
+
+/* The potential would claim a state that only validation has, so training gets one of its frames back. */
+static void keep_each_state(const dataset *data, bool *is_held) {
+  const frame_set train = data->sets[TRAIN];
+  json_t *states = json_object();
+  for (long k = 0; k < train.count; k++)
+    if (!is_held[k])
+      note_state(states, dataset_peek(data, &train.at[k]));
+  for (long k = 0; k < train.count; k++)
+    if (is_held[k] && note_state(states, dataset_peek(data, &train.at[k])))
+      is_held[k] = false;
+  json_decref(states);
+}
+
 void hold_out(dataset *data, const train_settings *settings, const statistics *s) {
   frame_set *train = &data->sets[TRAIN];
   frame_set *valid = &data->sets[VALID];
   bool *is_held = choose_held(data, settings, s);
+  if (s->charge.greatest > s->charge.least || s->multiplicity.greatest > s->multiplicity.least)
+    keep_each_state(data, is_held);
   long kept = 0;
   for (long k = 0; k < train->count; k++) {
     if (is_held[k])

@@ -1,8 +1,11 @@
 /* Neighbours and least distances. A frame that cannot be evaluated is found here, before training. */
 #include "base/ranks.h"
+#include "layers/zbl.h"
 #include "prepare/prepare.h"
 
-#define HIDDEN_FORCE 1e-3 /* eV/Å; symmetry hides the forces between the atoms of a perfect crystal */
+#define HIDDEN_FORCE 1e-3  /* eV/Å; symmetry hides the forces between the atoms of a perfect crystal */
+#define SHORTEST_BOND 0.75 /* of the two covalent radii; those of N₂ and CO are a little longer */
+#define BONDED_PUSH 0.1    /* of ZBL's force */
 
 /* The nearest atoms of one frame after another. */
 typedef struct {
@@ -73,6 +76,18 @@ static double force_between(const frame *f, const mlip_nearest *pair) {
   return size > HIDDEN_FORCE ? force : NAN;
 }
 
+/* Among metals and salts, a frame with a nitrate or a peroxide looks like a collision. Its labels tell them
+ * apart. No wall may stand outside such a bond, or outside any pair that is as far apart as a usual one. */
+static bool is_at_ease(const frame *f, const mlip_nearest *pair) {
+  const int first = f->atoms[pair->atoms[0]].number;
+  const int second = f->atoms[pair->atoms[1]].number;
+  const double bond = mlip_covalent_radius(first) + mlip_covalent_radius(second);
+  const bool is_dimer = f->about.n_atoms == 2; /* its bond may be shorter than any that a solid reaches */
+  const bool is_held =
+      !is_dimer && force_between(f, pair) < BONDED_PUSH * zbl_force(first, second, pair->distance);
+  return pair->distance > (is_held ? SHORTEST_BOND : 1) * bond;
+}
+
 /* The shortest distances only fall, so an encounter that is not near them now never will be. */
 static void note_nearest(statistics *s, const frame *f, bool is_extreme, const surveyor *survey) {
   const mlip_nearest *nearest = survey->nearest;
@@ -80,7 +95,7 @@ static void note_nearest(statistics *s, const frame *f, bool is_extreme, const s
     const double r = nearest[pair].distance;
     s->shortest[pair] = fmin(s->shortest[pair], r);
     s->meetings[pair] += r < survey->cutoff;
-    if (!is_extreme)
+    if (!is_extreme || (r < survey->cutoff && is_at_ease(f, &nearest[pair])))
       s->shortest_ordinary[pair] = fmin(s->shortest_ordinary[pair], r);
     if (r > NEAR_THE_EDGE * s->shortest_ordinary[pair])
       continue;
