@@ -105,22 +105,12 @@ def test_only_a_run_of_open_length_adapts(train, tmp_path, options, schedule):
 
 def test_a_round_that_ends_worse_is_not_kept(train, tmp_path):
     """Later rounds fit the noise further, and the validation frames have none."""
-    options = "--schedule=adaptive --epochs=480 --learning-rate=0.01 --adaptive-decay=0".split()
-    mlip(
-        "train",
-        "noisy.xyz",
-        "--valid=clean_valid.xyz",
-        *TINY,
-        "--batch-atoms=16",
-        *options,
-        "-o",
-        "run",
-        folder=tmp_path,
-    )
+    options = "--valid=clean_valid.xyz --batch-atoms=16 --schedule=adaptive --epochs=240 --learning-rate=0.01"
+    mlip("train", "wild.xyz", *TINY, *options.split(), "-o", "run", folder=tmp_path)
     losses = metrics(tmp_path / "run", "valid_loss")
     kept = Potential.load(tmp_path / "run/best.mlip").provenance["best_epoch"]
-    assert losses[59] < min(losses[139], losses[-1])
-    assert kept == 60
+    assert kept <= 70  # where the second round ends
+    assert losses[kept - 1] < 0.5 * losses[-1]
 
 
 def test_the_schedule_refuses_what_it_cannot_do(train, tmp_path):

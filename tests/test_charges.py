@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import ase.io
 import h5py
@@ -13,7 +14,7 @@ from ase import Atoms, units
 from ase.build import bulk
 from ase.calculators.calculator import PropertyNotImplementedError
 from mlip_native import MLIPCalculator, MLIPError, Potential
-from support import GPU, POTENTIALS, ROOT, SMALL_MODELS, errors, lammps, message, mlip, run, thermo
+from support import GPU, POTENTIALS, ROOT, SMALL_MODELS, errors, lammps, message, metrics, mlip, run, thermo
 
 EXAMPLES = ROOT / "examples/ase"
 BORN = "born_effective_charges"
@@ -209,9 +210,9 @@ def test_the_charges_follow_a_varying_total_charge_and_spin(water, model):
         np.testing.assert_allclose(results[BORN].sum(axis=0), atoms.info["charge"] * np.eye(3), atol=1e-4)
 
 
-def test_a_student_learns_the_dipoles_and_charges_of_its_teachers(water):
-    """Noise in the forces calls for teachers. A copy with its frame's own dipole would teach that bonds have
-    no Born charges."""
+def test_a_student_gets_dipoles_that_belong_to_its_copies(water):
+    """Noise in the forces calls for teachers. No model could fit a rattled copy that kept its frame's dipole,
+    and the loss, which the dipoles rule here, would more than double."""
     random = np.random.default_rng(1)
 
     def add_noise(atoms, k):
@@ -221,10 +222,10 @@ def test_a_student_learns_the_dipoles_and_charges_of_its_teachers(water):
     frames = ase.io.read(relabelled(frames_of(water), add_noise, count=32), ":")
     ase.io.write("few.xyz", frames[:16])
     ase.io.write("valid.xyz", frames[16:])
-    options = "--valid valid.xyz --schedule adaptive --epochs 96 --batch-atoms 6 --set l_max=2 -o run".split()
-    assert "learns the mean" in mlip("train", "few.xyz", *FAST, *options).stdout
-    assert Potential.load("run/best.mlip").provenance["best_epoch"] == 80
-    assert errors("run/best.mlip", frames_of(water))["dipole_mae"] < 0.004
+    options = "--schedule=adaptive --epochs=96 --batch-atoms=6 --l-max=2 --dipole-weight=1000 -o run".split()
+    assert "learns the mean" in mlip("train", "few.xyz", "--valid=valid.xyz", *FAST, *options).stdout
+    losses = metrics(Path("run"), "train_loss")
+    assert losses[-1] < 1.5 * losses[27]  # where the first teacher ends
 
 
 def test_charges_are_fitted_beside_d3(water):

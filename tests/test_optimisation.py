@@ -69,10 +69,10 @@ def test_precision_is_applied(train):
 
 
 def test_fp16_scales_its_loss_down_until_it_fits(train):
-    """The run ends before the scale is tried higher again."""
-    run = train(f"{TINY} --epochs 20 --precision fp16 --type-weight 300K=1e5 --learning-rate 0.01")
+    """A higher scale is tried after 200 steps, which are ten epochs, and that may cost one more step."""
+    run = train(f"{TINY} --epochs 30 --precision fp16 --type-weight 300K=1e5 --learning-rate 0.01")
     skipped = metrics(run, "skipped_steps")
-    assert 0 < skipped[-1] == skipped[-10]
+    assert skipped[9] > 2 and skipped[-1] - skipped[-10] <= 1
     assert f"Skipped {skipped[-1]:.0f} steps" in train.output
     assert metrics(run, "train_loss")[-1] < 0.5 * metrics(run, "train_loss")[0]
 
