@@ -1,6 +1,7 @@
 """Data in all its forms, and what the trainer makes of it."""
 
 import gzip
+import itertools
 import os
 import re
 import subprocess
@@ -121,6 +122,35 @@ def test_validation_is_held_out_in_blocks_of_every_type_and_spares_rare_elements
     held = [int(place) for _, place, _ in rows if place]
     assert np.count_nonzero(np.diff(held) > 1) <= 2 < len(held) / 10
     assert Potential.load(tmp_path / "a_run/best.mlip").numbers == [6, 7, 8]
+
+
+def dimers(formulas):
+    """Each formula is also its frames' type, so that the log tells which were held out."""
+    frames = [Atoms(formula, [[0, 0, 0], [1.3 + k / 500, 0, 0]]) for k, formula in enumerate(formulas)]
+    for atoms in frames:
+        atoms.info["config_type"] = str(atoms.symbols)
+        atoms.calc = SinglePointCalculator(atoms, energy=-atoms.get_distance(0, 1))
+    return frames
+
+
+def held_types(frames, folder, *options, **settings):
+    table = train_on(frames, folder, *options, **settings).stdout.split("Validation errors")[1]
+    return {kind: int(count) for kind, count in re.findall(r"^  ([A-Z]\w*) +(\d+) ", table, re.MULTILINE)}
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_another_frame_is_held_out_for_the_only_one_of_two_elements(tmp_path, ranks):
+    common = ["C2", "N2", "O2", "F2", "B2"]
+    rare = ["CN", "CO", "CF", "CB", "NO", "NF", "NB", "OF", "OB", "FB"]
+    formulas = [each for k, kind in enumerate(common) for each in [*[kind] * 6, *rare[2 * k : 2 * k + 2]]]
+    held = held_types(dimers(formulas), tmp_path, "--valid-fraction", 0.5, ranks=ranks)
+    assert set(held) == set(common)
+    assert sum(held.values()) == 20
+
+
+def test_frames_are_held_out_even_if_each_has_its_own_two_elements(tmp_path):
+    formulas = map("".join, itertools.combinations("BCNOFPS", 2))
+    assert sum(held_types(dimers(formulas), tmp_path, "--valid-fraction", 0.2).values()) == 4
 
 
 def test_an_untagged_lone_atom_is_data(frames, tmp_path):

@@ -65,6 +65,12 @@ void *with_capacity(void *array, size_t count, size_t size) {
   return require_memory(reallocarray(array, count + count / 2 + 1, size));
 }
 
+int compare_doubles(const void *a, const void *b) {
+  const double first = *(const double *)a;
+  const double second = *(const double *)b;
+  return (first > second) - (first < second);
+}
+
 char *text(const char *format, ...) {
   char *result;
   va_list args;

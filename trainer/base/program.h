@@ -32,6 +32,7 @@ void *with_capacity(void *array, size_t count, size_t size);
 #define GROW(array, count) ((array) = with_capacity(array, count, sizeof *(array)))
 /* Adds an item to the array and one to the count, and gives a pointer to that item. */
 #define APPEND(array, count) (GROW(array, (size_t)(count) + 1), &(array)[(count)++])
+int compare_doubles(const void *a, const void *b); /* for qsort, into rising order */
 /* As sprintf, into new memory. */
 char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* A copy that can be shown and stored: valid UTF-8 without control characters. */

@@ -10,12 +10,8 @@ enum { POOL = 50 };          /* candidates for each frame that is wanted */
 #define ENERGY_LENGTH 0.1
 #define VIRIAL_LENGTH 1.0
 
-static int by_value(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static int by_falling_spread(const void *a, const void *b) {
-  return by_value(&((const candidate *)b)->spread, &((const candidate *)a)->spread);
+  return compare_doubles(&((const candidate *)b)->spread, &((const candidate *)a)->spread);
 }
 
 static int by_order(const void *a, const void *b) {
@@ -25,7 +21,7 @@ static int by_order(const void *a, const void *b) {
 /* From the least value to the greatest. */
 static void take_quantiles(double quantiles[QUANTILES], const double *values, size_t n) {
   double *sorted = copy_of(values, n * sizeof *values);
-  qsort(sorted, n, sizeof *sorted, by_value);
+  qsort(sorted, n, sizeof *sorted, compare_doubles);
   for (int q = 0; q < QUANTILES; q++)
     quantiles[q] = sorted[(n - 1) * q / (QUANTILES - 1)];
   free(sorted);

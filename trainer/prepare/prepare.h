@@ -17,8 +17,9 @@ typedef struct {
 /* Of the training data. Arrays are by atomic number. */
 typedef struct {
   double atoms[N_NUMBERS], replayed_atoms[N_NUMBERS];
-  double with_lone_atom[N_NUMBERS]; /* atoms in frames where one is far from all others */
-  bool is_given[N_NUMBERS];         /* its reference energy, which its lone atom must then have */
+  double together[N_NUMBERS][N_NUMBERS]; /* the frames that have both elements */
+  double with_lone_atom[N_NUMBERS];      /* atoms in frames where one is far from all others */
+  bool is_given[N_NUMBERS];              /* its reference energy, which its lone atom must then have */
   double reference[N_NUMBERS];
   value_range charge, multiplicity;
   bool spreads_state;                     /* the potential gets the setting `states` */
@@ -59,6 +60,12 @@ void report_screening(const screening *found);
 
 /* summary.c: the statistics that need no cutoff, of the frames that are left. */
 void summarise(const dataset *data, const train_settings *settings, statistics *s);
+typedef struct {
+  int count, at[N_NUMBERS];
+} element_list;
+element_list elements_of(const frame *f);
+/* Adds `amount` for each ordered pair of the elements, like ones included. */
+void count_together(const element_list *elements, double amount, double together[N_NUMBERS][N_NUMBERS]);
 
 /* split.c */
 /* Also marks them, so that they are not held out. */

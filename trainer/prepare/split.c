@@ -80,30 +80,51 @@ static keyed *candidates_by_type(const dataset *data, long *count) {
   return sorted;
 }
 
-/* Takes the frame out of the atoms that are left, by element, unless an element would be left without any. */
-static bool take_if_spare(const frame *f, double *left) {
-  bool is_spare = true;
-  for (int atom = 0; atom < f->about.n_atoms; atom++) {
-    left[f->atoms[atom].number]--;
-    is_spare &= left[f->atoms[atom].number] > 0;
+/* What training must keep a frame of. */
+typedef enum { EACH_PAIR, EACH_ELEMENT } guarantee;
+
+typedef struct {
+  const dataset *data;
+  bool *is_held;             /* by training frame */
+  double (*left)[N_NUMBERS]; /* as statistics.together, of the frames that are not held */
+} split;
+
+static bool is_spare(const split *so_far, const element_list *elements, guarantee keeps) {
+  for (int a = 0; a < elements->count; a++)
+    for (int b = 0; b < elements->count; b++)
+      if ((keeps == EACH_PAIR || a == b) && so_far->left[elements->at[a]][elements->at[b]] < 2)
+        return false;
+  return true;
+}
+
+/* Holds up to `wanted` spare frames of a stretch, from `first` on and round to its start. Returns how many.
+ */
+static long hold_spare(split *so_far, const keyed *stretch, long length, long first, long wanted,
+                       guarantee keeps) {
+  long n_held = 0;
+  for (long k = 0; k < length && n_held < wanted; k++) {
+    const entry *e = stretch[(first + k) % length].entry;
+    bool *is_held = &so_far->is_held[e - so_far->data->sets[TRAIN].at];
+    const element_list elements = elements_of(dataset_peek(so_far->data, e));
+    if (*is_held || !is_spare(so_far, &elements, keeps))
+      continue;
+    *is_held = true;
+    count_together(&elements, -1, so_far->left);
+    n_held++;
   }
-  if (is_spare)
-    return true;
-  for (int atom = 0; atom < f->about.n_atoms; atom++)
-    left[f->atoms[atom].number]++;
-  return false;
+  return n_held;
 }
 
 /* By training frame. One block lies at a random place in each of equal stretches, so that every type gives
  * its part. Neighbouring frames of a trajectory are alike, so the longer the blocks, the more honest the
- * error. */
+ * error. Without the only frame of two elements, a fit can be off by an eV/atom on their compounds. So such
+ * a frame is held only if its stretch has no others. */
 static bool *choose_held(const dataset *data, const train_settings *settings, const statistics *s) {
-  const frame_set train = data->sets[TRAIN];
-  bool *is_held = NEW(bool, train.count);
+  split so_far = {.data = data,
+                  .is_held = NEW(bool, data->sets[TRAIN].count),
+                  .left = copy_of(s->together, sizeof s->together)};
   long n = 0;
   keyed *sorted = candidates_by_type(data, &n);
-  double left[N_NUMBERS];
-  memcpy(left, s->atoms, sizeof left);
   const bool splits = settings->valid_fraction > 0 && n >= LEAST_TO_SPLIT;
   const long wanted = splits ? MAX(1, lround(settings->valid_fraction * n)) : 0;
   const long n_blocks = MIN(wanted, MAX(LEAST_BLOCKS, (long)sqrt(wanted)));
@@ -112,12 +133,13 @@ static bool *choose_held(const dataset *data, const train_settings *settings, co
     const long start = n * block / n_blocks;
     const long stretch = n * (block + 1) / n_blocks - start;
     const long length = MIN(stretch, wanted * (block + 1) / n_blocks - wanted * block / n_blocks);
-    const long first = start + (long)(random_bits(&seed) % (stretch - length + 1));
-    for (long k = first; k < first + length; k++)
-      is_held[sorted[k].entry - train.at] = take_if_spare(dataset_peek(data, sorted[k].entry), left);
+    const long first = (long)(random_bits(&seed) % (stretch - length + 1));
+    const long n_held = hold_spare(&so_far, sorted + start, stretch, first, length, EACH_PAIR);
+    hold_spare(&so_far, sorted + start, stretch, first, length - n_held, EACH_ELEMENT);
   }
   free(sorted);
-  return is_held;
+  free(so_far.left);
+  return so_far.is_held;
 }
 
 /* Adds the frame's whole charge and multiplicity to the keys of `states`, and returns whether they were new.

@@ -80,6 +80,22 @@ static void count_elements(const frame *f, double *by_number) {
     by_number[f->atoms[atom].number]++;
 }
 
+element_list elements_of(const frame *f) {
+  double atoms[N_NUMBERS] = {0};
+  count_elements(f, atoms);
+  element_list elements = {0};
+  for (int z = 0; z < N_NUMBERS; z++)
+    if (atoms[z])
+      elements.at[elements.count++] = z;
+  return elements;
+}
+
+void count_together(const element_list *elements, double amount, double together[N_NUMBERS][N_NUMBERS]) {
+  for (int a = 0; a < elements->count; a++)
+    for (int b = 0; b < elements->count; b++)
+      together[elements->at[a]][elements->at[b]] += amount;
+}
+
 /* `usual` stands for a value that is not given. */
 static void widen(value_range *range, double value, double usual) {
   const double known = isnan(value) ? usual : value;
@@ -103,6 +119,8 @@ void summarise(const dataset *data, const train_settings *settings, statistics *
     const frame *f = dataset_peek(data, e);
     sketches[e - train.at] = sketch_of(f);
     count_elements(f, s->atoms);
+    const element_list elements = elements_of(f);
+    count_together(&elements, 1, s->together);
     if (e->has_lone_atom)
       count_elements(f, s->with_lone_atom);
     widen(&s->charge, f->about.charge, 0);
@@ -113,6 +131,7 @@ void summarise(const dataset *data, const train_settings *settings, statistics *
     count_elements(dataset_peek(data, &replay.at[k]), s->replayed_atoms);
   ranks_gather_slices(sketches, train.count, sizeof *sketches);
   SUM_OVER_RANKS(s->atoms);
+  SUM_OVER_RANKS(s->together);
   SUM_OVER_RANKS(s->with_lone_atom);
   SUM_OVER_RANKS(s->replayed_atoms);
   widen_over_ranks(&s->charge);

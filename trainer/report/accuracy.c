@@ -69,12 +69,6 @@ static void write_parity(FILE *out, const char *set_name, const assessment *a) {
   fputs("</section>", out);
 }
 
-static int compare_spreads(const void *a, const void *b) {
-  const double first = *(const double *)a;
-  const double second = *(const double *)b;
-  return (first > second) - (first < second);
-}
-
 /* The root mean squares of spread and error, in groups of equal size with rising spreads. */
 static series grouped_by_spread(const double samples[SAMPLES][2]) {
   enum { MOST_GROUPS = 10, LEAST_IN_GROUP = 10 };
@@ -85,7 +79,7 @@ static series grouped_by_spread(const double samples[SAMPLES][2]) {
   const int n_groups = MIN(MOST_GROUPS, known.count / LEAST_IN_GROUP);
   series line = {.name = "root mean square"};
   if (n_groups)
-    qsort(known.points, known.count, sizeof *known.points, compare_spreads);
+    qsort(known.points, known.count, sizeof *known.points, compare_doubles);
   for (int group = 0; group < n_groups; group++) {
     error_sum spreads = {0};
     error_sum errors = {0};

@@ -73,12 +73,6 @@ static int compare_points(const void *first, const void *second) {
   return compare_places(a->entry, b->entry);
 }
 
-static int compare_heights(const void *first, const void *second) {
-  const double a = *(const double *)first;
-  const double b = *(const double *)second;
-  return (a > b) - (a < b);
-}
-
 /* The widest empty layer that is parallel to the cell's other two vectors. */
 static double widest_gap(const frame *f, int axis) {
   const double *a = f->about.cell[(axis + 1) % 3];
@@ -92,7 +86,7 @@ static double widest_gap(const frame *f, int axis) {
     const double fraction = (normal[0] * r[0] + normal[1] * r[1] + normal[2] * r[2]) / volume;
     fractions[atom] = fraction - floor(fraction);
   }
-  qsort(fractions, n, sizeof *fractions, compare_heights);
+  qsort(fractions, n, sizeof *fractions, compare_doubles);
   double widest = fractions[0] + 1 - fractions[n - 1];
   for (int atom = 1; atom < n; atom++)
     widest = fmax(widest, fractions[atom] - fractions[atom - 1]);
