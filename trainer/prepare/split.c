@@ -102,7 +102,9 @@ static bool is_spare(const split *so_far, const element_list *elements, guarante
 static long hold_spare(split *so_far, const keyed *stretch, long length, long first, long wanted,
                        guarantee keeps) {
   long n_held = 0;
-  for (long k = 0; k < length && n_held < wanted; k++) {
+  for (long k = 0; k < length; k++) {
+    if (n_held == wanted)
+      break;
     const entry *e = stretch[(first + k) % length].entry;
     bool *is_held = &so_far->is_held[e - so_far->data->sets[TRAIN].at];
     const element_list elements = elements_of(dataset_peek(so_far->data, e));
