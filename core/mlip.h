@@ -100,7 +100,7 @@ mlip_status mlip_save(const mlip_potential *potential, const char *path, mlip_er
 void mlip_potential_free(mlip_potential *potential);
 /* Makes a copy with other settings, or with fewer elements, which makes a universal potential smaller and
  * faster. `changes` is NULL or a JSON object, in which null removes a setting. If `n_elements` is 0, all
- * elements are kept. */
+ * elements are kept. It refuses settings that would reshape or drop the weights of a prediction. */
 mlip_status mlip_derive(const mlip_potential *parent, const char *changes, const int *atomic_numbers,
                         int n_elements, mlip_potential **potential, mlip_error *error);
 /* Makes `member` part of `committee`, which frees it from then on. They must have the same elements and the

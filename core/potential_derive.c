@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define REPLAY_SUFFIX ".replay"
+#define SPREAD_PREFIX "spread."
 
 /* The elements that a derived potential has. */
 typedef struct {
@@ -98,12 +99,25 @@ static size_t row_in_parent(const tensor *t, size_t row, kept_elements kept) {
   __builtin_unreachable();
 }
 
+static bool has_parameter(const mlip_potential *p, const char *name) {
+  for (int k = 0; k < p->n_parameters; k++)
+    if (!strcmp(p->parameters[k]->name, name))
+      return true;
+  return false;
+}
+
 /* A parameter that starts at zero changes nothing, so a potential may gain one. */
 static bool is_idle_addition(const mlip_potential *parent, const tensor *t) {
-  for (int k = 0; k < parent->n_parameters; k++)
-    if (!strcmp(parent->parameters[k]->name, t->name))
-      return false;
-  return t->mean == 0 && t->spread == 0;
+  return !has_parameter(parent, t->name) && t->mean == 0 && t->spread == 0;
+}
+
+/* Only the parameters of spreads and of replay may go, since no prediction depends on them. */
+static void require_heir(mlip_potential *p, const tensor *old) {
+  const bool is_spare =
+      !strncmp(old->name, SPREAD_PREFIX, strlen(SPREAD_PREFIX)) || strstr(old->name, REPLAY_SUFFIX);
+  if (!is_spare && !has_parameter(p, old->name))
+    fail(&p->arena, MLIP_BAD_ARGUMENT, "these settings have no place for %s, so the weights cannot be kept",
+         old->name);
 }
 
 static void inherit_parameter(mlip_potential *p, const mlip_potential *parent, const tensor *t,
@@ -136,6 +150,8 @@ static void inherit(mlip_potential *p, const mlip_potential *parent, const char 
     p->reference_energies[k] = parent->reference_energies[kept.in_parent[k]];
   for (int k = 0; k < p->n_parameters; k++)
     inherit_parameter(p, parent, p->parameters[k], kept);
+  for (int k = 0; k < parent->n_parameters; k++)
+    require_heir(p, parent->parameters[k]);
 }
 
 mlip_status mlip_derive(const mlip_potential *parent, const char *changes, const int *atomic_numbers,

@@ -30,7 +30,7 @@ def test_the_help_shows_the_defaults_that_a_run_uses(files):
     matches = [re.match(r"(\S+) .*The default is (\S+)\.(?!\S)", entry) for entry in sentences]
     shown = dict(match.groups() for match in matches if match)
     compared = shown.keys() & used.keys() - {"warm-up"}  # which a short run cuts
-    assert {"preset", "seed", "energy-weight", "batch-atoms", "device"} <= compared
+    assert {"preset", "seed", "virial-weight", "batch-atoms", "device"} <= compared
     for name in compared:
         assert used[name] == (shown[name] if isinstance(used[name], str) else float(shown[name]))
 

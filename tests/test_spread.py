@@ -144,7 +144,7 @@ def test_no_epochs_give_them_to_a_potential_and_change_nothing_else(silicon, tmp
     Potential.load(silicon).derive(spread=None).save(tmp_path / "bare.mlip")
     command = ["train", silicon.parent / "si.xyz", "--epochs", 0, "--out", "run"]
     assert "add --init" in message(mlip(*command, folder=tmp_path, check=False))
-    mlip(*command, "--init", "bare.mlip", folder=tmp_path, ranks=2)
+    assert "reference energy" not in mlip(*command, "--init", "bare.mlip", folder=tmp_path, ranks=2).stdout
     assert not mlip("deploy", "run", "-o", "new.mlip", folder=tmp_path).stderr
     for name, values in tensors(silicon).items():
         np.testing.assert_array_equal(tensors(tmp_path / "new.mlip")[name], values)

@@ -19,20 +19,24 @@ static const preset presets[] = {
          .channels = {16, 16},
          .neighbours = 28,
          .learning_rate = 4e-3,
+         .adaptive_decay = 0.1,
+         .energy_weight = 3,
          .epochs = {250, 250}},
     [BALANCED] = {.model = "acenet",
-                  .settings = {"{}", "{\"radial_gain\": 2}"},
+                  .settings = {"{}", "{}"},
                   .channels = {16, 32},
                   .neighbours = 37,
-                  .learning_rate = 4e-3,
-                  .adaptive_decay = 0.3,
+                  .learning_rate = 1e-2,
+                  .adaptive_decay = 0.15,
+                  .energy_weight = 3,
                   .epochs = {100, 100}},
     [ACCURATE] = {.model = "mace",
                   .settings = {ACCURATE_MACE, ACCURATE_MACE},
                   .channels = {32, 64},
                   .neighbours = 45,
-                  .learning_rate = 6e-3,
-                  .weight_decay = 3e-3,
+                  .learning_rate = 1.2e-2,
+                  .weight_decay = 1e-3,
+                  .energy_weight = 6,
                   .epochs = {150, 360}}};
 
 #define USUAL_ATOMS 1e4 /* in the data that these are for */
@@ -89,21 +93,27 @@ bool suits_kinship(const train_settings *s, int n_elements) {
  * short, and spare the radial functions and the read-outs, whose small weights act on all materials. */
 #define FROZEN_FOR_REPLAY "*@(radial|readout)"
 
-/* By how much a run's learning rate and its epochs are less than the preset's. */
-typedef struct {
-  double slower, shorter;
-} restraint;
+#define ADAMW_SLOWER 2.5 /* than a preset's learning rate, since no long momentum smooths its steps */
 
-static restraint restraint_of(const train_settings *s) {
+/* A run's learning rate, and by how much its epochs are fewer than the preset's. */
+typedef struct {
+  double learning_rate, shorter;
+} pace;
+
+static pace pace_of(const train_settings *s) {
   if (s->replay.count)
-    return (restraint){.slower = 32, .shorter = 1.5};
+    return (pace){.learning_rate = 1.25e-4, .shorter = 1.5};
   if (s->init)
-    return (restraint){.slower = 4, .shorter = 3};
-  return (restraint){.slower = 1, .shorter = 1};
+    return (pace){.learning_rate = 1e-3, .shorter = 3};
+  const double slower = s->optimiser == ADAMW ? ADAMW_SLOWER : 1;
+  return (pace){.learning_rate = chosen_preset(s).learning_rate / slower, .shorter = 1};
 }
 
+#define TUNING_ENERGY_WEIGHT 6
+
 void fill_in_rates(train_settings *s) {
-  FILL_IN(s, learning_rate, chosen_preset(s).learning_rate / restraint_of(s).slower);
+  FILL_IN(s, learning_rate, pace_of(s).learning_rate);
+  FILL_IN(s, energy_weight, s->init ? TUNING_ENERGY_WEIGHT : chosen_preset(s).energy_weight);
   if (s->replay.count && !s->freeze && !s->is_resumed)
     s->freeze = FROZEN_FOR_REPLAY;
 }
@@ -161,7 +171,7 @@ void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_element
   const double for_data = s->batch_atoms * floor(fmax(1, sqrt(n_atoms / SMALL_DATA)));
   const double batch = fmax(for_data, batch_for_ranks(s->batch_atoms, n_frames, n_atoms));
   const double longer = s->has.batch_atoms ? 1 : sqrt(batch / for_data);
-  const double epochs = longer * chosen_preset(s).epochs[variety(n_elements)] / restraint_of(s).shorter;
+  const double epochs = longer * chosen_preset(s).epochs[variety(n_elements)] / pace_of(s).shorter;
   FILL_IN(s, batch_atoms, (int)batch);
   FILL_IN(s, epochs,
           (int)lround((s->schedule == ADAPTIVE ? ADAPTIVE_EPOCHS : 1) * scaled_epochs(epochs, n_atoms)));

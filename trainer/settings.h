@@ -49,9 +49,15 @@ typedef struct {
   /* Of the settings that may be left open: which have been given, inherited or worked out. */
   struct {
     bool layers, channels, l_max, cutoff, dispersion, pass_atoms;
-    bool schedule, epochs, batch_atoms, warm_up, period, learning_rate, weight_decay, adaptive_decay;
+    bool schedule, epochs, batch_atoms, warm_up, period, learning_rate, weight_decay, adaptive_decay,
+        energy_weight;
   } has;
 } train_settings;
+
+/* With --epochs 0, a run only gives the potential of --init its spreads. */
+static inline bool only_calibrates(const train_settings *s) {
+  return s->has.epochs && !s->epochs;
+}
 
 /* Its options point into `settings`. */
 command train_command(train_settings *settings);
@@ -74,7 +80,7 @@ typedef struct {
   const char *settings[2]; /* for one element, and for several */
   int channels[2];         /* likewise */
   double neighbours;       /* that the cutoff should reach */
-  double learning_rate, weight_decay, adaptive_decay;
+  double learning_rate, weight_decay, adaptive_decay, energy_weight;
   int epochs[2]; /* likewise, for 10,000 atoms; eight times the data gets half as many */
 } preset;
 

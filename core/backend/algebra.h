@@ -46,6 +46,9 @@ typedef struct {
    * direction that has no variance yet. */
   real step_limit;
   real momentum_memory, variance_memory; /* Adam's β₁ and β₂ */
+  /* The share of the newest gradient in a step, beside the momentum (Ma and Yarats 2019). It damps the swings
+   * that a long memory would cause. */
+  real damping;
   real unbias_momentum, unbias_variance; /* 1 / (1 - β^step) */
 } update;
 
@@ -86,7 +89,8 @@ PORTABLE void normalise_one(const update *u, size_t k) {
   u->momentum[k] = m;
   real v = u->variance_memory * u->variance[k] + (1 - u->variance_memory) * g * g;
   u->variance[k] = v;
-  real direction = m * u->unbias_momentum / (sqrtf((float)(v * u->unbias_variance)) + ADAM_EPSILON);
+  real damped = (1 - u->damping) * m * u->unbias_momentum + u->damping * g;
+  real direction = damped / (sqrtf((float)(v * u->unbias_variance)) + ADAM_EPSILON);
   u->gradient[k] = MAX(-u->step_limit, MIN(direction, u->step_limit));
 }
 

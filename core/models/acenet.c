@@ -220,6 +220,6 @@ const model_definition acenet = {
              /* With this gain, the sums bend the invariants from the start, and a fit converges several times
                 as fast. */
              .training_settings =
-                 "{\"layers\": 2, \"l_max\": 4, \"later_l_max\": 3, \"state_l_max\": 2, \"radial_gain\": 4}"},
+                 "{\"layers\": 2, \"l_max\": 4, \"later_l_max\": 3, \"state_l_max\": 2, \"radial_gain\": 2}"},
     .build = build,
 };

@@ -76,7 +76,9 @@ static real *new_mask(const optimiser *o, size_t n) {
 
 static update new_update(const optimiser *o, size_t n) {
   static const update adam = {.step_limit = 8, .momentum_memory = 0.9f, .variance_memory = 0.999f};
-  static const update in_eigenbases = {.step_limit = 1, .momentum_memory = 0.97f, .variance_memory = 0.99f};
+  /* A momentum that spans whole epochs averages the batches' noise away, so that steps can be long. */
+  static const update in_eigenbases = {
+      .step_limit = 1, .momentum_memory = 0.995f, .variance_memory = 0.99f, .damping = 0.015f};
   update u = o->settings.adam ? adam : in_eigenbases;
   u.n = n;
   u.limit = (real)o->settings.clip;

@@ -52,6 +52,20 @@ static void a_saved_potential_is_the_same(void **) {
   assert_memory_equal(&a.energy, &b.energy, sizeof a - offsetof(sample, energy));
 }
 
+static void settings_that_would_drop_weights_are_refused(void **) {
+  static const char *const changes[] = {"{\"periodic_table\": false}", "{\"state_l_max\": 0}",
+                                        "{\"layers\": 1}"};
+  mlip_potential *p = random_potential(
+      "acenet {\"layers\": 2, \"channels\": 8, \"state_l_max\": 1, \"periodic_table\": true}");
+  for (size_t k = 0; k < COUNT(changes); k++) {
+    mlip_potential *child;
+    mlip_error error;
+    assert_int_equal(mlip_derive(p, changes[k], NULL, 0, &child, &error), MLIP_BAD_ARGUMENT);
+    assert_contains(error.message, "have no place for");
+  }
+  mlip_potential_free(p);
+}
+
 static void a_trimmed_potential_is_the_same(void **) {
   for (const char *const *model = small_models; *model; model++) {
     mlip_potential *p = random_potential(*model);
@@ -188,6 +202,7 @@ int main(void) {
   close(mkstemp(path));
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_saved_potential_is_the_same),
                                      cmocka_unit_test(a_trimmed_potential_is_the_same),
+                                     cmocka_unit_test(settings_that_would_drop_weights_are_refused),
                                      cmocka_unit_test(a_saved_committee_gives_its_mean_and_spread),
                                      cmocka_unit_test(every_truncation_is_refused),
                                      cmocka_unit_test(a_flipped_bit_is_refused_or_harmless),

@@ -198,6 +198,26 @@ static void move_wall(preparation *p, double cutoff) {
   p->parent = derived(p->parent, changes, p);
 }
 
+/* Fits the references to the new data, and labels the replay frames with the result. */
+static void shift_parent(preparation *p) {
+  statistics *s = &p->stats;
+  mlip_options options = p->settings.device;
+  options.no_forces = !p->settings.replay.count;
+  /* With a GPU's plain kernels, so that a run that resumes gets the same labels again. */
+  evaluator parent = evaluator_pinned(p->parent, &options, "1");
+  fit_references(&p->data, s, &parent);
+  if (s->spreads_state) {
+    json_t *changes = json_object();
+    add_state_energies(changes, s, p->parent);
+    mlip_context_free(parent.context);
+    p->parent = derived(p->parent, changes, p);
+    parent = evaluator_pinned(p->parent, &options, "1");
+  }
+  set_references(p->parent, s);
+  label_replay_frames(&p->data, &parent);
+  mlip_context_free(parent.context);
+}
+
 static void prepare_parent(preparation *p) {
   statistics *s = &p->stats;
   mlip_potential *whole;
@@ -218,22 +238,8 @@ static void prepare_parent(preparation *p) {
   if (checks_labels(&p->settings))
     require_forces_like_parent(&p->data, &p->settings, p->parent);
   ranks_wait();
-
-  mlip_options options = p->settings.device;
-  options.no_forces = !p->settings.replay.count;
-  /* With a GPU's plain kernels, so that a run that resumes gets the same labels again. */
-  evaluator parent = evaluator_pinned(p->parent, &options, "1");
-  fit_references(&p->data, s, &parent);
-  if (s->spreads_state) {
-    json_t *changes = json_object();
-    add_state_energies(changes, s, p->parent);
-    mlip_context_free(parent.context);
-    p->parent = derived(p->parent, changes, p);
-    parent = evaluator_pinned(p->parent, &options, "1");
-  }
-  set_references(p->parent, s);
-  label_replay_frames(&p->data, &parent);
-  mlip_context_free(parent.context);
+  if (!only_calibrates(&p->settings))
+    shift_parent(p);
 }
 
 /* ---- From scratch ---- */

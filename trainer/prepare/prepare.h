@@ -63,6 +63,7 @@ void summarise(const dataset *data, const train_settings *settings, statistics *
 typedef struct {
   int count, at[N_NUMBERS];
 } element_list;
+void count_elements(const frame *f, double by_number[N_NUMBERS]); /* adds to them */
 element_list elements_of(const frame *f);
 /* Adds `amount` for each ordered pair of the elements, like ones included. */
 void count_together(const element_list *elements, double amount, double together[N_NUMBERS][N_NUMBERS]);

@@ -75,7 +75,7 @@ static bool volume_varies(sketch *sketches, long count) {
   return false;
 }
 
-static void count_elements(const frame *f, double *by_number) {
+void count_elements(const frame *f, double by_number[N_NUMBERS]) {
   for (int atom = 0; atom < f->about.n_atoms; atom++)
     by_number[f->atoms[atom].number]++;
 }

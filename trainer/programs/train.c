@@ -237,10 +237,6 @@ static void calibrate_only(const preparation *p) {
   free(found);
 }
 
-static bool only_calibrates(const train_settings *s) {
-  return s->has.epochs && !s->epochs;
-}
-
 static void require_compatible(const train_settings *s) {
   if (only_calibrates(s) && (!s->init || s->is_resumed))
     die("--epochs 0 only gives a potential its spreads; add --init FILE.mlip, and a new folder as --out");

@@ -29,19 +29,12 @@ typedef struct {
   double volume, bulk_modulus; /* at the least energy; NaN if that is at an end of the curve */
 } phase;
 
-static void count_elements(const frame *f, int counts[N_NUMBERS]) {
-  memset(counts, 0, N_NUMBERS * sizeof *counts);
-  for (int atom = 0; atom < f->about.n_atoms; atom++)
-    counts[f->atoms[atom].number]++;
-}
-
 /* It is the same for a supercell. */
 static uint64_t composition_of(const frame *f) {
-  int counts[N_NUMBERS];
-  double fractions[N_NUMBERS];
-  count_elements(f, counts);
+  double fractions[N_NUMBERS] = {0};
+  count_elements(f, fractions);
   for (int z = 0; z < N_NUMBERS; z++)
-    fractions[z] = (double)counts[z] / f->about.n_atoms;
+    fractions[z] /= f->about.n_atoms;
   return digest_of(state_hash(&f->about), fractions, sizeof fractions);
 }
 
@@ -50,16 +43,16 @@ static int common_divisor(int a, int b) {
 }
 
 static const char *reduced_formula(const frame *f) {
-  int counts[N_NUMBERS];
+  double counts[N_NUMBERS] = {0};
   count_elements(f, counts);
   int divisor = 0;
   for (int z = 0; z < N_NUMBERS; z++)
-    divisor = common_divisor(divisor, counts[z]);
+    divisor = common_divisor(divisor, (int)counts[z]);
   const char *formula = "";
   for (int z = 0; z < N_NUMBERS; z++)
     if (counts[z])
-      formula =
-          text("%s%s%s", formula, mlip_symbol(z), counts[z] > divisor ? text("%d", counts[z] / divisor) : "");
+      formula = text("%s%s%s", formula, mlip_symbol(z),
+                     counts[z] > divisor ? text("%.0f", counts[z] / divisor) : "");
   return formula;
 }
 
