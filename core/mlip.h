@@ -546,6 +546,8 @@ struct mlip_optimiser {
   /* This one waits until that is done. */
   void (*finish_sum)(void *user);
   void *user;
+  /* The fraction of the mean gradient that a step keeps; with 0, it is 0.97 for SOAP and 0.9 for AdamW. */
+  double momentum;
 };
 
 /* Call this in place of mlip_gradient, to add the gradient to that of the optimiser's next step. On a GPU it

@@ -104,9 +104,13 @@ def test_only_a_run_of_open_length_adapts(train, tmp_path, options, schedule):
 
 
 def test_a_round_that_ends_worse_is_not_kept(train, tmp_path):
-    """Later rounds fit the noise further, and the validation frames have none."""
-    options = "--valid=clean_valid.xyz --batch-atoms=16 --schedule=adaptive --epochs=240 --learning-rate=0.01"
-    mlip("train", "wild.xyz", *TINY, *options.split(), "-o", "run", folder=tmp_path)
+    """The validation frames have no forces to speak of, so the more a fit learns, the worse it does there."""
+    frames = ase.io.read(tmp_path / "clean_valid.xyz", ":")
+    for atoms in frames:
+        atoms.calc.results["forces"] *= 0.01
+    ase.io.write(tmp_path / "calm.xyz", frames)
+    options = "--valid=calm.xyz --batch-atoms=16 --schedule=adaptive --epochs=240 --energy-weight=0"
+    mlip("train", "clean.xyz", *TINY, *options.split(), "-o", "run", folder=tmp_path)
     losses = metrics(tmp_path / "run", "valid_loss")
     kept = Potential.load(tmp_path / "run/best.mlip").provenance["best_epoch"]
     assert kept <= 70  # where the second round ends

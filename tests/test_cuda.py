@@ -36,7 +36,8 @@ def test_training_follows_the_cpu(data, tmp_path):
         assert f"Device     {device}" in output
         losses[device] = metrics(tmp_path / device, "valid_loss")
     assert losses["cuda"] == pytest.approx(losses["cpu"], rel=1e-3)
-    assert losses["cuda"][-1] < 0.9 * losses["cuda"][0]
+    forces = metrics(tmp_path / "cuda", "valid_force_mae")
+    assert forces[-1] < 0.9 * forces[0]
 
 
 @pytest.mark.parametrize(

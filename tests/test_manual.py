@@ -110,7 +110,7 @@ def choices(tmp_path_factory):
 
     def start(formula, option, value):
         out = folder / f"{formula}_{value}"
-        at_once = "--max-time 0 --trust-labels --valid-fraction 0 --optimizer adamw --batch-atoms 1".split()
+        at_once = "--max-time 0 --trust-labels --valid-fraction 0 --batch-atoms 1".split()
         done = mlip("train", folder / f"{formula}.xyz", option, value, *at_once, "--out", out, check=False)
         assert done.returncode == 75, done.stderr
         with h5py.File(out / "checkpoint.h5") as checkpoint:

@@ -26,6 +26,15 @@ def train(data, tmp_path):
     return folder_of
 
 
+@pytest.mark.parametrize("epochs, momentum", [(2, 0.95), (125, 0.99), (1000, 0.995)])
+def test_the_momentum_grows_with_the_run_and_a_resumed_run_keeps_it(data, tmp_path, epochs, momentum):
+    """An epoch has eight steps."""
+    words = data / "test.xyz", *TINY.split(), "--valid-fraction=0", "--batch-atoms=1", "--max-time=0"
+    for longer in 0, 500:
+        mlip("train", *words, "--epochs", epochs + longer, "-o", tmp_path / "run", check=False)
+        assert f"momentum: {momentum}\n" in (tmp_path / "run/config.yaml").read_text()
+
+
 @pytest.mark.parametrize(
     "ranks, options",
     [

@@ -166,6 +166,15 @@ void fill_in_schedule(train_settings *s, long n_judges) {
 #define LONGEST_WARM_UP 0.1                      /* a fraction of a round */
 enum { STEP_PERIODS = 8, PLATEAU_PERIODS = 20 }; /* in a run */
 
+/* A mean over many steps cancels the noise of the batches, but must be short beside a round. AdamW, and a
+ * run from before this option, keep the optimiser's own. */
+static void fill_in_momentum(train_settings *s, double steps_of_round) {
+  enum { MEANS_IN_A_ROUND = 10, FEWEST_STEPS = 20, MOST_STEPS = 200 };
+  const double steps = fmax(FEWEST_STEPS, fmin(steps_of_round / MEANS_IN_A_ROUND, MOST_STEPS));
+  if (s->optimiser != ADAMW && !s->is_resumed)
+    FILL_IN(s, momentum, round(1000 * (1 - 1 / steps)) / 1000);
+}
+
 /* A batch that is larger for the ranks' sake makes fewer steps, and more epochs make up for that. */
 void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_elements) {
   const double for_data = s->batch_atoms * floor(fmax(1, sqrt(n_atoms / SMALL_DATA)));
@@ -177,6 +186,7 @@ void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_element
           (int)lround((s->schedule == ADAPTIVE ? ADAPTIVE_EPOCHS : 1) * scaled_epochs(epochs, n_atoms)));
   const int shortest_round = s->schedule == ADAPTIVE ? s->epochs / LEAST_ADAPTIVE_EPOCHS : s->epochs;
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, LONGEST_WARM_UP * shortest_round * n_atoms / s->batch_atoms));
+  fill_in_momentum(s, shortest_round * fmin(n_frames, (double)n_atoms / s->batch_atoms));
   if (s->schedule == STEP)
     FILL_IN(s, period, MAX(1, s->epochs / STEP_PERIODS));
   if (s->schedule == PLATEAU)

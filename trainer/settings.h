@@ -38,8 +38,8 @@ typedef struct {
   int dispersion;
 
   int epochs, batch_atoms, seed, committee, optimiser, schedule, warm_up, period, patience, loss;
-  double learning_rate, decay, weight_decay, adaptive_decay, clip, averaging, huber_delta, energy_weight,
-      virial_weight, charge_weight, dipole_weight;
+  double learning_rate, momentum, decay, weight_decay, adaptive_decay, clip, averaging, huber_delta,
+      energy_weight, virial_weight, charge_weight, dipole_weight;
 
   mlip_options device;
   int precision, shard, pass_atoms;
@@ -49,8 +49,8 @@ typedef struct {
   /* Of the settings that may be left open: which have been given, inherited or worked out. */
   struct {
     bool layers, channels, l_max, cutoff, dispersion, pass_atoms;
-    bool schedule, epochs, batch_atoms, warm_up, period, learning_rate, weight_decay, adaptive_decay,
-        energy_weight;
+    bool schedule, epochs, batch_atoms, warm_up, period, learning_rate, momentum, weight_decay,
+        adaptive_decay, energy_weight;
   } has;
 } train_settings;
 

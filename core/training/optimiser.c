@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+#define DAMPING 3 /* times Nesterov's; with less, fits swing between their rarest frames */
+
 static real *new_array(const optimiser *o, size_t count) {
   return o->device->allocate(o->context->engine, count * sizeof(real));
 }
@@ -76,10 +78,12 @@ static real *new_mask(const optimiser *o, size_t n) {
 
 static update new_update(const optimiser *o, size_t n) {
   static const update adam = {.step_limit = 8, .momentum_memory = 0.9f, .variance_memory = 0.999f};
-  /* A momentum that spans whole epochs averages the batches' noise away, so that steps can be long. */
-  static const update in_eigenbases = {
-      .step_limit = 1, .momentum_memory = 0.995f, .variance_memory = 0.99f, .damping = 0.015f};
+  static const update in_eigenbases = {.step_limit = 1, .momentum_memory = 0.97f, .variance_memory = 0.99f};
   update u = o->settings.adam ? adam : in_eigenbases;
+  if (o->settings.momentum)
+    u.momentum_memory = (real)o->settings.momentum;
+  if (!o->settings.adam)
+    u.damping = MIN(1, DAMPING * (1 - u.momentum_memory));
   u.n = n;
   u.limit = (real)o->settings.clip;
   u.decay = (real)o->settings.weight_decay;
@@ -108,6 +112,8 @@ static void allocate_for_exchanges(optimiser *o) {
 
 optimiser *optimiser_new(mlip_context *c, const mlip_optimiser *settings) {
   arena *a = &c->arena;
+  if (!(settings->momentum >= 0 && (real)settings->momentum < 1))
+    fail(a, MLIP_BAD_ARGUMENT, "the optimiser's momentum must be from 0 to below 1");
   optimiser *o = NEW(a, optimiser, 1);
   *o = (optimiser){.context = c, .device = c->backend->algebra, .settings = *settings};
   slice *slices = NULL;

@@ -65,6 +65,25 @@ static void it_descends(void **) {
   assert_true(step(1) < 0.1 * first);
 }
 
+/* After one step, the momentum is (1 - β₁) g, and the variance (1 - β₂) g². */
+static void the_momentum_is_the_given_one(void **state) {
+  const mlip_optimiser given = {.adam = *state, .momentum = 0.75};
+  mlip_context_free(context);
+  context = context_with(potential, (mlip_options){.training = true, .optimiser = &given});
+  step(1);
+  real *momentum = part_of_state(MLIP_MOMENTUM);
+  real *variance = part_of_state(MLIP_VARIANCE);
+  double of_momentum = 0;
+  double of_variance = 0;
+  for (size_t k = 0; k < mlip_weight_count(potential); k++) {
+    of_momentum += momentum[k] * momentum[k];
+    of_variance += variance[k] / (given.adam ? 0.001 : 0.01);
+  }
+  assert_close(&(double){sqrt(of_momentum / of_variance)}, &(double){0.25}, 1, 1e-3);
+  free(momentum);
+  free(variance);
+}
+
 static void a_gradient_that_is_not_finite_is_skipped(void **) {
   double first = step(1);
   real *before = averaged(0);
@@ -165,8 +184,11 @@ static void a_sharded_gradient_matches_the_cpu(void **) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      WITH_BOTH(it_descends), WITH_BOTH(a_gradient_that_is_not_finite_is_skipped),
-      WITH_BOTH(frozen_weights_stay_and_the_average_follows), WITH_BOTH(a_restored_state_goes_on_exactly),
+      WITH_BOTH(it_descends),
+      WITH_BOTH(the_momentum_is_the_given_one),
+      WITH_BOTH(a_gradient_that_is_not_finite_is_skipped),
+      WITH_BOTH(frozen_weights_stay_and_the_average_follows),
+      WITH_BOTH(a_restored_state_goes_on_exactly),
       cmocka_unit_test_setup_teardown(a_sharded_gradient_matches_the_cpu, set_up, tear_down)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -61,6 +61,7 @@ static void start_context(trainer *t, const char *variants) {
   mlip_optimiser optimiser = {.adam = settings->optimiser == ADAMW,
                               .weight_decay = settings->weight_decay,
                               .clip = settings->clip,
+                              .momentum = settings->momentum,
                               .frozen = frozen_parameters(t->potential, settings->freeze),
                               .sharding = settings->shard};
   ranks_connect(&optimiser);
