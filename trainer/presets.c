@@ -20,7 +20,7 @@ static const preset presets[] = {
          .neighbours = 28,
          .learning_rate = 4e-3,
          .adaptive_decay = 0.1,
-         .energy_weight = {3, 3},
+         .energy_weight = 3,
          .epochs = {250, 250}},
     [BALANCED] = {.model = "acenet",
                   .settings = {"{}", "{}"},
@@ -28,7 +28,7 @@ static const preset presets[] = {
                   .neighbours = 37,
                   .learning_rate = 1e-2,
                   .adaptive_decay = 0.15,
-                  .energy_weight = {6, 3},
+                  .energy_weight = 3,
                   .epochs = {100, 100}},
     [ACCURATE] = {.model = "mace",
                   .settings = {ACCURATE_MACE, ACCURATE_MACE},
@@ -36,7 +36,7 @@ static const preset presets[] = {
                   .neighbours = 45,
                   .learning_rate = 1.2e-2,
                   .weight_decay = 1e-3,
-                  .energy_weight = {6, 6},
+                  .energy_weight = 6,
                   .epochs = {150, 360}}};
 
 #define USUAL_ATOMS 1e4 /* in the data that these are for */
@@ -109,8 +109,11 @@ static pace pace_of(const train_settings *s) {
   return (pace){.learning_rate = chosen_preset(s).learning_rate / slower, .shorter = 1};
 }
 
+#define TUNING_ENERGY_WEIGHT 6
+
 void fill_in_rates(train_settings *s) {
   FILL_IN(s, learning_rate, pace_of(s).learning_rate);
+  FILL_IN(s, energy_weight, s->init ? TUNING_ENERGY_WEIGHT : chosen_preset(s).energy_weight);
   if (s->replay.count && !s->freeze && !s->is_resumed)
     s->freeze = FROZEN_FOR_REPLAY;
 }
@@ -121,11 +124,6 @@ void fill_in_decay(train_settings *s, long n_atoms) {
   const bool adapts = !s->init && !s->has.weight_decay && has_own_model(s);
   FILL_IN(s, adaptive_decay, adapts ? chosen.adaptive_decay * fmin(1, USUAL_ATOMS / n_atoms) : 0);
   FILL_IN(s, weight_decay, s->init ? 0 : chosen.weight_decay);
-}
-
-void fill_in_energy_weight(train_settings *s, int n_elements) {
-  const double for_fine_tuning = 6;
-  FILL_IN(s, energy_weight, s->init ? for_fine_tuning : chosen_preset(s).energy_weight[variety(n_elements)]);
 }
 
 static int scaled_epochs(double for_ten_thousand, long n_atoms) {

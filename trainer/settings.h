@@ -80,9 +80,8 @@ typedef struct {
   const char *settings[2]; /* for one element, and for several */
   int channels[2];         /* likewise */
   double neighbours;       /* that the cutoff should reach */
-  double learning_rate, weight_decay, adaptive_decay;
-  double energy_weight[2]; /* for one element, and for several */
-  int epochs[2];           /* likewise, for 10,000 atoms; eight times the data gets half as many */
+  double learning_rate, weight_decay, adaptive_decay, energy_weight;
+  int epochs[2]; /* likewise, for 10,000 atoms; eight times the data gets half as many */
 } preset;
 
 /* Its model is that of --model, if that is given. */
@@ -96,7 +95,6 @@ int usual_epochs(long n_atoms);                                     /* of a fit 
 /* The defaults that follow from the preset, and those that follow from the amount of data. */
 void fill_in_rates(train_settings *settings);
 void fill_in_decay(train_settings *settings, long n_atoms);
-void fill_in_energy_weight(train_settings *settings, int n_elements);
 /* `n_judges` is the number of validation frames with forces. This comes before the sizes. */
 void fill_in_schedule(train_settings *settings, long n_judges);
 void fill_in_sizes(train_settings *settings, long n_frames, long n_atoms, int n_elements);

@@ -233,8 +233,7 @@ static bool investigate(label_check *check, double work, int seed, double most_c
   check->has_compared = false;
   const train_settings *settings = check->settings;
   const sample s = draw_sample(check->data, check->frames, work / PASSES);
-  const bool fits_energies = !settings->has.energy_weight || settings->energy_weight > 0;
-  note_labels(check->data, s, fits_energies, settings->virial_weight > 0);
+  note_labels(check->data, s, settings->energy_weight > 0, settings->virial_weight > 0);
   check->has_forces = run_scout(check->data, s, FORCES, work, seed);
   bool is_found = check->has_forces && find_contradiction(check, s, FORCES);
   const sample rest = subsample(s, lacks_forces, ALL_FILES);

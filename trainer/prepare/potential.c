@@ -351,7 +351,6 @@ void prepare(preparation *p, const train_settings *settings) {
   check_charge_labels(p);
   const frame_set train = p->data.sets[TRAIN];
   fill_in_decay(&p->settings, count_atoms(train));
-  fill_in_energy_weight(&p->settings, p->stats.n_elements);
   fill_in_schedule(&p->settings, count_with_forces(&p->data, p->data.sets[VALID]));
   fill_in_sizes(&p->settings, train.count, count_atoms(train), p->stats.n_elements);
 }
