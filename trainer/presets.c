@@ -93,6 +93,7 @@ bool suits_kinship(const train_settings *s, int n_elements) {
  * short, and spare the radial functions and the read-outs, whose small weights act on all materials. */
 #define FROZEN_FOR_REPLAY "*@(radial|readout)"
 
+#define TUNING_ENERGY_WEIGHT 6
 #define ADAMW_SLOWER 2.5 /* than a preset's learning rate, since no long momentum smooths its steps */
 
 /* A run's learning rate, and by how much its epochs are fewer than the preset's. */
@@ -108,8 +109,6 @@ static pace pace_of(const train_settings *s) {
   const double slower = s->optimiser == ADAMW ? ADAMW_SLOWER : 1;
   return (pace){.learning_rate = chosen_preset(s).learning_rate / slower, .shorter = 1};
 }
-
-#define TUNING_ENERGY_WEIGHT 6
 
 void fill_in_rates(train_settings *s) {
   FILL_IN(s, learning_rate, pace_of(s).learning_rate);

@@ -15,9 +15,9 @@ TARGETS = {
 ATOMS_OF_MOLECULES = {"aspirin": 21, "acac": 15}
 
 
-def seeds_of(name, preset):
-    """Crystals have few test frames, so their errors vary by seed. `accurate` takes too long to repeat."""
-    return [1] if name in ATOMS_OF_MOLECULES or preset == "accurate" else [1, 2, 3]
+def seeds_of(name):
+    """Crystals have few test frames, so their errors vary by seed. Molecules take too long to repeat."""
+    return [1] if name in ATOMS_OF_MOLECULES else [1, 2, 3]
 
 
 def errors_and_time(data, name, preset, seed):
@@ -36,7 +36,7 @@ def presets(data):
     table("Data", "Preset", "Energy", "Target", "Force", "Target", "Whole run")
     for preset, targets in TARGETS.items():
         for name, (energy_target, force_target) in targets.items():
-            runs = [errors_and_time(data, name, preset, seed) for seed in seeds_of(name, preset)]
+            runs = [errors_and_time(data, name, preset, seed) for seed in seeds_of(name)]
             energy, force, seconds = np.mean(runs, axis=0)
             row(
                 name, preset, f"{energy:.2f}", energy_target, f"{force:.1f}", force_target, f"{seconds:.0f} s"
