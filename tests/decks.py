@@ -1,5 +1,7 @@
 """Runs decks on given atoms, and compares what LAMMPS found with mlip-eval."""
 
+import re
+
 import ase.io
 import numpy as np
 import pytest
@@ -40,7 +42,7 @@ class Deck:
     def fails(self, atoms, *arguments, **options):
         done = self.run(atoms, *arguments, check=False, **options)
         assert done.returncode != 0
-        messages = [line for line in done.stdout.splitlines() if line.startswith("ERROR")]
+        messages = re.findall(r"ERROR(?::| on proc ).*", done.stdout)  # it may follow a line left unfinished
         assert len(messages) == 1, done.stdout + done.stderr
         return messages[0]
 
