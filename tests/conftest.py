@@ -38,7 +38,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def training(data):
     """What mlip-train printed as it fitted three layers into the folder `run`."""
-    options = "--test test.xyz --layers 3 --channels 16 --cutoff 4 --epochs 30 --learning-rate 0.004 -o run"
+    options = "--test test.xyz --layers 3 --channels 16 --cutoff 4 --epochs 30 --out run"
     return mlip("train", "train.xyz", "lone.xyz", *options.split(), folder=data).stdout
 
 
