@@ -53,6 +53,7 @@ $$(ISAS:%=build/$1/simd_%.o): build/$1/simd_%.o: core/cpu/simd.c $$(READY)
 	$$(Q)$$(CC) $$(INCLUDES) $$(C_OPTIONS) $2 -DISA=$$* $$(ISA_$$*) -ffp-contract=fast -c $$< -o $$@
 build/$1/test_%: build/$1/tests/core/test_%.o build/$1/tests/core/support.o $$($1_CORE)
 	$$(Q)$$(CC) $2 $$^ $$(LINKING) -lcmocka $$(CORE_LIBS) -o $$@
+build/$1/test_lattice: build/$1/tests/core/thread_ranks.o
 endef
 $(eval $(call variant,float32,))
 $(eval $(call variant,float64,-DMLIP_FLOAT64))

@@ -1,10 +1,10 @@
 /* mlip_derive: a potential with its parent's weights, but with other settings or fewer elements. */
+#include "layers/novelty.h"
 #include "potential.h"
 
 #include <string.h>
 
 #define REPLAY_SUFFIX ".replay"
-#define SPREAD_PREFIX "spread."
 
 /* The elements that a derived potential has. */
 typedef struct {

@@ -93,26 +93,28 @@ bool suits_kinship(const train_settings *s, int n_elements) {
  * short, and spare the radial functions and the read-outs, whose small weights act on all materials. */
 #define FROZEN_FOR_REPLAY "*@(radial|readout)"
 
-#define TUNING_ENERGY_WEIGHT 6
 #define ADAMW_SLOWER 2.5 /* than a preset's learning rate, since no long momentum smooths its steps */
 
-/* A run's learning rate, and by how much its epochs are fewer than the preset's. */
+/* What differs between new fits and fine-tuning. */
 typedef struct {
-  double learning_rate, shorter;
+  double learning_rate, energy_weight;
+  double shorter; /* by how much the epochs are fewer than the preset's */
 } pace;
 
 static pace pace_of(const train_settings *s) {
   if (s->replay.count)
-    return (pace){.learning_rate = 1.25e-4, .shorter = 1.5};
+    return (pace){.learning_rate = 1.25e-4, .energy_weight = 6, .shorter = 1.5};
   if (s->init)
-    return (pace){.learning_rate = 1e-3, .shorter = 3};
+    return (pace){.learning_rate = 1e-3, .energy_weight = 6, .shorter = 3};
+  const preset chosen = chosen_preset(s);
   const double slower = s->optimiser == ADAMW ? ADAMW_SLOWER : 1;
-  return (pace){.learning_rate = chosen_preset(s).learning_rate / slower, .shorter = 1};
+  return (pace){
+      .learning_rate = chosen.learning_rate / slower, .energy_weight = chosen.energy_weight, .shorter = 1};
 }
 
 void fill_in_rates(train_settings *s) {
   FILL_IN(s, learning_rate, pace_of(s).learning_rate);
-  FILL_IN(s, energy_weight, s->init ? TUNING_ENERGY_WEIGHT : chosen_preset(s).energy_weight);
+  FILL_IN(s, energy_weight, pace_of(s).energy_weight);
   if (s->replay.count && !s->freeze && !s->is_resumed)
     s->freeze = FROZEN_FOR_REPLAY;
 }
@@ -174,6 +176,11 @@ static void fill_in_momentum(train_settings *s, double steps_of_round) {
     FILL_IN(s, momentum, round(1000 * (1 - 1 / steps)) / 1000);
 }
 
+/* A batch has at least one frame. */
+double steps_of_epoch(const train_settings *s, long n_frames, long n_atoms) {
+  return fmin(n_frames, (double)n_atoms / s->batch_atoms);
+}
+
 /* A batch that is larger for the ranks' sake makes fewer steps, and more epochs make up for that. */
 void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_elements) {
   const double for_data = s->batch_atoms * floor(fmax(1, sqrt(n_atoms / SMALL_DATA)));
@@ -185,7 +192,7 @@ void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_element
           (int)lround((s->schedule == ADAPTIVE ? ADAPTIVE_EPOCHS : 1) * scaled_epochs(epochs, n_atoms)));
   const int shortest_round = s->schedule == ADAPTIVE ? s->epochs / LEAST_ADAPTIVE_EPOCHS : s->epochs;
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, LONGEST_WARM_UP * shortest_round * n_atoms / s->batch_atoms));
-  fill_in_momentum(s, shortest_round * fmin(n_frames, (double)n_atoms / s->batch_atoms));
+  fill_in_momentum(s, shortest_round * steps_of_epoch(s, n_frames, n_atoms));
   if (s->schedule == STEP)
     FILL_IN(s, period, MAX(1, s->epochs / STEP_PERIODS));
   if (s->schedule == PLATEAU)

@@ -97,4 +97,5 @@ void fill_in_rates(train_settings *settings);
 void fill_in_decay(train_settings *settings, long n_atoms);
 /* `n_judges` is the number of validation frames with forces. This comes before the sizes. */
 void fill_in_schedule(train_settings *settings, long n_judges);
+double steps_of_epoch(const train_settings *settings, long n_frames, long n_atoms);
 void fill_in_sizes(train_settings *settings, long n_frames, long n_atoms, int n_elements);

@@ -14,13 +14,13 @@ void note_features(graph *g, view x) {
 }
 
 static view whitened(graph *g, int t, view x) {
-  const view mean = graph_element_parameter(g, NAMED(g, "spread.%d.mean", t), 1, x.channels, 0, 0);
+  const view mean = graph_element_parameter(g, NAMED(g, SPREAD_PREFIX "%d.mean", t), 1, x.channels, 0, 0);
   formula *f = formula_new(g->arena);
   const expr value = load(f, 0, 0);
   store(f, 0, 0, sub(f, value, load(f, 1, 0)));
   const view centred = computed(g, f, VIEWS(x, mean), x.channels);
   const view z = graph_like(g, x, 1, x.channels);
-  dense_by_element(g, NAMED(g, "spread.%d.whitening", t), centred, z, 0);
+  dense_by_element(g, NAMED(g, SPREAD_PREFIX "%d.whitening", t), centred, z, 0);
   return z;
 }
 
@@ -64,10 +64,10 @@ void measure_novelty(graph *g) {
   novelty_tensors *made = NEW(g->arena, novelty_tensors, 1);
   made->distances = distances.tensor;
   made->features = features.tensor;
-  made->laws = graph_parameter(g, "spread.laws", N_LAWS, LAW_WIDTH, 0, 0).tensor;
-  made->limit = graph_parameter(g, "spread.limit", 1, 1, 0, 0).tensor;
-  made->gains = graph_element_parameter(g, "spread.gains", 1, 1, 0, 0).tensor;
-  made->least = graph_element_parameter(g, "spread.least", 1, 1, 0, 0).tensor;
+  made->laws = graph_parameter(g, SPREAD_PREFIX "laws", N_LAWS, LAW_WIDTH, 0, 0).tensor;
+  made->limit = graph_parameter(g, SPREAD_PREFIX "limit", 1, 1, 0, 0).tensor;
+  made->gains = graph_element_parameter(g, SPREAD_PREFIX "gains", 1, 1, 0, 0).tensor;
+  made->least = graph_element_parameter(g, SPREAD_PREFIX "least", 1, 1, 0, 0).tensor;
   g->novelty = made;
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 #include "layers/layers.h"
 
+#define SPREAD_PREFIX "spread." /* of the names of all its parameters */
+
 /* The components of ROLE_DISTANCES, with d an atom's squared distance from the data. */
 enum {
   DISTANCE_OWN /* d_i */,

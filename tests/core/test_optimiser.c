@@ -1,6 +1,8 @@
 /* mlip_descend, on the squared error of a structure's forces against those of another potential. */
 #include "support.h"
 
+#define RATE 2e-3
+
 static mlip_potential *potential;
 static mlip_context *context;
 static sample target, fitted;
@@ -40,7 +42,7 @@ static double step(double scale) {
     force[k] *= scale;
   }
   assert_int_equal(mlip_accumulate(context, &(mlip_loss_slopes){.forces = force}, NULL), MLIP_OK);
-  assert_int_equal(mlip_descend(context, 1, 2e-3, 0.25, NULL), MLIP_OK);
+  assert_int_equal(mlip_descend(context, 1, RATE, 0.25, NULL), MLIP_OK);
   return square;
 }
 
@@ -82,6 +84,34 @@ static void the_momentum_is_the_given_one(void **state) {
   assert_close(&(double){sqrt(of_momentum / of_variance)}, &(double){0.25}, 1, 1e-3);
   free(momentum);
   free(variance);
+}
+
+/* Two steps without a gradient leave SOAP's bases as they are. The third then moves each weight by
+ * rate × ((1 - damping) (1 - β₁) / (1 - β₁³) + damping) / √((1 - β₂) / (1 - β₂³)). */
+static void only_soap_gives_the_newest_gradient_a_share(void **state) {
+  const mlip_optimiser given = {.adam = *state, .momentum = 0.9};
+  mlip_context_free(context);
+  context = context_with(potential, (mlip_options){.training = true, .optimiser = &given});
+  step(0);
+  step(0);
+  step(1);
+  real *raw = part_of_state(MLIP_RAW);
+  double longest = 0;
+  for (size_t k = 0; k < mlip_weight_count(potential); k++)
+    longest = fmax(longest, fabs(raw[k] - mlip_weights(potential)[k]));
+  assert_close(&(double){longest / RATE}, &(double){given.adam ? 0.6388 : 0.9622}, 1, 1e-3);
+  free(raw);
+}
+
+static void a_momentum_that_never_forgets_is_refused(void **) {
+  static const double bad[] = {1, -0.1, NAN};
+  for (const double *momentum = bad; momentum < bad + COUNT(bad); momentum++) {
+    const mlip_options options = {.training = true, .optimiser = &(mlip_optimiser){.momentum = *momentum}};
+    mlip_context *c;
+    mlip_error error;
+    assert_int_equal(mlip_context_create(potential, &options, &c, &error), MLIP_BAD_ARGUMENT);
+    assert_contains(error.message, "momentum must be from 0 to below 1");
+  }
 }
 
 static void a_gradient_that_is_not_finite_is_skipped(void **) {
@@ -186,6 +216,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       WITH_BOTH(it_descends),
       WITH_BOTH(the_momentum_is_the_given_one),
+      WITH_BOTH(only_soap_gives_the_newest_gradient_a_share),
+      cmocka_unit_test_setup_teardown(a_momentum_that_never_forgets_is_refused, set_up, tear_down),
       WITH_BOTH(a_gradient_that_is_not_finite_is_skipped),
       WITH_BOTH(frozen_weights_stay_and_the_average_follows),
       WITH_BOTH(a_restored_state_goes_on_exactly),

@@ -2,6 +2,7 @@
 #include "deploy/describe.h"
 
 #include "errors.h"
+#include "fit/calibrate.h"
 
 enum { TITLE_WIDTH = 11, LINE_WIDTH = 100, LONGEST_LIST = 40 }; /* in characters */
 
@@ -78,7 +79,7 @@ static void print_lammps_lines(const mlip_potential *p, const char *path) {
 
 void describe_potential(const mlip_potential *p, const char *path) {
   json_t *provenance = json_loads(mlip_provenance(p), 0, NULL);
-  printf("Potential   %s\nModel       %s, %zu weights\n", path, mlip_model(p), mlip_weight_count(p));
+  printf("Potential   %s\nModel       %s, %zu weights\n", path, mlip_model(p), count_model_weights(p));
   if (mlip_member_count(p) > 1)
     printf("Committee   %d members; the figures here are the first one's\n", mlip_member_count(p));
   printf("Elements    %s\nCutoff      %g Å\n", mlip_element_list(p), mlip_number_setting(p, "r_max", 0));

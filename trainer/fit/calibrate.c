@@ -7,6 +7,8 @@
 #include "fit/laws.h"
 #include "fit/whitening.h"
 
+#include <fnmatch.h>
+
 /* The limit of the squared distance is MARGIN times that which all but RARE of the atoms are within. It rises
  * to take in the rest, but no further than WIDEST_MARGIN, so that a few odd frames do not hide all else. */
 #define RARE 1e-3
@@ -53,6 +55,16 @@ mlip_potential *with_blank_spread(mlip_potential *fitted) {
   mlip_potential_free(fitted);
   mlip_potential_free(bare);
   return p;
+}
+
+size_t count_model_weights(const mlip_potential *p) {
+  size_t count = 0;
+  for (int k = 0; k < mlip_parameter_count(p); k++) {
+    const mlip_parameter parameter = mlip_parameter_at(p, k);
+    if (fnmatch("spread.*", parameter.name, 0))
+      count += (size_t)parameter.rows * parameter.columns;
+  }
+  return count;
 }
 
 /* It has no columns if there is none of this name. */

@@ -121,8 +121,7 @@ static void fit_read_out(const mlip_potential *potential, const preparation *p, 
 static double head_start(const preparation *p) {
   const train_settings *settings = &p->settings;
   const frame_set train = p->data.sets[TRAIN];
-  const double steps =
-      settings->epochs * fmin(train.count, (double)count_atoms(train) / settings->batch_atoms);
+  const double steps = settings->epochs * steps_of_epoch(settings, train.count, count_atoms(train));
   const double progress = fmin(1, steps * settings->learning_rate / ENOUGH_LEARNING);
   return 1 - progress * progress * fmin(1, settings->energy_weight);
 }

@@ -100,8 +100,8 @@ static void print_choices(const trainer *t) {
   const train_settings *settings = t->settings;
   const mlip_potential *p = t->potential;
   printf("Model      %s, %s: %zu weights, %s ZBL\n", mlip_model(p),
-         settings->init ? printable(settings->init) : chosen_word(*settings, "preset"), mlip_weight_count(p),
-         mlip_number_setting(p, "zbl", 0) == 1 ? "with" : "without");
+         settings->init ? printable(settings->init) : chosen_word(*settings, "preset"),
+         count_model_weights(p), mlip_number_setting(p, "zbl", 0) == 1 ? "with" : "without");
   if (mlip_has_charges(p))
     printf("Coulomb    %s\n", mlip_text_setting(p, "coulomb"));
   if (settings->d3)

@@ -1,6 +1,7 @@
 /* Puts the report of a finished run together, with its learning curves, its times and the frames left out. */
 #include "report/report.h"
 
+#include "fit/calibrate.h"
 #include "report/findings.h"
 #include "report/page.h"
 #include "report/plot.h"
@@ -100,7 +101,7 @@ void write_report(const char *folder, const evaluator *best, const preparation *
   fprintf(out,
           "<p>%s for %s, with %zu weights and a cutoff of %g Å. These are the averaged weights of epoch "
           "%d of %d.</p>",
-          mlip_model(potential), mlip_element_list(potential), mlip_weight_count(potential),
+          mlip_model(potential), mlip_element_list(potential), count_model_weights(potential),
           mlip_number_setting(potential, "r_max", 0), s->best_epoch, s->n_finished);
   if (mlip_pressure_warning(potential))
     fprintf(out, "<p><strong>Warning:</strong> %s</p>", mlip_pressure_warning(potential));
