@@ -71,6 +71,19 @@ def test_noisy_labels_get_a_student_that_beats_its_teachers(train, tmp_path):
     assert found[-1] < np.mean([found[end - 1] for end in (140, 200, 260, 320)])
 
 
+@pytest.mark.parametrize("validates", [True, False])
+def test_whole_fits_as_teachers_give_a_student_that_beats_them(train, tmp_path, validates):
+    held_out = "--valid=clean_valid.xyz" if validates else "--valid-fraction=0"
+    ase.io.write(tmp_path / "few.xyz", ase.io.read(tmp_path / "clean.xyz", ":8"))
+    words = "few.xyz", held_out, *TINY, "--batch-atoms=16", "--learning-rate=0.01"
+    mlip("train", *words, "--schedule=teachers", "--epochs=600", "-o", "run", folder=tmp_path)
+    assert restarts(tmp_path / "run") == [100, 200, 300, 400]
+    assert Potential.load(tmp_path / "run/best.mlip").provenance["best_epoch"] == 600
+    if validates:
+        found = metrics(tmp_path / "run", "valid_force_mae")
+        assert found[-1] < np.mean([found[end - 1] for end in (100, 200, 300, 400)])
+
+
 # At so low a rate, the second round gains too little for a long one.
 TAUGHT = "--schedule=adaptive --epochs=8 --batch-atoms=32 --learning-rate=1e-4".split()
 
@@ -83,8 +96,9 @@ def test_two_ranks_make_the_same_student(train, tmp_path):
         np.testing.assert_allclose(one["weights"][:-1], two["weights"][:-1], atol=2e-6)
 
 
-def test_teachers_and_students_resume_exactly(train, tmp_path):
-    options = *TAUGHT, "--model=mace", "--set=radial_hidden=8"
+@pytest.mark.parametrize("schedule", ["adaptive", "teachers"])
+def test_teachers_and_students_resume_exactly(train, tmp_path, schedule):
+    options = *TAUGHT[1:], f"--schedule={schedule}", "--model=mace", "--set=radial_hidden=8"
     assert "learns the mean" in train("wild", "whole", *options).stdout
     while train("wild", "broken", *options, "--max-time=0", check=False).returncode == 75:
         pass
@@ -120,6 +134,9 @@ def test_a_round_that_ends_worse_is_not_kept(train, tmp_path):
 def test_the_schedule_refuses_what_it_cannot_do(train, tmp_path):
     assert "at least 8 epochs" in message(
         train("clean", "a", "--schedule=adaptive", "--epochs=7", check=False)
+    )
+    assert "at least 6 epochs" in message(
+        train("clean", "a", "--schedule=teachers", "--epochs=5", check=False)
     )
     words = "clean.xyz", *TINY, "--schedule=adaptive", "--valid-fraction=0"
     assert "needs validation frames" in message(mlip("train", *words, folder=tmp_path, check=False))

@@ -1,11 +1,14 @@
 """The MD of mlip-learn, against statistical mechanics, and the cells that it starts from."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from ase import Atoms, units
 from ase.build import bulk, fcc111, molecule
 from mlip_native.learn.dynamics import LARGEST_VOLUME, Walkers
-from mlip_native.learn.explore import Candidate, contacts_of, pick
+from mlip_native.learn.explore import Candidate, Exploration, contacts_of
+from mlip_native.learn.picking import pick
 from mlip_native.learn.structures import checked_supercell, nearest_distances, rattled, start_of
 from mlip_native.potential import Context, Potential
 from support import POTENTIALS
@@ -100,20 +103,54 @@ def test_a_walker_that_blows_up_leaves_a_sound_frame_and_starts_again(copper):
     assert np.isfinite(walkers.forces).all()
 
 
-def test_picks_are_uncertain_unlike_each_other_and_include_blow_ups():
-    def candidate(name, spread, traits, is_wreck=False):
-        return Candidate(name, spread, 1, np.array(traits, float), is_wreck)
+def candidate(name, spread, features, walker=0, novelty=0.5, is_wreck=False, contacts=None):
+    """A frame of one atom, which carries its features."""
+    atoms = Atoms("Cu", info={"name": name, "features": np.array([features], float)})
+    return Candidate(atoms, walker, np.array([spread], float), novelty, is_wreck, contacts or {})
 
-    candidates = [
+
+def names_picked(candidates, count, labelled=()):
+    known = [each.atoms for each in labelled]
+    picked = pick(candidates, count, known, lambda atoms: atoms.info["features"], np.random.default_rng(1))
+    assert len(set(map(id, picked))) == len(picked)
+    return [atoms.info["name"] for atoms in picked]
+
+
+def test_picks_are_uncertain_and_unlike_each_other_and_the_labels():
+    kinds = [
         candidate("sure", 0.01, [0, 0, 5]),
         candidate("unsure", 1, [5, 0, 0]),
-        candidate("its twin", 0.99, [5, 0.1, 0]),
         candidate("another", 0.5, [0, 5, 0]),
     ]
-    assert pick(candidates, 2) == ["unsure", "another"]
-    wrecks = [candidate(f"wreck {k}", 0.1 / k, [-k, 0, 0.1], is_wreck=True) for k in (1, 2, 3)]
-    picked = pick(candidates + wrecks, 4)
-    assert [name.split()[0] for name in picked] == ["wreck", "wreck", "unsure", "another"]
+    candidates = [deepcopy(each) for each in kinds for _ in range(20)]
+    assert names_picked(candidates, 2) == ["unsure", "another"]
+    assert names_picked(candidates, 1, labelled=kinds[1:2]) == ["another"]
+    assert len(names_picked(candidates, 100)) == len(candidates)
+
+
+def test_a_hot_and_unsure_run_leaves_labels_for_a_cold_one():
+    random = np.random.default_rng(1)
+    hot = [candidate("hot", 1, [0, *random.normal(size=20)], walker=0) for _ in range(100)]
+    cold = [candidate("cold", 0.01, np.eye(21)[0], walker=1) for _ in range(100)]
+    assert sorted(names_picked(hot + cold, 8)) == ["cold"] + 7 * ["hot"]
+
+
+def test_blow_ups_and_outliers_come_first_but_take_only_their_share():
+    usual = [candidate("usual", 1, axis) for axis in np.eye(40)]
+    wrecks = [candidate("wreck", 0.01, -np.ones(40), is_wreck=True) for _ in range(6)]
+    outliers = [candidate("outside", 0.01, -np.ones(40), novelty=2) for _ in range(6)]
+    assert names_picked(usual + wrecks + outliers, 4) == ["wreck", "wreck", "usual", "usual"]
+    assert names_picked(usual + outliers, 4) == ["outside", "usual", "usual", "usual"]
+
+
+def test_a_run_that_ended_outside_the_data_starts_again(copper):
+    start = start_of(bulk("Cu", a=3.63, cubic=True).repeat(2), True, None)
+    context = Context(copper, device="cpu", overlaps=True, threads=1)
+    exploration = Exploration(context, (100, 30000), (0, 0), 20, np.random.default_rng(1))
+    exploration.run(start, [])
+    hottest, *_, coldest = exploration.ends[0]
+    assert hottest == start.atoms
+    assert coldest == exploration.candidates[-1].atoms != start.atoms
 
 
 def test_a_contact_within_the_wall_is_outside_the_data_and_is_picked_first(copper):
@@ -126,11 +163,11 @@ def test_a_contact_within_the_wall_is_outside_the_data_and_is_picked_first(coppe
     context.compute(frames, [])
     spreads = [9, 1, 1, 1]
     candidates = [
-        Candidate(k, spreads[k], 0.5, np.eye(4)[k], False, each)
+        candidate(k, spreads[k], np.eye(4)[k], contacts=each)
         for k, each in enumerate(contacts_of(context, 4))
     ]
     assert [each.is_outside for each in candidates] == [False, False, True, True]
-    assert pick(candidates, 2) == [2, 0]
+    assert names_picked(candidates, 2) == [2, 0]
 
 
 @pytest.mark.parametrize(

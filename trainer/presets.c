@@ -78,7 +78,7 @@ bool suits_sizes(const train_settings *s, int n_elements) {
 }
 
 bool suits_kinship(const train_settings *s, int n_elements) {
-  enum { MANY_ELEMENTS = 6 };
+  enum { MANY_ELEMENTS = 4 };
   return n_elements >= MANY_ELEMENTS && suits_sizes(s, n_elements);
 }
 
@@ -152,15 +152,14 @@ void fill_in_schedule(train_settings *s, long n_judges) {
   enum { FEWEST_JUDGES = 5 };
   const bool is_open = !s->has.epochs && !s->patience && !s->init && s->preset != FAST;
   FILL_IN(s, schedule, is_open && n_judges >= FEWEST_JUDGES ? ADAPTIVE : LINEAR);
-  if (s->schedule != ADAPTIVE)
-    return;
-  if (s->init)
-    die("--schedule adaptive is for new fits; leave out either it or --init");
-  if (!n_judges)
+  const char *name = chosen_word(*s, "schedule");
+  if (parts_of_run(s) > 1 && s->init)
+    die("--schedule %s is for new fits; leave out either it or --init", name);
+  if (s->schedule == ADAPTIVE && !n_judges)
     die("--schedule adaptive needs validation frames with forces; give some, or choose another schedule");
-  if (s->has.epochs && s->epochs < LEAST_ADAPTIVE_EPOCHS && !s->is_resumed)
-    die("--schedule adaptive needs at least %d epochs; give more, or choose another schedule",
-        LEAST_ADAPTIVE_EPOCHS);
+  if (parts_of_run(s) > 1 && s->has.epochs && s->epochs < parts_of_run(s) && !s->is_resumed)
+    die("--schedule %s needs at least %d epochs; give more, or choose another schedule", name,
+        parts_of_run(s));
 }
 
 #define SMALL_DATA 2e4                           /* atoms; beyond them, the batch grows as their root */
@@ -188,9 +187,9 @@ void fill_in_sizes(train_settings *s, long n_frames, long n_atoms, int n_element
   const double longer = s->has.batch_atoms ? 1 : sqrt(batch / for_data);
   const double epochs = longer * chosen_preset(s).epochs[variety(n_elements)] / pace_of(s).shorter;
   FILL_IN(s, batch_atoms, (int)batch);
-  FILL_IN(s, epochs,
-          (int)lround((s->schedule == ADAPTIVE ? ADAPTIVE_EPOCHS : 1) * scaled_epochs(epochs, n_atoms)));
-  const int shortest_round = s->schedule == ADAPTIVE ? s->epochs / LEAST_ADAPTIVE_EPOCHS : s->epochs;
+  const double for_rounds = s->schedule == ADAPTIVE ? ADAPTIVE_EPOCHS : parts_of_run(s);
+  FILL_IN(s, epochs, (int)lround(for_rounds * scaled_epochs(epochs, n_atoms)));
+  const int shortest_round = s->epochs / parts_of_run(s);
   FILL_IN(s, warm_up, (int)fmin(s->warm_up, LONGEST_WARM_UP * shortest_round * n_atoms / s->batch_atoms));
   fill_in_momentum(s, shortest_round * steps_of_epoch(s, n_frames, n_atoms));
   if (s->schedule == STEP)

@@ -87,7 +87,7 @@ static const option *options_of(train_settings *s) {
      .number = &s->learning_rate, .is_set = &s->has.learning_rate, .low = 1e-12, .high = 1},
     {"momentum", "X", "Keep this fraction of the mean gradient in each step. The default grows with the length of the run.",
      .number = &s->momentum, .is_set = &s->has.momentum, .low = 0.01, .high = 0.9999},
-    {"schedule", "linear|cosine|one-cycle|step|plateau|adaptive",
+    {"schedule", "linear|cosine|one-cycle|step|plateau|adaptive|teachers",
      "Choose how the learning rate falls. The default is adaptive, but linear for fast and with --epochs or --init.",
      .choice = &s->schedule, .is_set = &s->has.schedule},
     {"warm-up", "STEPS",

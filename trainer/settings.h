@@ -5,7 +5,7 @@
 /* The values of the options that are choices, each in the order of its words in settings.c. */
 enum { FAST, BALANCED, ACCURATE };
 enum { SOAP, ADAMW };
-typedef enum { LINEAR, COSINE, ONE_CYCLE, STEP, PLATEAU, ADAPTIVE } schedule_kind;
+typedef enum { LINEAR, COSINE, ONE_CYCLE, STEP, PLATEAU, ADAPTIVE, TEACHERS } schedule_kind;
 enum { NORM, L2, HUBER };
 enum { D3_INCLUDED, D3_EXCLUDED };
 
@@ -13,7 +13,8 @@ enum { D3_INCLUDED, D3_EXCLUDED };
 #define SHORTEST_CUTOFF 5.0
 #define LONGEST_CUTOFF 6.0
 
-enum { LEAST_ADAPTIVE_EPOCHS = 8 }; /* so that each round has one */
+/* The epochs of a run over those of its shortest round, for the schedules that have rounds. */
+enum { ADAPTIVE_PARTS = 8, TEACHERS_PARTS = 6 };
 
 typedef struct {
   words data, valid, test;
@@ -57,6 +58,12 @@ typedef struct {
 /* With --epochs 0, a run only gives the potential of --init its spreads. */
 static inline bool only_calibrates(const train_settings *s) {
   return s->has.epochs && !s->epochs;
+}
+
+static inline int parts_of_run(const train_settings *s) {
+  if (s->schedule == ADAPTIVE)
+    return ADAPTIVE_PARTS;
+  return s->schedule == TEACHERS ? TEACHERS_PARTS : 1;
 }
 
 /* Its options point into `settings`. */

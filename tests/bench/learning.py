@@ -13,7 +13,6 @@ from ase.build import bulk
 from ase.spacegroup import crystal
 from common import FOLDER, row, table
 from mlip_native import MLIPCalculator
-from mlip_native.learn.loop import STUDENT
 from mlip_native.learn.structures import nearest_distances
 from support import errors, lammps, mlip, thermo
 
@@ -22,7 +21,11 @@ LOWEST = 300  # K
 TEACHER_STEPS = 4000
 N_FRAMES = 200
 START_SEED = 2
-EVEN_COUNTS = 40, 80, 160  # which are also the totals of rounds 2 to 4
+COUNTS = 28, 48, 72  # the totals of rounds 2 to 4, with the labels of a calculator
+CALCULATOR = """from mlip_native import MLIPCalculator
+
+calculator = MLIPCalculator({path!r}, threads=1)
+"""
 
 
 @dataclass(frozen=True)
@@ -166,35 +169,36 @@ def nanosecond_row(material, teacher):
     )
 
 
-def evenly_fitted(material, teacher, count):
-    """The same model, fitted to evenly spaced frames of MD like the test's. Every tenth is held out."""
+def evenly_fitted(material, teacher, count, *options):
+    """What mlip-train makes of evenly spaced frames of MD like the test's."""
     path = material.folder / "even.xyz"
     if not path.exists():
         student = material.folder / "student/best.mlip"
-        labelled(
-            heat(material, student, TEACHER_STEPS, START_SEED, "even", max(EVEN_COUNTS))[0], teacher, path
-        )
-    spacing = max(EVEN_COUNTS) // count
-    frames = ase.io.read(path, f"{spacing - 1}::{spacing}")
-    ase.io.write(material.folder / "valid.xyz", frames[5::10])
-    del frames[5::10]
-    ase.io.write(material.folder / "train.xyz", frames)
-    out = material.folder / f"even_{count}"
+        labelled(heat(material, student, TEACHER_STEPS, START_SEED, "even", 2 * N_FRAMES)[0], teacher, path)
+    frames = ase.io.read(path, ":")
+    places = np.linspace(len(frames) - 1, 0, count, endpoint=False).astype(int)
+    ase.io.write(material.folder / "train.xyz", [frames[k] for k in reversed(places)])
+    out = material.folder / f"even_{count}{''.join(options)}"
     if not (out / "report.html").exists():
-        words = ["train.xyz", "--valid", "valid.xyz", "--trust-labels", *STUDENT, "--out", out]
-        mlip("train", *words, folder=material.folder, timeout=None)
+        mlip("train", "train.xyz", *options, "--out", out, folder=material.folder, timeout=None)
     return out / "best.mlip"
 
 
-def comparison_row(material, teacher, count):
-    number = EVEN_COUNTS.index(count) + 2
-    picked = material.folder / f"student/round_{number:02}/fit/best.mlip"
-    potentials = picked, evenly_fitted(material, teacher, count)
-    tests = [material.folder / name for name in ("test.xyz", "long.xyz")]
-    cells = [
-        f"{relative_rmse(each, test):.1%}" if each.exists() else "" for test in tests for each in potentials
-    ]
-    row(material.name, count, *cells)
+def comparison_rows(material, teacher):
+    """The teacher stands in for DFT, as an ASE calculator. The job is made to go on when it could stop."""
+
+    def show(kind, count, potential):
+        tests = [material.folder / name for name in ("test.xyz", "long.xyz")]
+        row(material.name, kind, count, *[f"{relative_rmse(potential, test):.2%}" for test in tests])
+
+    (material.folder / "dft.py").write_text(CALCULATOR.format(path=str(teacher)))
+    rounds, _ = learn(material, "dft.py", "costly", "--tolerance=0", f"--max-labels={COUNTS[-1]}")
+    for count, each in zip(COUNTS, rounds[1:-1], strict=False):
+        show("mlip-learn", count, material.folder / f"costly/round_{each['round']:02}/fit/best.mlip")
+    for count in COUNTS:
+        show("even", 2 * count, evenly_fitted(material, teacher, 2 * count))
+    count = 2 * COUNTS[1]
+    show("even, with teachers", count, evenly_fitted(material, teacher, count, "--schedule=teachers"))
 
 
 def learning(_):
@@ -209,10 +213,9 @@ def learning(_):
     for material in MATERIALS:
         nanosecond_row(material, NEQUIX)
     print()
-    table("Material", "Labels", "Teacher's MD, picked", "even", "1 ns, picked", "even")
+    table("Material", "Frames", "Labels", "Teacher's MD", "1 ns")
     for material in MATERIALS:
-        for count in EVEN_COUNTS:
-            comparison_row(material, NEQUIX, count)
+        comparison_rows(material, NEQUIX)
 
 
 SECTIONS = [learning]

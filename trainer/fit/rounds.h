@@ -1,9 +1,11 @@
-/* The rounds of the schedule `adaptive`. In each, the learning rate falls evenly to zero.
+/* The rounds of the schedules `adaptive` and `teachers`. In each, the learning rate falls evenly to zero.
  *
  * A short fit comes first, and a second round goes on from it. If that gains far less on the validation
  * frames than on the training frames, the fit is short of data. Fits from other first
  * weights then err in other ways, so their mean is better than each, and they become the teachers of a last
- * round. Otherwise the fit is short of steps, and one long round takes the remaining epochs. */
+ * round. Otherwise the fit is short of steps, and one long round takes the remaining epochs.
+ *
+ * That is `adaptive`. With `teachers`, each teacher is a whole fit, and the student takes twice as long. */
 #pragma once
 #include "fit/state.h"
 #include "settings.h"

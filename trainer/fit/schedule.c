@@ -39,6 +39,7 @@ static double fraction_of_peak(const train_settings *settings, const run_state *
   case PLATEAU:
     return pow(settings->decay, s->n_cuts);
   case ADAPTIVE:
+  case TEACHERS:
   case LINEAR:
     break;
   }
@@ -57,7 +58,7 @@ static bool ends_better_round(const train_settings *settings, const run_state *s
   const double loss = s->history[s->n_finished - 1].valid.loss;
   const double kept = s->history[s->best_epoch - 1].valid.loss;
   const bool ends_round = s->n_finished == now.start || s->n_finished == now.end;
-  return ends_round && loss <= kept * (1 + ROUND_NOISE / sqrt((double)n_valid));
+  return ends_round && (!n_valid || loss <= kept * (1 + ROUND_NOISE / sqrt((double)n_valid)));
 }
 
 bool judge_epoch(const train_settings *settings, run_state *s, long n_valid) {

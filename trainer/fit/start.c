@@ -105,13 +105,14 @@ void trainer_start(trainer *t, const char *variants) {
   start_dealer(t);
   start_loss(t);
   const size_t n = mlip_weight_count(t->potential);
-  t->state = (run_state){.loss_scale = FIRST_LOSS_SCALE,
-                         .least_loss = DBL_MAX,
-                         .n_watched = frames_to_watch(t->prepared->data.sets[REPLAY].count),
-                         .rounds.epochs = t->settings->epochs,
-                         .pressure = new_pressure_fit(t->settings->learning_rate),
-                         .history = NEW(epoch_record, 1),
-                         .best = memcpy(NEW(float, n), mlip_weights(t->potential), n * sizeof(float))};
+  t->state = (run_state){
+      .loss_scale = FIRST_LOSS_SCALE,
+      .least_loss = DBL_MAX,
+      .n_watched = frames_to_watch(t->prepared->data.sets[REPLAY].count),
+      .rounds = {.epochs = t->settings->epochs, .wants_teachers = t->settings->schedule == TEACHERS},
+      .pressure = new_pressure_fit(t->settings->learning_rate),
+      .history = NEW(epoch_record, 1),
+      .best = memcpy(NEW(float, n), mlip_weights(t->potential), n * sizeof(float))};
   /* The short steps of fine-tuning move the energies little, and without forces they are far from fitted. */
   if (!t->settings->init && t->prepared->stats.force_scale > 0)
     t->state.baseline = new_energy_baseline();

@@ -18,7 +18,7 @@ typedef struct {
   error_sum drift; /* of the forces from the parent's, on the watched frames */
 } epoch_record;
 
-/* Of the schedule `adaptive`; see rounds.h. */
+/* Of a schedule that has them; see rounds.h. */
 typedef struct {
   int epochs;            /* that the run began with; 0 once it has been resumed with others */
   json_int_t first_step; /* of the current round */

@@ -103,11 +103,11 @@ static void print_status(const progress *p, const run_state *s, double epochs) {
 }
 
 static void announce_round(const progress *p, const run_state *s) {
-  static const char *const purposes[] = {
-      [SECOND_TRIAL] = "a second round, to see whether more steps help",
-      [LONG_ROUND] = "one long round, for more steps",
-      [TEACHER_ROUND] = "a new fit, since the mean of several will help more than more steps",
-      [STUDENT_ROUND] = "one potential learns the mean of those fits"};
+  static const char *const purposes[] = {[SECOND_TRIAL] = "a second round, to see whether more steps help",
+                                         [LONG_ROUND] = "one long round, for more steps",
+                                         [TEACHER_ROUND] =
+                                             "a new fit, since the mean of several is better than one",
+                                         [STUDENT_ROUND] = "one potential learns the mean of those fits"};
   const training_round next = current_round(p->settings, s);
   if (next.start != s->n_finished)
     return;

@@ -26,9 +26,9 @@ Contacts = dict[frozenset[int], float]  # by pair of elements, a distance over t
 @dataclass
 class Candidate:
     atoms: Atoms
-    spread: float  # the root mean square over its atoms
+    walker: int  # which sets the temperature
+    spreads: Array  # of each atom's force
     novelty: float  # the greatest of its atoms
-    traits: Array  # the features of each element's most novel atom
     is_wreck: bool  # MD blew up a few steps later
     contacts: Contacts = field(default_factory=dict)  # those below 1
 
@@ -50,7 +50,7 @@ def contacts_of(context: Context, n_frames: int) -> list[Contacts]:
 
 @dataclass
 class Exploration:
-    """`context` needs the option `overlaps`. `ends` has the last frame of each walker, by structure."""
+    """`context` needs the option `overlaps`. `ends` has the frames to go on from, by structure and walker."""
 
     context: Context
     temperature: Range
@@ -78,20 +78,15 @@ class Exploration:
             frames[::2] = earlier[::2]
         return frames
 
-    def _consider(self, frames: list[Atoms], is_wreck: bool) -> None:
-        found = self.context.compute(frames, ["forces", "force_spread", "novelty", "features"])
+    def _consider(self, by_walker: dict[int, Atoms], is_wreck: bool) -> None:
+        frames = list(by_walker.values())
+        found = self.context.compute(frames, ["forces", "force_spread", "novelty"])
         by_frame = {name: np.split(found[name], len(frames)) for name in found}
         contacts = contacts_of(self.context, len(frames))
-        for k, atoms in enumerate(frames):
-            novelty = by_frame["novelty"][k]
-            features = by_frame["features"][k]
-            traits = np.zeros((len(self.context.potential.numbers), features.shape[1]))
-            for row, number in zip(traits, self.context.potential.numbers, strict=True):
-                if number in atoms.numbers:
-                    row[:] = features[np.where(atoms.numbers == number, novelty, -1).argmax()]
-            spread = float(np.sqrt(np.mean(by_frame["force_spread"][k] ** 2)))
-            candidate = Candidate(atoms, spread, float(novelty.max()), traits.ravel(), is_wreck, contacts[k])
-            self.candidates.append(candidate)
+        for k, (walker, atoms) in enumerate(by_walker.items()):
+            spreads = by_frame["force_spread"][k]
+            novelty = float(by_frame["novelty"][k].max())
+            self.candidates.append(Candidate(atoms, walker, spreads, novelty, is_wreck, contacts[k]))
             if not is_wreck:
                 self.square_forces += np.sum(by_frame["forces"][k] ** 2) / len(atoms)
 
@@ -112,13 +107,18 @@ class Exploration:
             if start.swap_groups and step % SWAP_EVERY == 0:
                 walkers.try_swaps()
             if step >= 0 and (self.steps - 1 - step) % SAMPLE_EVERY == 0:
-                self._consider([described(k, walkers.frame(k), "md") for k in range(N_WALKERS)], False)
+                self._consider({k: described(k, walkers.frame(k), "md") for k in range(N_WALKERS)}, False)
             if walkers.wrecks:
-                self._consider([described(k, atoms, "blow-up") for k, atoms in walkers.wrecks], True)
+                self._consider({k: described(k, atoms, "blow-up") for k, atoms in walkers.wrecks}, True)
                 self.n_blow_ups += len(walkers.wrecks)
                 walkers.wrecks.clear()
         self.n_swaps += walkers.n_swaps
-        self.ends.append([walkers.frame(k) for k in range(N_WALKERS)])
+        # Where a walker has left the data, it may be in a state that only this potential has.
+        last = [each for each in self.candidates if not each.is_wreck][-N_WALKERS:]
+        self.ends.append([(start if each.is_outside else each).atoms.copy() for each in last])
+
+    def features_of(self, atoms: Atoms) -> Array:
+        return self.context.compute([atoms], ["features"])["features"]
 
     def summary(self) -> dict[str, Any]:
         """For the record."""
@@ -131,41 +131,5 @@ class Exploration:
             "blow_ups": self.n_blow_ups,
             "swaps": self.n_swaps,
             "force_rms": float(np.sqrt(self.square_forces / len(samples))),
-            "force_spread": float(np.sqrt(np.mean([each.spread**2 for each in samples]))),
+            "force_spread": float(np.sqrt(np.mean([np.mean(each.spreads**2) for each in samples]))),
         }
-
-
-def _closest_contacts(candidates: list[Candidate]) -> list[int]:
-    """For each pair of elements that came closer than in the data, the frame in which it came closest."""
-    closest: dict[frozenset[int], tuple[float, int]] = {}
-    for k, each in enumerate(candidates):
-        for pair, fraction in each.contacts.items():
-            if not each.is_wreck:
-                closest[pair] = min(closest.get(pair, (fraction, k)), (fraction, k))
-    return [k for _, k in closest.values()]
-
-
-def pick(candidates: list[Candidate], count: int) -> list[Atoms]:
-    """Each next frame has the greatest product of its spread and its distance from those before it.
-
-    Frames that led to a blow-up or have a closest contact come first, but take at most half of the places.
-    """
-    traits = np.array([each.traits for each in candidates])
-    spreads = np.array([each.spread for each in candidates])
-    is_wreck = np.array([each.is_wreck for each in candidates])
-    is_urgent = is_wreck.copy()
-    is_urgent[_closest_contacts(candidates)] = True
-    squares = np.einsum("ij,ij->i", traits, traits)
-    nearest = 2 * squares  # as from a frame that is as far from the data, in another direction
-    is_left = np.ones(len(candidates), bool)
-    picked: list[Atoms] = []
-    while len(picked) < count:
-        urgent = is_left & is_urgent
-        allowed = urgent if urgent.any() and 2 * len(picked) < count else is_left & ~is_wreck
-        if not allowed.any():
-            break
-        best = np.where(allowed, spreads * np.sqrt(nearest.clip(0)), -1).argmax()
-        picked.append(candidates[best].atoms)
-        is_left[best] = False
-        nearest = np.minimum(nearest, squares + squares[best] - 2 * traits @ traits[best])
-    return picked

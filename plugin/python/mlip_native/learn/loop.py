@@ -25,10 +25,11 @@ from ..library import MLIPError
 from ..potential import Context, Potential
 from ..relax.progress import say
 from .agreement import composition_of, disagreement
-from .explore import N_WALKERS, SAMPLE_EVERY, Exploration, pick
+from .explore import N_WALKERS, SAMPLE_EVERY, Exploration
 from .fitting import STOPPED, digest_of, fit
 from .folder import Folder, as_xyz, read_frames, write_whole
 from .jobs import INBOX, OUTBOX, Exchange, place_of
+from .picking import pick
 from .report import REPORT, with_rounds
 from .structures import Start, bare, rattled
 from .teachers import JOURNAL, OWN, Teacher, journalled, label
@@ -39,9 +40,10 @@ HOLD_OUT_EVERY = 10
 TRAIN = "train.xyz"  # these two hold a round's labels, and the first is written last
 VALID = "valid.xyz"
 CHOICE = 4  # MD offers at least so many frames for each that is picked
-LEAST_RATTLED = 4  # copies of each structure
+RATTLED = 8  # copies in all; they teach less than frames of MD
+LEAST_RATTLED = 4  # of each structure
 ENDS = ("converged", "limit")
-# A teacher's labels are cheap, so the time goes into more of them and not into a longer schedule.
+# A potential's labels are cheap, so the time goes into more of them. Other labels are worth a far longer fit.
 STUDENT = ["--preset=balanced", "--layers=2", "--channels=16", "--schedule=linear"]
 
 
@@ -135,7 +137,7 @@ class Learning:
         """With --data, only structures with an element that it lacks need any."""
         known = {number for counts in self.args.data_compositions for number in np.flatnonzero(counts)}
         starts = [each for each in self.starts if not known.issuperset(each.atoms.numbers)]
-        count = max(LEAST_RATTLED, min(self.args.batch, self.max_labels) // max(len(starts), 1))
+        count = max(LEAST_RATTLED, min(RATTLED, self.args.batch, self.max_labels) // max(len(starts), 1))
         frames = [atoms for start in starts for atoms in rattled(start, count, self.args.pressure[1], random)]
         for atoms in frames:
             atoms.info["origin"] = "rattled"
@@ -169,7 +171,8 @@ class Learning:
             entry["stage"] = "limit"
             return []
         self._write(entry, "walkers.xyz", [atoms for walkers in exploration.ends for atoms in walkers])
-        return pick(exploration.candidates, wanted)
+        labelled = map(bare, self._frames(self.rounds, TRAIN))
+        return pick(exploration.candidates, wanted, labelled, exploration.features_of, random)
 
     def _write(self, entry: dict[str, Any], name: str, frames: list[Atoms]) -> None:
         folder = self.folder.of_round(entry["round"])
@@ -282,8 +285,8 @@ class Learning:
         options: list[str | Path] = [f"--seed={args.seed}"]
         if args.config:
             options += ["--config", Path(args.config)]
-        else:  # each round fits anew, and cannot afford the schedule that adapts
-            options.append("--schedule=linear")
+        else:
+            options.append("--schedule=linear" if self.distils else "--schedule=teachers")
         if args.preset:
             options.append(f"--preset={args.preset}")
         if args.trust_labels or (self.distils and not args.data):  # a potential's forces match its energy
