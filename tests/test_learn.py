@@ -224,7 +224,7 @@ def test_the_users_own_jobs(here):
 
 def test_labels_that_the_fit_refuses_can_be_corrected(here):
     (here / "fit.yaml").write_text(FIT.replace(", trust-labels: true", ""))
-    job = f"{JOB} --batch 16 --max-labels 16"
+    job = f"{JOB} --max-labels 8"
     learn(job)
     frames = [by_emt(atoms) for atoms in ase.io.read("out/to_label.xyz", ":")]
     ase.io.write("right.xyz", frames)
@@ -234,7 +234,7 @@ def test_labels_that_the_fit_refuses_can_be_corrected(here):
     assert "labelled.xyz" in learn(job)
     shutil.copy("right.xyz", "out/labelled.xyz")
     learn(job)
-    assert len(labels()) == 16
+    assert len(labels()) == 8
     assert_labels_are_emts(labels())
 
 

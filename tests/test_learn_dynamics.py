@@ -104,14 +104,16 @@ def test_a_walker_that_blows_up_leaves_a_sound_frame_and_starts_again(copper):
 
 
 def candidate(name, spread, features, walker=0, novelty=0.5, is_wreck=False, contacts=None):
-    """A frame of one atom, which carries its features."""
+    """A frame of one atom, which carries its features. Its force is 1 eV/Å."""
     atoms = Atoms("Cu", info={"name": name, "features": np.array([features], float)})
-    return Candidate(atoms, walker, np.array([spread], float), novelty, is_wreck, contacts or {})
+    return Candidate(atoms, walker, 1, np.array([spread], float), novelty, is_wreck, contacts or {})
 
 
-def names_picked(candidates, count, labelled=()):
+def names_picked(candidates, count, labelled=(), tolerance=0):
     known = [each.atoms for each in labelled]
-    picked = pick(candidates, count, known, lambda atoms: atoms.info["features"], np.random.default_rng(1))
+    picked = pick(
+        candidates, count, tolerance, known, lambda atoms: atoms.info["features"], np.random.default_rng(1)
+    )
     assert len(set(map(id, picked))) == len(picked)
     return [atoms.info["name"] for atoms in picked]
 
@@ -128,11 +130,12 @@ def test_picks_are_uncertain_and_unlike_each_other_and_the_labels():
     assert len(names_picked(candidates, 100)) == len(candidates)
 
 
-def test_a_hot_and_unsure_run_leaves_labels_for_a_cold_one():
+def test_a_hot_and_unsure_run_leaves_labels_for_a_cold_one_that_needs_them():
     random = np.random.default_rng(1)
-    hot = [candidate("hot", 1, [0, *random.normal(size=20)], walker=0) for _ in range(100)]
+    hot = [candidate("hot", 1, np.eye(21)[random.integers(1, 5)], walker=0) for _ in range(100)]
     cold = [candidate("cold", 0.01, np.eye(21)[0], walker=1) for _ in range(100)]
-    assert sorted(names_picked(hot + cold, 8)) == ["cold"] + 7 * ["hot"]
+    assert sorted(names_picked(hot + cold, 3)) == ["cold", "hot", "hot"]
+    assert names_picked(hot + cold, 3, tolerance=0.05) == ["hot", "hot", "hot"]
 
 
 def test_blow_ups_and_outliers_come_first_but_take_only_their_share():

@@ -27,6 +27,7 @@ Contacts = dict[frozenset[int], float]  # by pair of elements, a distance over t
 class Candidate:
     atoms: Atoms
     walker: int  # which sets the temperature
+    square_force: float  # the mean over its atoms
     spreads: Array  # of each atom's force
     novelty: float  # the greatest of its atoms
     is_wreck: bool  # MD blew up a few steps later
@@ -36,6 +37,14 @@ class Candidate:
     def is_outside(self) -> bool:
         """The features hardly change within the wall, so the novelty alone would miss it."""
         return not self.novelty <= 1 or min(self.contacts.values(), default=1) < WALL
+
+
+def force_rms(candidates: list[Candidate]) -> float:
+    return float(np.sqrt(np.mean([each.square_force for each in candidates])))
+
+
+def force_spread(candidates: list[Candidate]) -> float:
+    return float(np.sqrt(np.mean([np.mean(each.spreads**2) for each in candidates])))
 
 
 def contacts_of(context: Context, n_frames: int) -> list[Contacts]:
@@ -61,7 +70,6 @@ class Exploration:
     ends: list[list[Atoms]] = field(default_factory=list)
     n_blow_ups: int = 0
     n_swaps: int = 0
-    square_forces: float = 0  # summed over the samples, of the mean over their atoms
 
     def _pressure_at(self, step: int) -> float:
         """It rises and falls again, with a rest at each end of its range."""
@@ -86,9 +94,8 @@ class Exploration:
         for k, (walker, atoms) in enumerate(by_walker.items()):
             spreads = by_frame["force_spread"][k]
             novelty = float(by_frame["novelty"][k].max())
-            self.candidates.append(Candidate(atoms, walker, spreads, novelty, is_wreck, contacts[k]))
-            if not is_wreck:
-                self.square_forces += np.sum(by_frame["forces"][k] ** 2) / len(atoms)
+            square = float(np.sum(by_frame["forces"][k] ** 2)) / len(atoms)
+            self.candidates.append(Candidate(atoms, walker, square, spreads, novelty, is_wreck, contacts[k]))
 
     def run(self, start: Start, earlier: list[Atoms]) -> None:
         """Explores from one structure. `earlier` has its walkers' last frames of the round before, if any."""
@@ -130,6 +137,6 @@ class Exploration:
             "greatest_novelty": max(each.novelty for each in samples),
             "blow_ups": self.n_blow_ups,
             "swaps": self.n_swaps,
-            "force_rms": float(np.sqrt(self.square_forces / len(samples))),
-            "force_spread": float(np.sqrt(np.mean([np.mean(each.spreads**2) for each in samples]))),
+            "force_rms": force_rms(samples),
+            "force_spread": force_spread(samples),
         }

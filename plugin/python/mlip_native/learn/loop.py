@@ -172,7 +172,8 @@ class Learning:
             return []
         self._write(entry, "walkers.xyz", [atoms for walkers in exploration.ends for atoms in walkers])
         labelled = map(bare, self._frames(self.rounds, TRAIN))
-        return pick(exploration.candidates, wanted, labelled, exploration.features_of, random)
+        tolerance = 0 if is_only_rattled else args.tolerance
+        return pick(exploration.candidates, wanted, tolerance, labelled, exploration.features_of, random)
 
     def _write(self, entry: dict[str, Any], name: str, frames: list[Atoms]) -> None:
         folder = self.folder.of_round(entry["round"])

@@ -91,7 +91,7 @@ def _parser() -> Parser:
     parser.add_option(
         "--tolerance", "X", 0.05, "Go on while the expected force error is above this fraction, and falls."
     )
-    parser.add_option("--batch", "N", 20, "Label at least this many frames in a round.")
+    parser.add_option("--batch", "N", 20, "Label at least this many frames in each round of MD.")
     parser.add_argument(
         "--max-labels", type=int, metavar="N", help="Ask for at most this many labels in all."
     )

@@ -4,7 +4,7 @@ A sample of the atoms, the probes, is drawn in proportion to the square of their
 is 1 - cos(angle) between its features and those of the most similar labelled atom of its element. Each next
 frame is the one that closes the most of these gaps.
 
-Every temperature has as many probes. The spreads alone would give all labels to the hottest run.
+Every temperature that needs labels has as many probes. The spreads alone would give all to the hottest.
 """
 
 import math
@@ -15,9 +15,10 @@ from ase import Atoms
 from numpy.random import Generator
 
 from ..potential import Array
-from .explore import Candidate
+from .explore import Candidate, force_rms, force_spread
 
-PROBES_A_TEMPERATURE = 500
+PROBES = 500  # for each temperature
+FEW_PROBES = 50  # for one that stays within the data and the tolerance
 # Frames that threaten a run are picked first, until the picks have filled this fraction of the places.
 WRECKS_SHARE = 1 / 2
 OUTLIERS_SHARE = 1 / 4
@@ -30,23 +31,27 @@ def _fractions(weights: Array) -> Array:
     return np.asarray(positive / positive.sum())
 
 
-def _probes_by_frame(candidates: list[Candidate], random: Generator) -> Array:
-    walkers = np.array([each.walker for each in candidates])
-    weights = np.array([np.sum(each.spreads**2) for each in candidates])
+def _probes_by_frame(candidates: list[Candidate], tolerance: float, random: Generator) -> Array:
     counts = np.zeros(len(candidates), int)
-    for walker in np.unique(walkers):
-        own = walkers == walker
-        counts[own] = random.multinomial(PROBES_A_TEMPERATURE, _fractions(weights[own]))
+    for walker in sorted({each.walker for each in candidates}):
+        places = [k for k, each in enumerate(candidates) if each.walker == walker]
+        own = [candidates[k] for k in places]
+        stays_within = not any(each.is_outside for each in own)
+        is_served = stays_within and force_spread(own) < tolerance * force_rms(own)
+        weights = np.array([np.sum(each.spreads**2) for each in own])
+        counts[places] = random.multinomial(FEW_PROBES if is_served else PROBES, _fractions(weights))
     return counts
 
 
 class Probes:
-    def __init__(self, candidates: list[Candidate], features_of: FeaturesOf, random: Generator) -> None:
+    def __init__(
+        self, candidates: list[Candidate], tolerance: float, features_of: FeaturesOf, random: Generator
+    ) -> None:
         self.features_of = features_of
         self.random = random
         numbers = []
         directions = []
-        for each, count in zip(candidates, _probes_by_frame(candidates, random), strict=True):
+        for each, count in zip(candidates, _probes_by_frame(candidates, tolerance, random), strict=True):
             if count:
                 drawn = random.choice(len(each.atoms), count, p=_fractions(each.spreads**2))
                 numbers.append(each.atoms.numbers[drawn])
@@ -97,12 +102,13 @@ def _closest_contacts(candidates: list[Candidate]) -> list[Candidate]:
 def pick(
     candidates: list[Candidate],
     count: int,
+    tolerance: float,
     labelled: Iterable[Atoms],
     features_of: FeaturesOf,
     random: Generator,
 ) -> list[Atoms]:
     samples = [each for each in candidates if not each.is_wreck]
-    probes = Probes(samples, features_of, random)
+    probes = Probes(samples, tolerance, features_of, random)
     for atoms in labelled:
         probes.add_label(atoms)
     kinds_and_shares = [
