@@ -109,6 +109,12 @@ def test_the_one_wrong_file_is_named(train, hot, count, factors, flags):
     assert "error: b.xyz: " in line and f"give {flags} (" in line
 
 
+@pytest.mark.parametrize("count", range(10, 16))
+def test_a_wrong_unit_of_energy_shows_in_any_number_of_frames_from_ten_on(train, count):
+    frames = scaled(copper(count, 1, rattle=0.04, strain=0), energy=1 / RYDBERG)
+    assert "--energy-unit Ry" in message(train(frames, options=[*QUICK, "--valid-fraction=0"], check=False))
+
+
 def test_stresses_are_checked_where_there_are_no_forces(train):
     frames = scaled(copper(24, 2, rattle=0, strain=0.03), stress=-1)
     assert "--stress-sign vasp" in message(train(frames, check=False))

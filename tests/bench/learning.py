@@ -21,7 +21,7 @@ LOWEST = 300  # K
 TEACHER_STEPS = 4000
 N_FRAMES = 200
 START_SEED = 2
-COUNTS = 28, 48, 72  # the totals of rounds 2 to 4, with the labels of a calculator
+COUNTS = 32, 52  # the totals of rounds 2 and 3, with the labels of a calculator
 CALCULATOR = """from mlip_native import MLIPCalculator
 
 calculator = MLIPCalculator({path!r}, threads=1)
@@ -197,7 +197,7 @@ def comparison_rows(material, teacher):
         show("mlip-learn", count, material.folder / f"costly/round_{each['round']:02}/fit/best.mlip")
     for count in COUNTS:
         show("even", 2 * count, evenly_fitted(material, teacher, 2 * count))
-    count = 2 * COUNTS[1]
+    count = 2 * COUNTS[-1]
     show("even, with teachers", count, evenly_fitted(material, teacher, count, "--schedule=teachers"))
 
 

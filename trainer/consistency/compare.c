@@ -31,10 +31,15 @@ static double log_distance(double factor, double other) {
   return factor / other > 0 ? fabs(log(factor / other)) : INFINITY;
 }
 
+/* Among n ratios, besides the median. Rounded down, six exact ones could never rule out chance. */
+static double number_agreeing(long n) {
+  return ceil(AGREEING * n) - 1;
+}
+
 /* The chance that three quarters of n unrelated ratios fall within the scatter s of one of them, which each
  * does with a chance of about s / 2 for each of its `n_components`. */
 static double chance_of(double scatter, long n, int n_components) {
-  const double n_within = floor(AGREEING * (n - 1));
+  const double n_within = number_agreeing(n);
   const double log_choices = lgamma(n) - lgamma(n_within + 1) - lgamma(n - n_within);
   return exp(log_choices + n_components * n_within * log(fmax(scatter, LEAST_SCATTER) / 2));
 }
@@ -57,7 +62,7 @@ static ratio consensus(observations all, int n_components, double most_chance) {
   const double median = quantile(values, n, 0.5);
   for (long k = 0; k < n; k++)
     values[k] = log_distance(values[k], median);
-  const double scatter = quantile(values, n, AGREEING);
+  const double scatter = quantile(values, n, (number_agreeing(n) + 0.5) / MAX(1, n - 1));
   free(values);
   free(all.at);
   const bool is_decided = scatter < MOST_SCATTER && chance_of(scatter, n, n_components) < most_chance &&

@@ -40,7 +40,7 @@ HOLD_OUT_EVERY = 10
 TRAIN = "train.xyz"  # these two hold a round's labels, and the first is written last
 VALID = "valid.xyz"
 CHOICE = 4  # MD offers at least so many frames for each that is picked
-RATTLED = 8  # copies in all; they teach less than frames of MD
+RATTLED = 12  # copies in all; they teach less than frames of MD, but fewer would not show a wrong unit
 LEAST_RATTLED = 4  # of each structure
 ENDS = ("converged", "limit")
 # A potential's labels are cheap, so the time goes into more of them. Other labels are worth a far longer fit.
