@@ -34,7 +34,7 @@ const char *mlip_warning(mlip_watch *watch, const mlip_close_pair *pair) {
     return NULL;
   *last = (float)pair->distance;
   if (pair->is_from_data)
-    snprintf(rest, capacity, "closer than any in the training data (%.3f)", pair->limit);
+    snprintf(rest, capacity, "closer than any that the training data covers (%.3f)", pair->limit);
   else
     snprintf(rest, capacity, "closer than any such bond (about %.2f), where the potential may have no data",
              pair->limit);

@@ -76,7 +76,8 @@ def test_whole_fits_as_teachers_give_a_student_that_beats_them(train, tmp_path, 
     held_out = "--valid=clean_valid.xyz" if validates else "--valid-fraction=0"
     ase.io.write(tmp_path / "few.xyz", ase.io.read(tmp_path / "clean.xyz", ":8"))
     words = "few.xyz", held_out, *TINY, "--batch-atoms=16", "--learning-rate=0.01"
-    mlip("train", *words, "--schedule=teachers", "--epochs=600", "-o", "run", folder=tmp_path)
+    said = mlip("train", *words, "--schedule=teachers", "--epochs=600", "-o", "run", folder=tmp_path).stdout
+    assert "did worse" not in said
     assert restarts(tmp_path / "run") == [100, 200, 300, 400]
     assert Potential.load(tmp_path / "run/best.mlip").provenance["best_epoch"] == 600
     if validates:
@@ -124,7 +125,8 @@ def test_a_round_that_ends_worse_is_not_kept(train, tmp_path):
         atoms.calc.results["forces"] *= 0.01
     ase.io.write(tmp_path / "calm.xyz", frames)
     options = "--valid=calm.xyz --batch-atoms=16 --schedule=adaptive --epochs=240 --energy-weight=0"
-    mlip("train", "clean.xyz", *TINY, *options.split(), "-o", "run", folder=tmp_path)
+    said = mlip("train", "clean.xyz", *TINY, *options.split(), "-o", "run", folder=tmp_path).stdout
+    assert "The last round did worse" in said
     losses = metrics(tmp_path / "run", "valid_loss")
     kept = Potential.load(tmp_path / "run/best.mlip").provenance["best_epoch"]
     assert kept <= 70  # where the second round ends
@@ -138,8 +140,20 @@ def test_the_schedule_refuses_what_it_cannot_do(train, tmp_path):
     assert "at least 6 epochs" in message(
         train("clean", "a", "--schedule=teachers", "--epochs=5", check=False)
     )
+    assert "--patience would stop" in message(
+        train("clean", "a", "--schedule=teachers", "--patience=5", check=False)
+    )
     words = "clean.xyz", *TINY, "--schedule=adaptive", "--valid-fraction=0"
     assert "needs validation frames" in message(mlip("train", *words, folder=tmp_path, check=False))
+
+
+def test_other_epochs_end_the_rounds_and_the_log_says_so(train, tmp_path):
+    assert (
+        "ended by"
+        not in train("clean", "run", "--schedule=teachers", "--epochs=12", "--max-time=0", check=False).stdout
+    )
+    assert "ended by other --epochs" in train("clean", "run", "--schedule=teachers", "--epochs=18").stdout
+    assert restarts(tmp_path / "run") == []
 
 
 def test_a_stopped_student_of_version_5_goes_on(tmp_path):

@@ -111,7 +111,7 @@ def test_swap(example):
 
 def test_cascade(example):
     output = example("cascade", cells=4, steps=500, energy=300)
-    assert "closer than any in the training data" in output
+    assert "closer than any that the training data covers" in output
     assert np.ptp(thermo(output)["TotEng"]) < 1
     assert thermo(output)["c_displaced"][-1] >= 2
 

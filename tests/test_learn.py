@@ -17,9 +17,9 @@ from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 from mlip_native import MLIPCalculator
 from mlip_native.learn import main as command
+from mlip_native.learn.convergence import errors_on_labels, has_converged
 from mlip_native.learn.folder import Folder
 from mlip_native.learn.jobs import Exchange
-from mlip_native.learn.loop import has_converged
 from mlip_native.potential import Potential
 from support import POTENTIALS, ROOT, mlip
 
@@ -264,14 +264,29 @@ def test_with_data_the_first_frames_to_label_come_from_md(here):
 
 
 def test_the_stop_rule():
-    good = {"frames": 800, "outside": 2, "blow_ups": 0, "force_rms": 2.0, "force_spread": 0.08}
-    coarse = good | {"force_spread": 0.2}
+    def explored(**changes):
+        """Of two structures, of which the second has these changes."""
+        good = dict(frames=800, outside=2, blow_ups=0, force_rms=2.0, force_spread=0.08, error_on_labels=0.01)
+        return {"by_structure": [good, good | changes]}
+
+    good = explored()
+    coarse = explored(force_spread=0.2)
     assert has_converged(good, None, 0.05)
-    assert not has_converged(good | {"blow_ups": 1}, good, 0.05)
-    assert not has_converged(good | {"outside": 80}, good, 0.05)
+    assert not has_converged(explored(blow_ups=1), good, 0.05)
+    assert not has_converged(explored(outside=10), good, 0.05)
+    assert not has_converged(explored(error_on_labels=0.1), good, 0.05)
     assert not has_converged(coarse, None, 0.05)
-    assert not has_converged(coarse, good | {"force_spread": 0.3}, 0.05)
-    assert has_converged(coarse, good | {"force_spread": 0.205}, 0.05)
+    assert not has_converged(coarse, explored(force_spread=0.3), 0.05)
+    assert has_converged(coarse, explored(force_spread=0.205), 0.05)
+
+
+def test_a_structure_whose_labels_are_missed_shows_beside_others_and_a_wild_label_does_not():
+    fitted = MLIPCalculator(POTENTIALS / "Cu.mlip")
+    frames = [bulk("Cu", cubic=True).repeat((size, 1, 1)) for size in (1, 1, 1, 2, 2, 2)]
+    for seed, (atoms, factor) in enumerate(zip(frames, [1, 1, 1e6, 2, 2, 2], strict=True)):
+        atoms.rattle(0.05, seed)
+        atoms.arrays["forces"] = factor * fitted.get_forces(atoms)
+    assert errors_on_labels(frames, fitted) == pytest.approx({"Cu4": 0, "Cu8": 0.5}, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_the_worst_pair_is_named_across_a_boundary_and_among_many():
     atoms.positions[5] = atoms.positions[0] + atoms.cell[1] - [0, 0.7, 0]
     (warning,) = said(MLIPCalculator(POTENTIALS / "Si.mlip"), atoms)
     assert set(re.search(r"atoms (\d+) and (\d+) \(Si and Si\) are 0.700", warning).groups()) == {"0", "5"}
-    assert "closer than any in the training data" in warning
+    assert "closer than any that the training data covers" in warning
 
 
 def test_only_pairs_that_occur_are_strangers(ethanol_potential):

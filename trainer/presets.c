@@ -155,6 +155,8 @@ void fill_in_schedule(train_settings *s, long n_judges) {
   const char *name = chosen_word(*s, "schedule");
   if (parts_of_run(s) > 1 && s->init)
     die("--schedule %s is for new fits; leave out either it or --init", name);
+  if (parts_of_run(s) > 1 && s->patience)
+    die("--patience would stop --schedule %s as a new round begins; leave out one of them", name);
   if (s->schedule == ADAPTIVE && !n_judges)
     die("--schedule adaptive needs validation frames with forces; give some, or choose another schedule");
   if (parts_of_run(s) > 1 && s->has.epochs && s->epochs < parts_of_run(s) && !s->is_resumed)

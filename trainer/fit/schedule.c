@@ -8,6 +8,8 @@
 #define VALIDATION_NOISE 0.3
 /* Likewise between the ends of rounds, which are few and not noisy. */
 #define ROUND_NOISE 0.1
+/* Whole teachers differ by luck alone, and their student is better unless it has gone wrong by this much. */
+#define FAILED_ROUND 0.5
 /* One-cycle rises for this fraction of the run, and by this fraction of its peak. */
 #define RISING_TIME 0.3
 #define RISE 0.96
@@ -58,7 +60,8 @@ static bool ends_better_round(const train_settings *settings, const run_state *s
   const double loss = s->history[s->n_finished - 1].valid.loss;
   const double kept = s->history[s->best_epoch - 1].valid.loss;
   const bool ends_round = s->n_finished == now.start || s->n_finished == now.end;
-  return ends_round && (!n_valid || loss <= kept * (1 + ROUND_NOISE / sqrt((double)n_valid)));
+  const double noise = settings->schedule == TEACHERS ? FAILED_ROUND : ROUND_NOISE / sqrt((double)n_valid);
+  return ends_round && (!n_valid || loss <= kept * (1 + noise));
 }
 
 bool judge_epoch(const train_settings *settings, run_state *s, long n_valid) {

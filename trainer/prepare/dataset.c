@@ -9,6 +9,8 @@
 
 #include <sys/stat.h>
 
+#define GAS_WEIGHT 0.05 /* its energy per atom would otherwise count as much as that of a whole cell */
+
 /* Changes when the file or the way to read it does. */
 static const char *origin_of(const char *path, const struct stat *status, const reading *how) {
   return printable(text("%s %ld %ld.%ld %s", path, (long)status->st_size, (long)status->st_mtim.tv_sec,
@@ -143,6 +145,10 @@ void dataset_get(const dataset *data, const entry *e, frame *f) {
     take_off_frame(data->d3, f);
   f->about.type = s->type_of[f->about.type];
   f->about.weight *= 1 - e->discount;
+  if (e->is_gas) {
+    f->about.label_weights[ENERGY_WEIGHT] *= GAS_WEIGHT;
+    f->about.label_weights[VIRIAL_WEIGHT] *= GAS_WEIGHT;
+  }
 }
 
 const frame *dataset_peek(const dataset *data, const entry *e) {

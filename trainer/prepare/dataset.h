@@ -26,6 +26,7 @@ typedef struct {
   bool is_weightless;
   bool has_twin;      /* another frame has its structure */
   bool has_lone_atom; /* one that is far from all others */
+  bool is_gas;        /* a dimer or a trimer among dense frames */
   bool is_extreme;    /* true, but far from the rest */
 } entry;
 

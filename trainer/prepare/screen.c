@@ -41,7 +41,6 @@ static const struct {
 #define DENSE_NEIGHBOURS 12
 #define LONE_FORCE 1        /* eV/Å; no atom far from all others feels more */
 #define CONTACT_WEIGHT 0.25 /* its forces hang on the weights far more than those of the bulk do */
-#define GAS_WEIGHT 0.05     /* its energy per atom would otherwise count as much as that of a whole cell */
 
 #define CALM_ATOMS 0.1   /* the fraction of all atoms with which calm frames set the norms */
 #define ENERGY_SPREADS 3 /* by which chance may lower the energy of a frame */
@@ -253,14 +252,13 @@ static bool is_gas(const population *all, const profile *p) {
 static void weigh(const population *all, const profile *p, entry *e) {
   e->residual = (float)excess(all, p, ENERGY_SIZE);
   const bool is_collision = stands_out(all, p, CONTACT_FORCE, BONDED_FORCE / 2);
-  e->is_extreme = has_contact(all, p) || is_collision || is_gas(all, p);
+  e->is_gas = is_gas(all, p);
+  e->is_extreme = has_contact(all, p) || is_collision || e->is_gas;
   for (int k = 0; k < COUNT(label_sizes); k++)
     e->is_extreme |= is_unusual(all, p, label_sizes[k]);
   const double overshoot = fmax(fabs(excess(all, p, ENERGY_SIZE)) / fence(all, ENERGY_SIZE),
                                 excess(all, p, FORCE_SIZE) / fence(all, FORCE_SIZE));
-  double weight = is_collision ? CONTACT_WEIGHT : 1;
-  if (is_gas(all, p))
-    weight = GAS_WEIGHT;
+  const double weight = is_collision ? CONTACT_WEIGHT : 1;
   e->discount = (float)(1 - weight / fmax(1, overshoot));
 }
 

@@ -127,6 +127,8 @@ static void print_choices(const trainer *t) {
     printf("Warning    %s\n", mlip_pressure_warning(p));
   if (t->state.step)
     printf("Resuming   after step %ld, with %d epochs finished\n", (long)t->state.step, t->state.n_finished);
+  if (parts_of_run(settings) > 1 && t->state.rounds.epochs != settings->epochs)
+    printf("Rounds     ended by other --epochs; the run goes on as with --schedule linear\n");
   printf("\nProgress, with the %s MAE:\n", t->prepared->data.sets[VALID].count ? "validation" : "training");
   fflush(stdout);
 }

@@ -1,6 +1,8 @@
-/* What a user should know of a finished run: an offset in the labelled pressures, and drift from the parent.
- */
+/* What a user should know of a finished run: an offset in the labelled pressures, drift from the parent, and
+ * a last round that was not kept. */
 #include "report/findings.h"
+
+#include "fit/rounds.h"
 
 #define NOTABLE_OFFSET 0.02 /* eV an atom; sound labels stay well below it */
 
@@ -42,8 +44,14 @@ static const char *on_drift(const preparation *p, const run_state *s) {
          "potential may be worse than its parent. --replay limits and measures it.";
 }
 
+static const char *on_rounds(const preparation *p, const run_state *s) {
+  if (s->best_epoch > current_round(&p->settings, s).start)
+    return NULL;
+  return "The last round did worse on the validation frames than an earlier one, which is kept in its place.";
+}
+
 words findings(const preparation *p, const run_state *s) {
-  const char *const all[] = {on_pressure(p, s), on_drift(p, s)};
+  const char *const all[] = {on_pressure(p, s), on_drift(p, s), on_rounds(p, s)};
   words found = {0};
   for (int k = 0; k < COUNT(all); k++)
     if (all[k])

@@ -47,6 +47,18 @@ def force_spread(candidates: list[Candidate]) -> float:
     return float(np.sqrt(np.mean([np.mean(each.spreads**2) for each in candidates])))
 
 
+def _summary_of(candidates: list[Candidate]) -> dict[str, Any]:
+    samples = [each for each in candidates if not each.is_wreck]
+    return {
+        "frames": len(samples),
+        "outside": sum(each.is_outside for each in samples),
+        "greatest_novelty": max(each.novelty for each in samples),
+        "blow_ups": len(candidates) - len(samples),
+        "force_rms": force_rms(samples),
+        "force_spread": force_spread(samples),
+    }
+
+
 def contacts_of(context: Context, n_frames: int) -> list[Contacts]:
     """Those of each frame of the context's last call."""
     contacts: list[Contacts] = [{} for _ in range(n_frames)]
@@ -68,7 +80,7 @@ class Exploration:
     random: Generator
     candidates: list[Candidate] = field(default_factory=list)
     ends: list[list[Atoms]] = field(default_factory=list)
-    n_blow_ups: int = 0
+    by_structure: list[dict[str, Any]] = field(default_factory=list)
     n_swaps: int = 0
 
     def _pressure_at(self, step: int) -> float:
@@ -99,6 +111,7 @@ class Exploration:
 
     def run(self, start: Start, earlier: list[Atoms]) -> None:
         """Explores from one structure. `earlier` has its walkers' last frames of the round before, if any."""
+        n_before = len(self.candidates)
         kelvins = np.linspace(OVERHEATING * self.temperature[1], self.temperature[0], N_WALKERS)
         walkers = Walkers(self.context, start, self._first_frames(start, earlier), kelvins, self.random)
 
@@ -117,11 +130,12 @@ class Exploration:
                 self._consider({k: described(k, walkers.frame(k), "md") for k in range(N_WALKERS)}, False)
             if walkers.wrecks:
                 self._consider({k: described(k, atoms, "blow-up") for k, atoms in walkers.wrecks}, True)
-                self.n_blow_ups += len(walkers.wrecks)
                 walkers.wrecks.clear()
         self.n_swaps += walkers.n_swaps
+        own = self.candidates[n_before:]
+        self.by_structure.append({"formula": start.atoms.get_chemical_formula()} | _summary_of(own))
         # Where a walker has left the data, it may be in a state that only this potential has.
-        last = [each for each in self.candidates if not each.is_wreck][-N_WALKERS:]
+        last = [each for each in own if not each.is_wreck][-N_WALKERS:]
         self.ends.append([(start if each.is_outside else each).atoms.copy() for each in last])
 
     def features_of(self, atoms: Atoms) -> Array:
@@ -129,14 +143,8 @@ class Exploration:
 
     def summary(self) -> dict[str, Any]:
         """For the record."""
-        samples = [each for each in self.candidates if not each.is_wreck]
-        return {
+        return _summary_of(self.candidates) | {
             "steps": self.steps,
-            "frames": len(samples),
-            "outside": sum(each.is_outside for each in samples),
-            "greatest_novelty": max(each.novelty for each in samples),
-            "blow_ups": self.n_blow_ups,
             "swaps": self.n_swaps,
-            "force_rms": force_rms(samples),
-            "force_spread": force_spread(samples),
+            "by_structure": self.by_structure,
         }

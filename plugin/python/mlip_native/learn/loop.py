@@ -25,6 +25,7 @@ from ..library import MLIPError
 from ..potential import Context, Potential
 from ..relax.progress import say
 from .agreement import composition_of, disagreement
+from .convergence import errors_on_labels, has_converged, in_words, worst_error
 from .explore import N_WALKERS, SAMPLE_EVERY, Exploration
 from .fitting import STOPPED, digest_of, fit
 from .folder import Folder, as_xyz, read_frames, write_whole
@@ -34,8 +35,6 @@ from .report import REPORT, with_rounds
 from .structures import Start, bare, rattled
 from .teachers import JOURNAL, OWN, Teacher, journalled, label
 
-OUTSIDE = 0.01  # the share of a run's frames that may have an atom beyond the data
-LEAST_GAIN = 0.05  # a round that cuts the expected error by less shows that more labels no longer pay
 HOLD_OUT_EVERY = 10
 TRAIN = "train.xyz"  # these two hold a round's labels, and the first is written last
 VALID = "valid.xyz"
@@ -45,19 +44,6 @@ LEAST_RATTLED = 4  # of each structure
 ENDS = ("converged", "limit")
 # A potential's labels are cheap, so the time goes into more of them. Other labels are worth a far longer fit.
 STUDENT = ["--preset=balanced", "--layers=2", "--channels=16", "--schedule=linear"]
-
-
-def relative_error(explored: dict[str, Any]) -> float:
-    """That of the forces, as the potential expects it."""
-    return float(explored["force_spread"] / max(explored["force_rms"], 1e-12))
-
-
-def has_converged(explored: dict[str, Any], before: dict[str, Any] | None, tolerance: float) -> bool:
-    """`before` is the exploration of the round before, if it had one."""
-    stays_within = not explored["blow_ups"] and explored["outside"] <= OUTSIDE * explored["frames"]
-    error = relative_error(explored)
-    has_levelled_off = before is not None and abs(error / relative_error(before) - 1) < LEAST_GAIN
-    return stays_within and (error <= tolerance or has_levelled_off)
 
 
 class Learning:
@@ -114,6 +100,9 @@ class Learning:
     def _total(self, count: str) -> int:
         return sum(each.get(count, 0) for each in self.rounds)
 
+    def _labels_in_words(self) -> str:
+        return f"{self._total('labelled')} labels" + " and --data" * bool(self.args.data)
+
     def _files(self, rounds: list[dict[str, Any]], *names: str) -> list[Path]:
         """Those of these names that have frames."""
         paths = [self.folder.of_round(each["round"]) / name for each in rounds for name in names]
@@ -159,9 +148,11 @@ class Learning:
             exploration.run(start, ends[k * N_WALKERS : (k + 1) * N_WALKERS])
         explored = exploration.summary()
         entry["explored"] = explored
-        text = "{outside} of {frames} frames of MD left the data, and it blew up {blow_ups} times"
-        error = relative_error(explored)
-        say(f"Round {entry['round']}: {text.format(**explored)}; the expected force error is {error:.1%}.")
+        fitted = MLIPCalculator(self._potential_of(last["round"]), skin=0, **self.machine)
+        errors = errors_on_labels(self._frames(self.rounds, TRAIN, VALID), fitted)
+        for structure in explored["by_structure"]:
+            structure["error_on_labels"] = errors.get(structure["formula"], 0)
+            say(f"Round {entry['round']}: {in_words(structure)}")
         # Spreads that are calibrated on rattled frames alone say little about MD.
         is_only_rattled = not args.data and not any(each["explored"] for each in self.rounds)
         if not is_only_rattled and has_converged(explored, last["explored"], args.tolerance):
@@ -308,7 +299,7 @@ class Learning:
         folder = self.folder.of_round(entry["round"])
         started = time.monotonic()
         failed = f"; {entry['failed']} of this round's failed" * bool(entry["failed"])
-        say(f"Round {entry['round']}: fitting to {self._total('labelled')} labels{failed}.")
+        say(f"Round {entry['round']}: fitting to {self._labels_in_words()}{failed}.")
         try:
             fit(folder, self._fit_arguments(), [f"--{name}={x}" for name, x in self.machine.items() if x])
         except MLIPError as error:
@@ -363,7 +354,7 @@ class Learning:
             count = self._total("picked")
             raise MLIPError(f"{self.best} has not converged with {count} frames; raise --max-labels to go on")
         say(
-            f"A fresh run stayed within the data. {self.best} is fitted to {self._total('labelled')} labels, "
-            f"and expects a force error of {relative_error(last['explored']):.1%}."
+            f"A fresh run stayed within the data. {self.best} is fitted to {self._labels_in_words()}, "
+            f"and expects a force error of up to {worst_error(last['explored']):.1%}."
         )
         return 0

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from .convergence import worst_error
+
 REPORT = "report.html"
 HEADING_END = b"</h1>"
 HEADER = (
     "<h2>Rounds of learning</h2>"
     "<p>Each round explores with the potential of the round before. The error on its new labels is therefore"
-    " that on unseen, difficult frames. The rest of this page is about the last fit.</p>"
+    " that on unseen, difficult frames. The expected error is that of the worst structure."
+    " The rest of this page is about the last fit.</p>"
     "<table><tr><th><th colspan=4>MD<th colspan=3>Labels<th colspan=2>Force error, % of the forces"
     "<th>Validation<th>"
     "<tr><th>Round<th>Frames<th>Outside the data<th>Greatest novelty<th>Blow-ups<th>New<th>Failed<th>In all"
@@ -41,7 +44,7 @@ def _row(entry: dict[str, Any], n_labels: int) -> str:
         _cell(entry.get("labelled")),
         _cell(entry.get("failed")),
         _cell(n_labels),
-        _percentage(explored, "force_spread"),
+        _cell(worst_error(explored) if explored else None, 1, 100),
         _percentage(entry.get("on_new_labels") or {}, "force_rmse"),
         _cell(valid.get("force_rmse"), 1, 1e3),
         _cell(sum(entry["seconds"].values())),
