@@ -296,6 +296,15 @@ def test_fine_tuning_fits_the_references_to_the_wall_that_has_moved(train, hot, 
     assert found == pytest.approx(squeezed.get_potential_energy(), abs=0.01)
 
 
+def test_the_forces_of_trimers_among_crystals_are_fitted(train, hot, tmp_path):
+    corners = np.array([[0, 0, 0], [2.3, 0, 0], [1.15, 2, 0]])
+    shifts = np.random.default_rng(1).normal(0, 0.08, (8, 3, 3))
+    trimers = [by_emt(Atoms("Cu3", corners + shift)) for shift in shifts]
+    options = "--threads 1 --layers 1 --channels 8 --l-max 2 --epochs 60 --valid-fraction 0".split()
+    assert "Extreme    8 frames" in train(hot, trimers, options=options).stdout
+    assert errors(tmp_path / "run/best.mlip", tmp_path / "b.xyz")["force_mae"] < 0.018
+
+
 def test_the_wall_can_be_taken_off_a_finished_potential(tmp_path):
     mlip("deploy", POTENTIALS / "Cu.mlip", "--set", "zbl=false", "-o", "soft.mlip", folder=tmp_path)
     walled, soft = MLIPCalculator(POTENTIALS / "Cu.mlip"), MLIPCalculator(tmp_path / "soft.mlip")
