@@ -103,10 +103,10 @@ def test_a_walker_that_blows_up_leaves_a_sound_frame_and_starts_again(copper):
     assert np.isfinite(walkers.forces).all()
 
 
-def candidate(name, spread, features, walker=0, novelty=0.5, is_wreck=False, contacts=None):
+def candidate(name, spread, features, kelvin=300, novelty=0.5, is_wreck=False, contacts=None):
     """A frame of one atom, which carries its features. Its force is 1 eV/Å."""
     atoms = Atoms("Cu", info={"name": name, "features": np.array([features], float)})
-    return Candidate(atoms, walker, 1, np.array([spread], float), novelty, is_wreck, contacts or {})
+    return Candidate(atoms, kelvin, 1, np.array([spread], float), novelty, is_wreck, contacts or {})
 
 
 def names_picked(candidates, count, labelled=(), tolerance=0):
@@ -132,8 +132,8 @@ def test_picks_are_uncertain_and_unlike_each_other_and_the_labels():
 
 def test_a_hot_and_unsure_run_leaves_labels_for_a_cold_one_that_needs_them():
     random = np.random.default_rng(1)
-    hot = [candidate("hot", 1, np.eye(21)[random.integers(1, 5)], walker=0) for _ in range(100)]
-    cold = [candidate("cold", 0.01, np.eye(21)[0], walker=1) for _ in range(100)]
+    hot = [candidate("hot", 1, np.eye(21)[random.integers(1, 5)], kelvin=3000) for _ in range(100)]
+    cold = [candidate("cold", 0.01, np.eye(21)[0]) for _ in range(100)]
     assert sorted(names_picked(hot + cold, 3)) == ["cold", "hot", "hot"]
     assert names_picked(hot + cold, 3, tolerance=0.05) == ["hot", "hot", "hot"]
 
@@ -146,14 +146,15 @@ def test_blow_ups_and_outliers_come_first_but_take_only_their_share():
     assert names_picked(usual + outliers, 4) == ["outside", "usual", "usual", "usual"]
 
 
-def test_a_run_that_ended_outside_the_data_starts_again(copper):
-    start = start_of(bulk("Cu", a=3.63, cubic=True).repeat(2), True, None)
+def test_runs_above_the_range_can_leave_the_data_but_do_not_count_in_the_error(copper):
     context = Context(copper, device="cpu", overlaps=True, threads=1)
-    exploration = Exploration(context, (100, 30000), (0, 0), 20, np.random.default_rng(1))
-    exploration.run(start, [])
-    hottest, *_, coldest = exploration.ends[0]
-    assert hottest == start.atoms
-    assert coldest == exploration.candidates[-1].atoms != start.atoms
+    exploration = Exploration(context, (100, 30000), (0, 0), 1, np.random.default_rng(1))
+    exploration.run(start_of(bulk("Cu", a=3.63, cubic=True).repeat(2), False, None), [])
+    hottest, *others = (each for each in exploration.candidates if not each.is_wreck)
+    (found,) = exploration.summary()["by_structure"]
+    assert hottest.is_outside
+    assert found["outside"] == 1 + sum(each.is_outside for each in others)
+    assert found["force_spread"] == pytest.approx(np.sqrt(np.mean([each.spreads**2 for each in others])))
 
 
 def test_a_contact_within_the_wall_is_outside_the_data_and_is_picked_first(copper):

@@ -26,7 +26,7 @@ Contacts = dict[frozenset[int], float]  # by pair of elements, a distance over t
 @dataclass
 class Candidate:
     atoms: Atoms
-    walker: int  # which sets the temperature
+    kelvin: float
     square_force: float  # the mean over its atoms
     spreads: Array  # of each atom's force
     novelty: float  # the greatest of its atoms
@@ -47,15 +47,17 @@ def force_spread(candidates: list[Candidate]) -> float:
     return float(np.sqrt(np.mean([np.mean(each.spreads**2) for each in candidates])))
 
 
-def _summary_of(candidates: list[Candidate]) -> dict[str, Any]:
+def _summary_of(candidates: list[Candidate], highest: float) -> dict[str, Any]:
+    """Runs above the highest temperature only look for rare events, so their errors do not count."""
     samples = [each for each in candidates if not each.is_wreck]
+    in_range = [each for each in samples if each.kelvin <= highest]
     return {
         "frames": len(samples),
         "outside": sum(each.is_outside for each in samples),
         "greatest_novelty": max(each.novelty for each in samples),
         "blow_ups": len(candidates) - len(samples),
-        "force_rms": force_rms(samples),
-        "force_spread": force_spread(samples),
+        "force_rms": force_rms(in_range),
+        "force_spread": force_spread(in_range),
     }
 
 
@@ -71,7 +73,7 @@ def contacts_of(context: Context, n_frames: int) -> list[Contacts]:
 
 @dataclass
 class Exploration:
-    """`context` needs the option `overlaps`. `ends` has the frames to go on from, by structure and walker."""
+    """`context` needs the option `overlaps`. `ends` has the last frame of each walker, by structure."""
 
     context: Context
     temperature: Range
@@ -98,16 +100,16 @@ class Exploration:
             frames[::2] = earlier[::2]
         return frames
 
-    def _consider(self, by_walker: dict[int, Atoms], is_wreck: bool) -> None:
-        frames = list(by_walker.values())
+    def _consider(self, by_kelvin: dict[float, Atoms], is_wreck: bool) -> None:
+        frames = list(by_kelvin.values())
         found = self.context.compute(frames, ["forces", "force_spread", "novelty"])
         by_frame = {name: np.split(found[name], len(frames)) for name in found}
         contacts = contacts_of(self.context, len(frames))
-        for k, (walker, atoms) in enumerate(by_walker.items()):
+        for k, (kelvin, atoms) in enumerate(by_kelvin.items()):
             spreads = by_frame["force_spread"][k]
             novelty = float(by_frame["novelty"][k].max())
             square = float(np.sum(by_frame["forces"][k] ** 2)) / len(atoms)
-            self.candidates.append(Candidate(atoms, walker, square, spreads, novelty, is_wreck, contacts[k]))
+            self.candidates.append(Candidate(atoms, kelvin, square, spreads, novelty, is_wreck, contacts[k]))
 
     def run(self, start: Start, earlier: list[Atoms]) -> None:
         """Explores from one structure. `earlier` has its walkers' last frames of the round before, if any."""
@@ -127,23 +129,27 @@ class Exploration:
             if start.swap_groups and step % SWAP_EVERY == 0:
                 walkers.try_swaps()
             if step >= 0 and (self.steps - 1 - step) % SAMPLE_EVERY == 0:
-                self._consider({k: described(k, walkers.frame(k), "md") for k in range(N_WALKERS)}, False)
+                self._consider(
+                    {kelvins[k]: described(k, walkers.frame(k), "md") for k in range(N_WALKERS)}, False
+                )
             if walkers.wrecks:
-                self._consider({k: described(k, atoms, "blow-up") for k, atoms in walkers.wrecks}, True)
+                self._consider(
+                    {kelvins[k]: described(k, atoms, "blow-up") for k, atoms in walkers.wrecks}, True
+                )
                 walkers.wrecks.clear()
         self.n_swaps += walkers.n_swaps
         own = self.candidates[n_before:]
-        self.by_structure.append({"formula": start.atoms.get_chemical_formula()} | _summary_of(own))
-        # Where a walker has left the data, it may be in a state that only this potential has.
-        last = [each for each in own if not each.is_wreck][-N_WALKERS:]
-        self.ends.append([(start if each.is_outside else each).atoms.copy() for each in last])
+        self.by_structure.append(
+            {"formula": start.atoms.get_chemical_formula()} | _summary_of(own, self.temperature[1])
+        )
+        self.ends.append([walkers.frame(k) for k in range(N_WALKERS)])
 
     def features_of(self, atoms: Atoms) -> Array:
         return self.context.compute([atoms], ["features"])["features"]
 
     def summary(self) -> dict[str, Any]:
         """For the record."""
-        return _summary_of(self.candidates) | {
+        return _summary_of(self.candidates, self.temperature[1]) | {
             "steps": self.steps,
             "swaps": self.n_swaps,
             "by_structure": self.by_structure,

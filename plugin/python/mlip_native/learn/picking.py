@@ -33,8 +33,8 @@ def _fractions(weights: Array) -> Array:
 
 def _probes_by_frame(candidates: list[Candidate], tolerance: float, random: Generator) -> Array:
     counts = np.zeros(len(candidates), int)
-    for walker in sorted({each.walker for each in candidates}):
-        places = [k for k, each in enumerate(candidates) if each.walker == walker]
+    for kelvin in sorted({each.kelvin for each in candidates}):
+        places = [k for k, each in enumerate(candidates) if each.kelvin == kelvin]
         own = [candidates[k] for k in places]
         stays_within = not any(each.is_outside for each in own)
         is_served = stays_within and force_spread(own) < tolerance * force_rms(own)
