@@ -222,6 +222,14 @@ def test_mlip_eval_writes_them_and_selects_by_them(silicon, tmp_path):
     )
 
 
+def test_mlip_eval_says_how_many_frames_have_left_the_data(silicon, tmp_path):
+    usual, stretched = diamond(), diamond(1.2)
+    for frames, warns in ([usual, usual], False), ([usual, stretched], True):
+        ase.io.write(tmp_path / "in.xyz", frames)
+        said = mlip("eval", silicon, "in.xyz", "-o", f"{warns}.xyz", folder=tmp_path).stderr
+        assert ("of 2 frames have left" in said, "1 of 2 frames have left" in said) == (warns, warns)
+
+
 def test_a_committee_gives_them_too(committee, tmp_path):
     frames = [ase.io.read(committee.parent / "test.xyz", 0), diamond(1.2)]
     members = [spreads(committee.parent / f"three/{k}/best.mlip", frames) for k in (1, 2, 3)]

@@ -54,7 +54,7 @@ typedef struct {
   const eval_settings *settings;
   selection selection;
   mlip_watch watch;
-  long n_warnings, n_close_frames;
+  long n_warnings, n_close_frames, n_novel_frames;
   polarisation_notes notes;
   mlip_potential *potential;
   evaluator evaluator;
@@ -125,6 +125,13 @@ static void warn_of_close_pairs(job *j) {
   }
 }
 
+static bool has_left_the_data(const frame *f, const mlip_results *predicted) {
+  for (int atom = 0; predicted->novelty && atom < f->about.n_atoms; atom++)
+    if (predicted->novelty[atom] > 1)
+      return true;
+  return false;
+}
+
 static void run_batch(job *j) {
   batch *b = &j->batch;
   if (!b->n_frames)
@@ -137,6 +144,7 @@ static void run_batch(job *j) {
   for (int k = 0; k < b->n_frames; k++) {
     const mlip_results predicted = results_at(b, k, first_atom);
     first_atom += b->frames[k].about.n_atoms;
+    j->n_novel_frames += has_left_the_data(&b->frames[k], &predicted);
     note_polarisation(&j->notes, &b->frames[k], &predicted);
     if (j->selection.wanted)
       consider_frame(&j->selection, &b->frames[k], &j->extras[k], &predicted);
@@ -177,6 +185,11 @@ static void print_results(const job *j) {
   if (j->n_close_frames > 1)
     fprintf(stderr, "mlip-eval: warning: %ld of %ld frames have such pairs\n", j->n_close_frames,
             (long)all->n_frames);
+  if (j->n_novel_frames && !j->selection.wanted)
+    fprintf(
+        stderr,
+        "mlip-eval: warning: %ld of %ld frames have left the training data; see their max_novelty in %s\n",
+        j->n_novel_frames, (long)all->n_frames, output);
   warn_of_polarisation(&j->notes, all->born, j->settings->how.transposes_born);
   const bool has_labels = has_errors(all);
   if (all->energy.count && all->energy.count < all->n_frames)
