@@ -126,7 +126,9 @@ static void warn_of_close_pairs(job *j) {
 }
 
 static bool has_left_the_data(const frame *f, const mlip_results *predicted) {
-  for (int atom = 0; predicted->novelty && atom < f->about.n_atoms; atom++)
+  if (!predicted->novelty)
+    return false;
+  for (int atom = 0; atom < f->about.n_atoms; atom++)
     if (predicted->novelty[atom] > 1)
       return true;
   return false;
