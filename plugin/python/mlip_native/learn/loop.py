@@ -149,7 +149,8 @@ class Learning:
         explored = exploration.summary()
         entry["explored"] = explored
         fitted = MLIPCalculator(self._potential_of(last["round"]), skin=0, **self.machine)
-        errors = errors_on_labels(self._frames(self.rounds, TRAIN, VALID), fitted)
+        trained_on = self._frames(self.rounds, TRAIN)
+        errors = errors_on_labels(trained_on + self._frames(self.rounds, VALID), fitted)
         for structure in explored["by_structure"]:
             structure["error_on_labels"] = errors.get(structure["formula"], 0)
             say(f"Round {entry['round']}: {in_words(structure)}")
@@ -162,7 +163,7 @@ class Learning:
             entry["stage"] = "limit"
             return []
         self._write(entry, "walkers.xyz", [atoms for walkers in exploration.ends for atoms in walkers])
-        labelled = map(bare, self._frames(self.rounds, TRAIN))
+        labelled = map(bare, trained_on)
         tolerance = 0 if is_only_rattled else args.tolerance
         return pick(exploration.candidates, wanted, tolerance, labelled, exploration.features_of, random)
 

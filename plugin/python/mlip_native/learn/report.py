@@ -27,9 +27,9 @@ def _cell(value: float | None, decimals: int = 0, unit: float = 1) -> str:
     return "<td>–" if value is None else f"<td>{unit * value:.{decimals}f}"
 
 
-def _percentage(forces: dict[str, Any], error: str) -> str:
-    is_known = forces.get("force_rms") and forces.get(error) is not None
-    return _cell(forces[error] / forces["force_rms"] if is_known else None, 1, 100)
+def _percentage(forces: dict[str, Any]) -> str:
+    is_known = forces.get("force_rms") and forces.get("force_rmse") is not None
+    return _cell(forces["force_rmse"] / forces["force_rms"] if is_known else None, 1, 100)
 
 
 def _row(entry: dict[str, Any], n_labels: int) -> str:
@@ -45,7 +45,7 @@ def _row(entry: dict[str, Any], n_labels: int) -> str:
         _cell(entry.get("failed")),
         _cell(n_labels),
         _cell(worst_error(explored) if explored else None, 1, 100),
-        _percentage(entry.get("on_new_labels") or {}, "force_rmse"),
+        _percentage(entry.get("on_new_labels") or {}),
         _cell(valid.get("force_rmse"), 1, 1e3),
         _cell(sum(entry["seconds"].values())),
     ]
